@@ -1,10 +1,11 @@
 # Objects, so that the tests can link the same program with an emulated GPU.
 add_library(ringlet_cli OBJECT
-  bench.cc bench_collective.cc chat.cc client.cc cluster.cc doctor.cc fabric_report.cc generate.cc
-  local_workers.cc main.cc perplexity.cc plan.cc plan_nodes.cc plan_report.cc qualify.cc
-  reference_scores.cc serve.cc status.cc table.cc)
+  bench.cc bench_collective.cc chat.cc client.cc cluster.cc config_file.cc credentials.cc doctor.cc
+  fabric_report.cc generate.cc local_workers.cc main.cc perplexity.cc plan.cc plan_nodes.cc
+  plan_report.cc qualify.cc reference_scores.cc serve.cc status.cc table.cc)
 target_link_libraries(ringlet_cli PUBLIC
-  ringlet_coordinator_daemon ringlet_worker_daemon ringlet_hub ringlet_proto CLI11::CLI11)
+  ringlet_coordinator_daemon ringlet_worker_daemon ringlet_hub ringlet_proto CLI11::CLI11
+  OpenSSL::Crypto yaml-cpp)
 
 add_executable(ringlet)
 target_link_libraries(ringlet PRIVATE ringlet_cli ringlet_worker_daemon ringlet_cuda)

@@ -61,7 +61,7 @@ int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   local.ring.recovery_timeout = {};
   local.ring.plan.prefix_cache = false;
   const ServedModel served = OpenModel(local);
-  Cluster cluster(&served, local.ring, local.address);
+  Cluster cluster(&served, local.ring, {local.address});
   cluster.Gather(/*local_workers=*/true);
   const ClusterView view = cluster.WaitUntilReady();
   int threads = 0;
@@ -71,7 +71,7 @@ int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   const Work work = WorkOf(model);
   const auto run = [&](int prompt, int answer, uint64_t seed) {
     if (!cluster.KeepRunning()) throw Interruption();
-    return RequestCompletion(cluster.address(), RandomCompletion(model, prompt, answer, seed));
+    return RequestCompletion({cluster.address()}, RandomCompletion(model, prompt, answer, seed));
   };
   run(arguments.prompt_tokens, 2, 0);  // Touches the scratch memory.
 

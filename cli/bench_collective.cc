@@ -30,7 +30,7 @@ int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& 
   if (*std::max_element(bench.sizes.begin(), bench.sizes.end()) > kGiB) {
     throw InputError("--sizes goes up to 1GiB. Choose smaller ones.");
   }
-  Cluster cluster(bench, arguments.ring, AddressFor(arguments));
+  Cluster cluster(bench, arguments.ring, DoorFor(arguments));
   cluster.Gather(arguments.local_workers);
   const ClusterView view = cluster.WaitUntilReady();
   const Topology& topology = view.verdict->topology;

@@ -50,10 +50,10 @@ v1::Chat::Message& Add(v1::GenerateRequest& request, const char* role, const std
 }
 
 // A message that fails leaves the conversation as it was.
-void Ask(const Address& address, v1::GenerateRequest& conversation, const std::string& text) {
+void Ask(const Contact& server, v1::GenerateRequest& conversation, const std::string& text) {
   v1::GenerateRequest request = conversation;
   Add(request, "user", text);
-  const Generated generated = RequestCompletion(address, request, ReplyPrinter());
+  const Generated generated = RequestCompletion(server, request, ReplyPrinter());
   PrintSpeed(generated);
   const v1::GenerateResponse& reply = generated.whole;
   Add(request, "assistant", reply.text()).set_reasoning(reply.reasoning());
@@ -63,14 +63,15 @@ void Ask(const Address& address, v1::GenerateRequest& conversation, const std::s
 }  // namespace
 
 int Chat(const ClientArguments& client, const ChatArguments& arguments) {
-  const v1::ModelResponse model = RequestModel(client.address);
+  const Contact server = client.contact();
+  const v1::ModelResponse model = RequestModel(server);
   if (!model.chat_problem().empty()) throw InputError("{}", model.chat_problem());
   v1::GenerateRequest opening = Encode(arguments.settings);
   if (arguments.thinking) opening.mutable_chat()->set_thinking(*arguments.thinking);
   if (arguments.system) Add(opening, "system", *arguments.system);
   v1::GenerateRequest conversation = opening;
   if (arguments.message) {
-    Ask(client.address, conversation, *arguments.message);
+    Ask(server, conversation, *arguments.message);
     return 0;
   }
 
@@ -85,7 +86,7 @@ int Chat(const ClientArguments& client, const ChatArguments& arguments) {
       if (line == "/new") {
         conversation = opening;
       } else if (!line.empty()) {
-        Ask(client.address, conversation, line);
+        Ask(server, conversation, line);
       }
     } catch (const Error& error) {
       if (!attended) throw;

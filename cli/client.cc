@@ -11,27 +11,28 @@ namespace {
 
 constexpr auto kPatience = std::chrono::seconds(10);
 
-std::unique_ptr<v1::Inference::Stub> Dial(const Address& address) {
-  const auto channel = DialCoordinator(address);
+std::unique_ptr<v1::Inference::Stub> Dial(const Contact& server) {
+  const auto channel = DialCoordinator(server);
   const auto deadline = std::chrono::system_clock::now() + kPatience;
   for (auto state = channel->GetState(true); state != GRPC_CHANNEL_READY;
        state = channel->GetState(true)) {
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE || !channel->WaitForStateChange(state, deadline)) {
       throw Error(
           "No coordinator answers at {}. Start one with `ringlet serve`, or check --host and "
-          "--grpc-port.",
-          address.ToString());
+          "--grpc-port, and --ssl-ca-certs if it uses TLS.",
+          server.address.ToString());
     }
   }
   return v1::Inference::NewStub(channel);
 }
 
-void Check(const grpc::Status& status, const Address& address) {
-  if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT) {
+void Check(const grpc::Status& status, const Contact& server) {
+  if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT ||
+      status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
     throw InputError("{}", status.error_message());
   }
   if (!status.ok()) {
-    throw Error("The request to {} failed: {}", address.ToString(), status.error_message());
+    throw Error("The request to {} failed: {}", server.address.ToString(), status.error_message());
   }
 }
 
@@ -42,12 +43,13 @@ using Method = grpc::Status (v1::Inference::Stub::*)(grpc::ClientContext*, const
 // Work that depends on the request's size gets no deadline. The channel's pings still find a
 // server that has died.
 template <class Request, class Response>
-Response Call(const Address& address, Method<Request, Response> method, const Request& request,
+Response Call(const Contact& server, Method<Request, Response> method, const Request& request,
               bool is_quick) {
   grpc::ClientContext context;
+  Authorize(context, server);
   if (is_quick) context.set_deadline(std::chrono::system_clock::now() + 2 * kPatience);
   Response response;
-  Check((*Dial(address).*method)(&context, request, &response), address);
+  Check((*Dial(server).*method)(&context, request, &response), server);
   return response;
 }
 
@@ -86,10 +88,11 @@ v1::GenerateRequest Encode(const Completion& completion) {
   return request;
 }
 
-Generated RequestCompletion(const Address& address, const v1::GenerateRequest& request,
+Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& request,
                             const std::function<void(const v1::GenerateResponse&)>& on_part) {
-  const auto stub = Dial(address);
+  const auto stub = Dial(server);
   grpc::ClientContext context;
+  Authorize(context, server);
   const TimePoint start = Clock::now();
   const auto stream = stub->Generate(&context, request);
 
@@ -109,28 +112,28 @@ Generated RequestCompletion(const Address& address, const v1::GenerateRequest& r
     reasoning += response.reasoning();
     if (on_part) on_part(response);
   }
-  Check(stream->Finish(), address);
+  Check(stream->Finish(), server);
   generated.whole.set_text(text);
   generated.whole.set_reasoning(reasoning);
   return generated;
 }
 
-v1::ScoreResponse RequestScore(const Address& address, const v1::ScoreRequest& request) {
-  return Call(address, &v1::Inference::Stub::Score, request, /*is_quick=*/false);
+v1::ScoreResponse RequestScore(const Contact& server, const v1::ScoreRequest& request) {
+  return Call(server, &v1::Inference::Stub::Score, request, /*is_quick=*/false);
 }
 
-v1::TokenIds RequestTokens(const Address& address, const std::string& text) {
+v1::TokenIds RequestTokens(const Contact& server, const std::string& text) {
   v1::TokenizeRequest request;
   request.set_text(text);
-  return Call(address, &v1::Inference::Stub::Tokenize, request, /*is_quick=*/false);
+  return Call(server, &v1::Inference::Stub::Tokenize, request, /*is_quick=*/false);
 }
 
-v1::ModelResponse RequestModel(const Address& address) {
-  return Call(address, &v1::Inference::Stub::Model, {}, /*is_quick=*/true);
+v1::ModelResponse RequestModel(const Contact& server) {
+  return Call(server, &v1::Inference::Stub::Model, {}, /*is_quick=*/true);
 }
 
-v1::StatusResponse RequestStatus(const Address& address) {
-  return Call(address, &v1::Inference::Stub::Status, {}, /*is_quick=*/true);
+v1::StatusResponse RequestStatus(const Contact& server) {
+  return Call(server, &v1::Inference::Stub::Status, {}, /*is_quick=*/true);
 }
 
 }  // namespace ringlet

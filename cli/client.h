@@ -22,14 +22,14 @@ void RequireUtf8(const std::string& text, const std::string& what);
 v1::GenerateRequest Encode(const Completion& completion);
 
 // These throw InputError for a request that the server finds invalid, and Error otherwise.
-Generated RequestCompletion(const Address& address, const v1::GenerateRequest& request,
+Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& request,
                             const std::function<void(const v1::GenerateResponse&)>& on_part = {});
-inline Generated RequestCompletion(const Address& address, const Completion& completion) {
-  return RequestCompletion(address, Encode(completion));
+inline Generated RequestCompletion(const Contact& server, const Completion& completion) {
+  return RequestCompletion(server, Encode(completion));
 }
-v1::ScoreResponse RequestScore(const Address& address, const v1::ScoreRequest& request);
-v1::TokenIds RequestTokens(const Address& address, const std::string& text);
-v1::ModelResponse RequestModel(const Address& address);
-v1::StatusResponse RequestStatus(const Address& address);
+v1::ScoreResponse RequestScore(const Contact& server, const v1::ScoreRequest& request);
+v1::TokenIds RequestTokens(const Contact& server, const std::string& text);
+v1::ModelResponse RequestModel(const Contact& server);
+v1::StatusResponse RequestStatus(const Contact& server);
 
 }  // namespace ringlet

@@ -18,11 +18,21 @@ ServedModel OpenModel(const ServeArguments& arguments) {
   return model;
 }
 
-Cluster::Cluster(const Purpose& purpose, const RingOptions& options, const Address& address,
+Door DoorFor(const RingCheckArguments& arguments) {
+  const auto& [host, port] = arguments.address;
+  // Local workers need no particular port, and a server may have the usual one.
+  return {
+      Address{host, arguments.local_workers ? 0 : port},
+      SecurityFor(arguments.credentials, {.host = host, .local_workers = arguments.local_workers})};
+}
+
+Cluster::Cluster(const Purpose& purpose, const RingOptions& options, const Door& door,
                  std::function<void(const ClusterView&)> on_phase, const FrontOptions& front)
     : world_size_(options.workers),
       device_(options.device),
-      coordinator_(purpose, options, address, front,
+      host_id_(HostId()),
+      cluster_token_(door.security.cluster_token),
+      coordinator_(purpose, options, door.address, door.security, front,
                    [this, on_phase = std::move(on_phase)](const ClusterView& view) {
                      if (on_phase) on_phase(view);
                      const std::lock_guard lock(mutex_);
@@ -32,11 +42,14 @@ Cluster::Cluster(const Purpose& purpose, const RingOptions& options, const Addre
                    }) {}
 
 void Cluster::Gather(bool local_workers) {
-  if (local_workers) return workers_.Start(world_size_, address(), ResolveDevice(device_));
+  if (local_workers)
+    return workers_.Start(world_size_, {coordinator_.local_address(), cluster_token_},
+                          ResolveDevice(device_));
   Address join = address();
   if (join.host == "0.0.0.0" || join.host == "::") join.host = HostName();
-  LogInfo("Waiting for {} {}. Start each with `ringlet worker --join {}`.{}", world_size_,
+  LogInfo("Waiting for {} {}. Start each with `ringlet worker --join {}`{}.{}", world_size_,
           world_size_ == 1 ? "worker" : "workers", join.ToString(),
+          cluster_token_.empty() ? "" : " and the cluster token",
           IsLoopback(join.host) ? " For other machines to join, give --host." : "");
 }
 
@@ -50,6 +63,11 @@ ClusterView Cluster::WaitUntilReady() {
 
 bool Cluster::KeepRunning() {
   if (coordinator_.WaitForTermination(std::chrono::milliseconds(250))) return false;
+  std::set<pid_t> joined;
+  for (const ClusterView::Worker& worker : coordinator_.View().workers) {
+    if (worker.hello.host_id == host_id_) joined.insert(worker.hello.pid);
+  }
+  workers_.EndThoseThatLeft(joined);
   const std::lock_guard lock(mutex_);
   if (std::exchange(newly_ready_, false)) workers_.Forgive();
   // One that dies before the first ring is ready would most likely do so again.

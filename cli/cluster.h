@@ -13,10 +13,12 @@ namespace ringlet {
 // Finds the model, after checking all that is quicker to check. Throws InputError.
 ServedModel OpenModel(const ServeArguments& arguments);
 
-// Where to listen. Local workers need no particular port, and a server may have the usual one.
-inline Address AddressFor(const RingCheckArguments& arguments) {
-  return {arguments.address.host, arguments.local_workers ? 0 : arguments.address.port};
-}
+// Where a coordinator listens, and for whom.
+struct Door {
+  Address address;
+  Security security;
+};
+Door DoorFor(const RingCheckArguments& arguments);
 
 // The user has asked to stop.
 class Interruption : public Error {
@@ -28,7 +30,7 @@ class Interruption : public Error {
 class Cluster {
  public:
   // `on_phase` is called on another thread.
-  Cluster(const Purpose& purpose, const RingOptions& options, const Address& address,
+  Cluster(const Purpose& purpose, const RingOptions& options, const Door& door,
           std::function<void(const ClusterView&)> on_phase = {}, const FrontOptions& front = {});
   ~Cluster() { coordinator_.Halt(); }
 
@@ -50,6 +52,8 @@ class Cluster {
  private:
   int world_size_;
   Device device_;
+  std::string host_id_;
+  std::string cluster_token_;
   bool restarts_ = false;
   std::mutex mutex_;
   std::optional<ClusterView> first_ready_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/credentials.h"
 #include "coordinator/admission.h"
 #include "coordinator/front/options.h"
 #include "core/address.h"
@@ -27,12 +28,16 @@ struct ServeArguments {
   RingOptions ring;
   Address address{"127.0.0.1", kDefaultGrpcPort};
   FrontOptions front;
+  CredentialArguments credentials;
 };
 int Serve(const ServeArguments& arguments, bool local_workers);
 
 struct ClientArguments {
   Address address{"127.0.0.1", kDefaultGrpcPort};
+  CredentialArguments credentials;
   bool json = false;
+
+  Contact contact() const { return ClientContact(address, credentials); }
 };
 int Status(const ClientArguments& arguments, bool watch);
 
@@ -98,6 +103,7 @@ int Qualify(const QualifyArguments& arguments);
 struct RingCheckArguments {
   RingOptions ring;
   Address address{"127.0.0.1", kDefaultGrpcPort};
+  CredentialArguments credentials;
   bool local_workers = false;
   bool json = false;
 };

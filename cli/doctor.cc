@@ -40,7 +40,7 @@ Json ToJson(const Verdict& verdict, bool healthy) {
 Verdict Inspect(const RingCheckArguments& arguments) {
   // Sound links do not prove the relays, so the whole ring also runs both kinds of all-reduce.
   const CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
-  Cluster cluster(trial, arguments.ring, AddressFor(arguments));
+  Cluster cluster(trial, arguments.ring, DoorFor(arguments));
   cluster.Gather(arguments.local_workers);
   try {
     return *cluster.WaitUntilReady().verdict;

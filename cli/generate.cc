@@ -10,7 +10,7 @@ int Generate(const ClientArguments& arguments, const Completion& completion) {
   if (!completion.text && completion.token_ids.empty()) {
     throw InputError("There is no prompt. Give PROMPT or --token-ids.");
   }
-  const Generated generated = RequestCompletion(arguments.address, Encode(completion),
+  const Generated generated = RequestCompletion(arguments.contact(), Encode(completion),
                                                 [&](const v1::GenerateResponse& part) {
                                                   if (arguments.json) return;
                                                   fmt::print("{}", part.text());

@@ -8,12 +8,12 @@
 #include <cstring>
 #include <filesystem>
 #include <thread>
+#include <utility>
+#include <vector>
 
-#include "core/clock.h"
+#include "cli/credentials.h"
 #include "core/error.h"
-#include "core/host.h"
 #include "core/log.h"
-#include "core/units.h"
 
 namespace ringlet {
 namespace {
@@ -21,13 +21,8 @@ namespace {
 constexpr auto kTimeToExit = std::chrono::seconds(5);
 // On average, without the ring becoming ready in between.
 constexpr size_t kMaxRestartsEach = 3;
-constexpr int64_t kSteadyBytes = 64 * kMiB;
-
-Address Dialable(Address address) {
-  if (address.host == "0.0.0.0") address.host = "127.0.0.1";
-  if (address.host == "::") address.host = "::1";
-  return address;
-}
+// A worker that is dismissed dials again in half a second.
+constexpr auto kTimeToRejoin = std::chrono::seconds(2);
 
 std::string DescribeEnd(pid_t child, int status) {
   if (!WIFSIGNALED(status)) {
@@ -42,8 +37,8 @@ std::string DescribeEnd(pid_t child, int status) {
 
 }  // namespace
 
-void LocalWorkers::Start(int count, const Address& coordinator, Device device) {
-  join_ = Dialable(coordinator).ToString();
+void LocalWorkers::Start(int count, const Contact& coordinator, Device device) {
+  coordinator_ = coordinator;
   device_ = device;
   count_ = count;
   for (int gpu = 0; gpu < count; ++gpu) Spawn(gpu);
@@ -53,6 +48,12 @@ void LocalWorkers::Spawn(int gpu) {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::string device_name(NameOf(device_));
   const std::string gpu_number = std::to_string(gpu);
+  const std::string join = coordinator_.address.ToString();
+  // Any user can read a command line. Of two variables with one name, the first counts.
+  const std::string token = fmt::format("{}={}", kClusterTokenVariable, coordinator_.secret);
+  std::vector<const char*> variables = {token.c_str()};
+  for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
+  variables.push_back(nullptr);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) throw Error("Cannot start a worker: {}.", ErrnoText(errno));
@@ -67,16 +68,16 @@ void LocalWorkers::Spawn(int gpu) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
       // An upgrade may have put another version at the program's path.
-      execl("/proc/self/exe", program.c_str(), "worker", "--join", join_.c_str(), "--device",
-            device_name.c_str(), "--gpu", gpu_number.c_str(), nullptr);
+      execle("/proc/self/exe", program.c_str(), "worker", "--join", join.c_str(), "--device",
+             device_name.c_str(), "--gpu", gpu_number.c_str(), nullptr, variables.data());
     }
     _exit(127);
   }
-  children_[child] = gpu;
+  children_[child] = {gpu};
 }
 
 void LocalWorkers::CheckAlive(bool restart) {
-  for (const auto& [child, gpu] : std::map(children_)) {
+  for (const auto& [child, about] : std::map(children_)) {
     int status = 0;
     if (waitpid(child, &status, WNOHANG) != child) continue;
     children_.erase(child);
@@ -91,24 +92,26 @@ void LocalWorkers::CheckAlive(bool restart) {
           end, restarts_);
     }
     LogWarning("{} Starting another.", end);
-    vacant_gpus_.push_back(gpu);
+    Spawn(about.gpu);
   }
-  if (!vacant_gpus_.empty()) FillVacancies();
 }
 
-// A worker measures the free memory once, so it must wait until the survivors have freed theirs.
-void LocalWorkers::FillVacancies() {
-  const int64_t available = AvailableMemory();
-  const std::optional<int64_t> before = std::exchange(last_available_bytes_, available);
-  if (!before || available > *before + kSteadyBytes) return;
-  last_available_bytes_.reset();
-  for (const int gpu : std::exchange(vacant_gpus_, {})) Spawn(gpu);
+void LocalWorkers::EndThoseThatLeft(const std::set<pid_t>& joined) {
+  const TimePoint now = Clock::now();
+  const bool was_held_up = now - std::exchange(last_look_, now) > kTimeToRejoin / 2;
+  for (auto& [child, about] : children_) {
+    if (joined.contains(child) || (was_held_up && about.last_joined)) about.last_joined = now;
+    if (!about.last_joined || now - *about.last_joined < kTimeToRejoin) continue;
+    LogWarning("The worker with pid {} has not come back, so it is killed.", child);
+    kill(child, SIGKILL);
+    about.last_joined.reset();
+  }
 }
 
 LocalWorkers::~LocalWorkers() {
-  for (const auto& [child, gpu] : children_) kill(child, SIGUSR1);
+  for (const auto& [child, about] : children_) kill(child, SIGUSR1);
   const TimePoint deadline = Clock::now() + kTimeToExit;
-  for (const auto& [child, gpu] : children_) {
+  for (const auto& [child, about] : children_) {
     while (waitpid(child, nullptr, WNOHANG) == 0) {
       if (Clock::now() > deadline) kill(child, SIGKILL);
       std::this_thread::sleep_for(std::chrono::milliseconds(5));

@@ -4,11 +4,12 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
-#include <vector>
 
-#include "core/address.h"
+#include "core/clock.h"
 #include "core/device.h"
+#include "proto/contact.h"
 
 namespace ringlet {
 
@@ -22,23 +23,28 @@ class LocalWorkers {
   ~LocalWorkers();
 
   // They take the GPUs in turn.
-  void Start(int count, const Address& coordinator, Device device);
+  void Start(int count, const Contact& coordinator, Device device);
 
   // Throws Error if one has exited, unless `restart` allows another in its place. Even then it
   // throws for one that refused its task, or if they keep dying. Call it a few times a second.
   void CheckAlive(bool restart);
+  // Kills any that had joined and has not come back: it is frozen, and still holds its memory.
+  void EndThoseThatLeft(const std::set<pid_t>& joined);
   // The ring has become ready, so earlier deaths no longer count.
   void Forgive() { restarts_ = 0; }
 
  private:
-  void Spawn(int gpu);
-  void FillVacancies();
+  struct Child {
+    int gpu = 0;
+    std::optional<TimePoint> last_joined;
+  };
 
-  std::string join_;
+  void Spawn(int gpu);
+
+  Contact coordinator_;
   Device device_ = Device::kAuto;
-  std::map<pid_t, int> children_;  // With the GPU of each.
-  std::vector<int> vacant_gpus_;
-  std::optional<int64_t> last_available_bytes_;
+  std::map<pid_t, Child> children_;
+  TimePoint last_look_;
   size_t restarts_ = 0;
   size_t count_ = 0;
 };

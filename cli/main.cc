@@ -2,10 +2,12 @@
 #include <cstdio>
 #include <functional>
 #include <map>
+#include <set>
 
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
+#include "cli/config_file.h"
 #include "coordinator/node_presets.h"
 #include "core/error.h"
 #include "core/host.h"
@@ -187,6 +189,63 @@ void AddFront(CLI::App& app, FrontOptions& front) {
                  "A Jinja template, or a file with one [the checkpoint's]");
 }
 
+void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help) {
+  const std::string flag = secret.flag;
+  AddOptional(app, flag + "-file", secret.file,
+              fmt::format("Holds {} [${}]", help, secret.variable))
+      ->excludes(AddOptional(app, flag, secret.text, "The same, where `ps` can show it"));
+}
+
+void AddListenerCredentials(CLI::App& app, CredentialArguments& credentials) {
+  AddSecret(app, credentials.cluster_token, "the token that workers must show");
+  CLI::Option* certificate = AddOptional(app, "--ssl-certfile", credentials.certificate_file,
+                                         "A certificate chain in PEM, which turns on TLS");
+  AddOptional(app, "--ssl-keyfile", credentials.key_file, "Its private key [in the same file]")
+      ->needs(certificate);
+}
+
+void AddTrust(CLI::App& app, CredentialArguments& credentials) {
+  AddOptional(app, "--ssl-ca-certs", credentials.trusted_file,
+              "Use TLS, and trust the certificates in this file");
+}
+
+void Apply(const Setting& setting, CLI::Option& option) {
+  try {
+    for (const std::string& value : setting.values) {
+      const bool is_switch = option.get_items_expected_max() == 0;
+      option.add_result(is_switch ? option.get_flag_value(setting.name, value) : value);
+    }
+    if (!setting.values.empty()) option.run_callback();
+  } catch (const CLI::Error& error) {
+    throw InputError("{}: {}.", setting.place, error.what());
+  }
+}
+
+// CLI11 calls this before it looks for required options, so the file can give those too.
+void ApplyConfigFile(CLI::App& app, const std::string& path) {
+  std::set<const CLI::Option*> overridden;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() == 0) continue;
+    overridden.insert(option);
+    for (const CLI::Option* rival : option->get_excludes()) overridden.insert(rival);
+  }
+  for (const Setting& setting : ReadConfigFile(path)) {
+    CLI::Option* option = app.get_option_no_throw("--" + setting.name);
+    if (option == nullptr && setting.name == "model") option = app.get_option_no_throw("MODEL");
+    if (option == nullptr || setting.name == "config" || setting.name == "help") {
+      throw InputError("{}: `{}` is not a setting of this command. See `ringlet {} --help`.",
+                       setting.place, setting.name, app.get_name());
+    }
+    if (!overridden.contains(option)) Apply(setting, *option);
+  }
+}
+
+void AddConfigFile(CLI::App& app) {
+  app.add_option_function<std::string>(
+      "--config", std::bind_front(ApplyConfigFile, std::ref(app)),
+      "A YAML file of `flag: value` lines, which the command line overrides");
+}
+
 void AddJson(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
 
 void AddSampling(CLI::App& app, Completion& completion) {
@@ -257,10 +316,19 @@ class CommandLine {
       AddFront(*app, serve_.front);
       AddSeconds(*app, "--recovery-timeout", serve_.ring.recovery_timeout, 0,
                  "for which requests wait for a lost ring");
+      AddSeconds(*app, "--stall-timeout", serve_.ring.stall_timeout, 3,
+                 "for which a worker may be silent, or a step stand still");
+      AddSeconds(*app, "--replan-after", serve_.ring.replan_after, 0,
+                 "until the ring carries on without a lost worker, if the model fits");
+      AddSecret(*app, serve_.credentials.api_key, "the key that clients must show");
+      app->add_flag("--allow-unauthenticated", serve_.credentials.allow_unauthenticated,
+                    "Listen beyond loopback without an API key");
+      AddListenerCredentials(*app, serve_.credentials);
+      AddConfigFile(*app);
     }
 
     CLI::App& worker = Add("worker", "Run one rank", [this] {
-      worker_.coordinator = Address::Parse(join_);
+      worker_.coordinator = WorkerContact(Address::Parse(join_), worker_credentials_);
       RunWorker(worker_);
       return 0;
     });
@@ -276,6 +344,9 @@ class CommandLine {
         .add_option("--gpu", worker_.gpu,
                     "Which of the visible GPUs; numbers past the last go round")
         ->check(CLI::Range(0, kMaxRanks));
+    AddSecret(worker, worker_credentials_.cluster_token, "the coordinator's cluster token");
+    AddTrust(worker, worker_credentials_);
+    AddConfigFile(worker);
   }
 
   void AddClients() {
@@ -291,7 +362,6 @@ class CommandLine {
         "Whether to reason first [as the model has it]");
     AddOptional(chat, "--max-tokens", chat_.settings.max_tokens, "The most tokens in an answer");
     AddSampling(chat, chat_.settings);
-    AddAddress(chat, client_.address, 1);
 
     CLI::App& perplexity = Add("perplexity", "Measure how well the model predicts a text",
                                [this] { return Perplexity(client_, perplexity_); });
@@ -305,9 +375,12 @@ class CommandLine {
 
     CLI::App& status = Add("status", "Show the ring", [this] { return Status(client_, watch_); });
     status.add_flag("--watch", watch_, "Show it anew every second, with what each rank is doing");
-    for (CLI::App* app : {&generate, &perplexity, &status}) {
+    for (CLI::App* app : {&generate, &chat, &perplexity, &status}) {
       AddAddress(*app, client_.address, 1);
-      AddJson(*app, client_.json);
+      AddSecret(*app, client_.credentials.api_key, "the server's API key");
+      AddTrust(*app, client_.credentials);
+      AddConfigFile(*app);
+      if (app != &chat) AddJson(*app, client_.json);
     }
   }
 
@@ -369,6 +442,8 @@ class CommandLine {
     AddDevice(app, check_.ring.device);
     AddLinks(app, check_.ring);
     AddAddress(app, check_.address, 0);
+    AddListenerCredentials(app, check_.credentials);
+    AddConfigFile(app);
     AddJson(app, check_.json);
   }
 
@@ -414,6 +489,7 @@ class CommandLine {
   bool external_workers_ = false;
   WorkerOptions worker_;
   std::string join_;
+  CredentialArguments worker_credentials_;
   ClientArguments client_;
   Completion completion_{.max_tokens = 256};
   ChatArguments chat_;

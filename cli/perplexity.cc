@@ -25,11 +25,12 @@ std::string ReadText(const std::string& file) {
 
 int Perplexity(const ClientArguments& client, const PerplexityArguments& arguments) {
   const std::string text = ReadText(arguments.file);
-  const v1::TokenIds tokens = RequestTokens(client.address, text);
+  const Contact server = client.contact();
+  const v1::TokenIds tokens = RequestTokens(server, text);
   const int64_t count = tokens.ids_size();
   if (count < 2)
     throw InputError("{} has fewer than two tokens. Give a longer text.", arguments.file);
-  const int64_t context = RequestModel(client.address).max_model_len();
+  const int64_t context = RequestModel(server).max_model_len();
   const int64_t window =
       arguments.window.value_or(context > 0 ? std::min(kUsualWindow, context) : kUsualWindow);
   const int64_t stride = arguments.stride.value_or(window);
@@ -50,7 +51,7 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
     end = std::min(begin + window, count);
     request.mutable_token_ids()->mutable_ids()->Assign(tokens.ids().begin() + begin,
                                                        tokens.ids().begin() + end);
-    const v1::ScoreResponse response = RequestScore(client.address, request);
+    const v1::ScoreResponse response = RequestScore(server, request);
     for (const float logprob : response.logprobs()) sum += logprob;
     scored += response.logprobs_size();
   }

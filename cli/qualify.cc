@@ -132,7 +132,7 @@ class Qualification {
     options.plan.wire = precision.wire;
     options.plan.cache_dtype = precision.cache;
     options.plan.max_model_len = options.plan.cache_tokens = 128;
-    Cluster cluster(&model, options, {"127.0.0.1", 0});
+    Cluster cluster(&model, options, {Address{"127.0.0.1", 0}});
     cluster.Gather(/*local_workers=*/true);
     cluster.WaitUntilReady();
     Completion completion{.max_tokens = kDecodedTokens,
@@ -144,7 +144,7 @@ class Qualification {
     std::vector<int32_t>& tokens = completion.token_ids;
     for (int i = 0; i < kPromptTokens; ++i)
       tokens.push_back(static_cast<int32_t>(Mix(0, i) % model.description.vocabulary));
-    const v1::GenerateResponse got = RequestCompletion(cluster.address(), completion).whole;
+    const v1::GenerateResponse got = RequestCompletion({cluster.address()}, completion).whole;
 
     tokens.insert(tokens.end(), got.token_ids().begin(), got.token_ids().end());
     const std::vector<float> expected = ReferenceScores(model, tokens);
@@ -179,7 +179,7 @@ class Qualification {
     const std::string name = fmt::format("All-reduce over {}", transport);
     Attempt(name, [&] {
       const CollectiveBench bench{{20 * kKiB, 2 * kMiB}, 20};
-      Cluster cluster(bench, options, {"127.0.0.1", 0});
+      Cluster cluster(bench, options, {Address{"127.0.0.1", 0}});
       cluster.Gather(/*local_workers=*/true);
       const ClusterView view = cluster.WaitUntilReady();
       Note(name, "passed", fmt::format("exact sums on {} workers", options.workers));

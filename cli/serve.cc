@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "cli/cluster.h"
 #include "cli/plan_report.h"
 #include "coordinator/fabric/paths.h"
@@ -18,7 +20,7 @@ void LogVerdict(const Verdict& verdict) {
   }
 }
 
-void Announce(const ServedModel& model, const ClusterView& view) {
+void Announce(const ServedModel& model, int workers, const ClusterView& view) {
   switch (view.phase) {
     case ClusterView::Phase::kWaiting:
       return LogWarning("Not serving. {}", view.reason);
@@ -31,6 +33,8 @@ void Announce(const ServedModel& model, const ClusterView& view) {
       if (view.ready().uses_nccl) LogInfo("NCCL carries the all-reduces.");
       if (const std::string& reason = view.ready().nccl_passed_over; !reason.empty())
         LogWarning("NCCL was passed over. {}", reason);
+      if (const size_t size = view.admitted->assignments.size(); std::cmp_less(size, workers))
+        LogWarning("The ring carries on with {} of {} ranks.", size, workers);
       return fmt::print("Ready to serve {}.\n", model.name);
   }
 }
@@ -40,14 +44,19 @@ void Announce(const ServedModel& model, const ClusterView& view) {
 int Serve(const ServeArguments& arguments, bool local_workers) {
   // A missing GPU should not be found out after a long download.
   if (local_workers && arguments.ring.device == Device::kCuda) ResolveDevice(Device::kCuda);
+  const Door door{arguments.address,
+                  SecurityFor(arguments.credentials,
+                              {arguments.address.host, /*serves_clients=*/true, local_workers})};
   const ServedModel model = OpenModel(arguments);
   try {
     Cluster cluster(
-        &model, arguments.ring, arguments.address,
-        [&](const ClusterView& view) { Announce(model, view); }, arguments.front);
+        &model, arguments.ring, door,
+        [&](const ClusterView& view) { Announce(model, arguments.ring.workers, view); },
+        arguments.front);
     fmt::print("Listening on {}\n", cluster.address().ToString());
     if (const std::optional<Address> http = cluster.coordinator().http_address()) {
-      fmt::print("The OpenAI API is at http://{}/v1\n", http->ToString());
+      fmt::print("The OpenAI API is at {}://{}/v1\n", door.security.tls ? "https" : "http",
+                 http->ToString());
     }
     if (const std::string problem = cluster.coordinator().chat_problem(); !problem.empty()) {
       LogWarning("Chats will be refused. {}", problem);

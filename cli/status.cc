@@ -71,9 +71,17 @@ std::string FormatLinks(const Worker& worker) {
   return text;
 }
 
+int64_t RingSize(const v1::StatusResponse& status) {
+  return std::ranges::count_if(status.workers(), &Worker::has_rank);
+}
+
 void Print(const v1::StatusResponse& status) {
   fmt::print("{}: {}, epoch {}.{}{}\n", status.model(), status.state(), status.epoch(),
              status.reason().empty() ? "" : " ", status.reason());
+  if (const int64_t size = RingSize(status); size > 0 && size < status.world_size()) {
+    fmt::print("The ring has {} of {} ranks, and will grow when another worker can join it.\n",
+               size, status.world_size());
+  }
   std::vector<TableRow> rows = {{"rank", "host", "pid", "device", "threads", "weights", "loaded",
                                  "resident", "planned", "links"}};
   for (const Worker& worker : status.workers()) {
@@ -123,7 +131,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
     return fmt::format("{:.0f}%", std::min(100 * part / seconds, 100.0));
   };
   std::vector<TableRow> rows = {{"rank", "computing", "waiting for peers", "sending"}};
-  for (int rank = 0; rank < to.status.world_size(); ++rank) {
+  for (int rank = 0; rank < RingSize(to.status); ++rank) {
     const Worker& before = from.status.workers(rank);
     const Worker& now = to.status.workers(rank);
     const auto sent = static_cast<double>(SentBytes(now) - SentBytes(before));
@@ -139,7 +147,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
   // Workers report once a second, so a shorter span would flicker.
   constexpr size_t kSamples = 6;
   const char* new_page = isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" : "\n";
-  std::deque<Sample> samples = {{Clock::now(), RequestStatus(arguments.address)}};
+  std::deque<Sample> samples = {{Clock::now(), RequestStatus(arguments.contact())}};
   for (;;) {
     if (!samples.empty() && arguments.json) {
       PrintJson(ToJson(samples.back().status));
@@ -151,7 +159,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
     if (samples.size() == kSamples) samples.pop_front();
     try {
-      v1::StatusResponse status = RequestStatus(arguments.address);
+      v1::StatusResponse status = RequestStatus(arguments.contact());
       samples.push_back({Clock::now(), std::move(status)});
     } catch (const Error& error) {
       samples.clear();
@@ -164,7 +172,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
 
 int Status(const ClientArguments& arguments, bool watch) {
   if (watch) Watch(arguments);
-  const v1::StatusResponse status = RequestStatus(arguments.address);
+  const v1::StatusResponse status = RequestStatus(arguments.contact());
   arguments.json ? PrintJson(ToJson(status)) : Print(status);
   return 0;
 }

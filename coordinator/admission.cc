@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "coordinator/allotment.h"
 #include "coordinator/misfit.h"
 #include "coordinator/nccl_order.h"
 #include "core/error.h"
@@ -18,12 +19,17 @@ int32_t WorkersOnHost(const Hello& worker, std::span<const Hello> workers) {
 // memory, and NCCL's buffers.
 constexpr int64_t kGpuReserveBytes = 2 * kGiB;
 
+// Weights that the ring's workers have kept count as free: they are used again, or freed first.
 int64_t MemoryOf(const Hello& worker, std::span<const Hello> workers) {
-  if (!worker.gpu) return MemoryPerWorker(worker.memory_bytes, WorkersOnHost(worker, workers));
-  const int64_t sharing = std::ranges::count_if(workers, [&](const Hello& other) {
-    return other.host_id == worker.host_id && other.gpu->id == worker.gpu->id;
-  });
-  const int64_t available = worker.gpu->memory_bytes;
+  int64_t available = worker.gpu ? worker.gpu->memory_bytes : worker.memory_bytes;
+  int64_t sharing = 0;
+  for (const Hello& other : workers) {
+    if (other.host_id != worker.host_id || (worker.gpu && other.gpu->id != worker.gpu->id))
+      continue;
+    ++sharing;
+    if (other.kept && other.kept->on_gpu == other.gpu.has_value()) available += other.kept->bytes;
+  }
+  if (!worker.gpu) return MemoryPerWorker(available, sharing);
   return std::clamp<int64_t>(available / sharing - kGpuReserveBytes, 0,
                              MemoryPerWorker(available, sharing));
 }
@@ -37,8 +43,12 @@ Assignment Assign(const RingOptions& options, std::span<const Hello> workers,
   const int32_t threads = worker.gpu          ? 2
                           : asked_threads > 0 ? asked_threads
                                               : std::max(1, worker.cores / sharing);
-  Assignment assignment{wirings[rank], threads, std::move(work), worker.gpu.has_value(),
-                        NcclOrderFor(options, workers, wirings, rank)};
+  Assignment assignment{wirings[rank],
+                        threads,
+                        std::move(work),
+                        worker.gpu.has_value(),
+                        NcclOrderFor(options, workers, wirings, rank),
+                        options.stall_timeout};
   assignment.wiring.crowded = threads * sharing > worker.cores;
   return assignment;
 }
@@ -57,7 +67,8 @@ Admitted AdmitForModel(const ModelDescription& model, const ModelSource& source,
   for (const Hello& worker : workers) {
     memory.push_back(MemoryOf(worker, workers));
   }
-  Admitted admitted{MakePlan(model, options.plan, memory)};
+  Allotment allotment = Allot(model, source, options.plan, workers, memory);
+  Admitted admitted{std::move(allotment.plan)};
   const Plan& plan = admitted.plan;
   if (!plan.fits()) {
     const Remedies remedies = FindRemedies(model, options.plan, plan);
@@ -67,7 +78,8 @@ Admitted AdmitForModel(const ModelDescription& model, const ModelSource& source,
     const Hello& worker = workers[rank];
     admitted.assignments.push_back(Assign(
         options, workers, wirings, rank, worker.threads > 0 ? worker.threads : options.threads,
-        ModelWork{source, plan.ranks[rank].shard, plan.capacity}));
+        ModelWork{source, plan.ranks[rank].shard, plan.capacity, allotment.places[rank],
+                  allotment.plan_memory}));
   }
   return admitted;
 }

@@ -18,6 +18,9 @@ struct RingOptions {
   bool nccl = false;                   // It was asked for by name. The links then only set it up.
   Duration link_timeout = Wiring().timeout;
   Duration recovery_timeout = std::chrono::minutes(10);  // For which requests outwait a lost ring.
+  Duration stall_timeout =
+      std::chrono::seconds(5);                      // For a silent worker, or a step that is stuck.
+  Duration replan_after = std::chrono::minutes(1);  // Until a ring forms without a lost worker.
   PlanOptions plan;
 };
 

@@ -3,18 +3,14 @@
 #include <condition_variable>
 #include <csignal>
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 
 #include "coordinator/front/front.h"
 #include "coordinator/http/routes.h"
+#include "coordinator/rpc/server.h"
 #include "coordinator/rpc/services.h"
 #include "core/error.h"
 #include "core/log.h"
-#include "proto/channel.h"
 
 namespace ringlet {
 namespace {
@@ -25,50 +21,31 @@ constexpr int kLoopThreads = 2 + Front::kThreads;
 constexpr auto kFlushTime = std::chrono::seconds(1);
 constexpr auto kDrainPollPeriod = std::chrono::milliseconds(20);
 
-std::unique_ptr<grpc::Server> StartServer(Address& address, grpc::Service& cluster,
-                                          grpc::Service* inference) {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  const std::string wanted = address.ToString();
-  builder.AddListeningPort(wanted, grpc::InsecureServerCredentials(), &address.port);
-  // By default gRPC would share a port that is taken, and the two servers would split the callers.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingPeriodMs);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kPingPeriodMs / 2);
-  builder.SetMaxReceiveMessageSize(kMaxRpcBytes);
-  builder.RegisterService(&cluster);
-  if (inference != nullptr) builder.RegisterService(inference);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (!server)
-    throw InputError("Cannot listen on {}. Choose another port with --grpc-port.", wanted);
-  return server;
-}
-
 }  // namespace
 
 class Coordinator::Parts {
  public:
-  Parts(const Purpose& purpose, const RingOptions& options, Address address,
-        const FrontOptions& front, std::function<void(const ClusterView&)> on_phase)
-      : address_(std::move(address)),
-        on_phase_(std::move(on_phase)),
+  Parts(const Purpose& purpose, const RingOptions& options, const Address& address,
+        const Security& security, const FrontOptions& front,
+        std::function<void(const ClusterView&)> on_phase)
+      : on_phase_(std::move(on_phase)),
         drain_timeout_(front.drain_timeout),
         switchboard_(loop_, purpose, options,
-                     {[this](const ClusterView& view) { OnPhase(view); },
+                     {[this](const ClusterView& view) { OnView(view); },
                       [this](const Membership::GiveUp& give_up) { End(give_up); }}),
         stop_loop_(&loop_, [](EventLoop* loop) { loop->Stop(); }),
-        cluster_(MakeClusterService(switchboard_)) {
+        cluster_(MakeClusterService(switchboard_, security.cluster_token)) {
     if (switchboard_.model() != nullptr) {
-      inference_ = MakeInferenceService(front_.emplace(loop_, switchboard_, front), open_calls_);
+      inference_ = MakeInferenceService(front_.emplace(loop_, switchboard_, front), open_calls_,
+                                        security.api_key);
       if (front.http_port)
-        http_.emplace(Address{address_.host, *front.http_port}, MakeRoutes(*front_));
+        http_.emplace(Address{address.host, *front.http_port},
+                      MakeRoutes(*front_, security.api_key), HttpLimits{}, security.tls);
     }
     const std::lock_guard lock(mutex_);
-    server_ = StartServer(address_, *cluster_, inference_.get());
+    rpc_ = StartRpcServer(address, security, *cluster_, inference_.get());
     SetHealth(false);
+    SetRankHealth({});
     loop_.OnTermination([this](int signal) { OnSignal(signal); });
   }
 
@@ -77,11 +54,13 @@ class Coordinator::Parts {
       const std::lock_guard lock(mutex_);
       ended_ = true;
     }
-    server_->Shutdown(std::chrono::system_clock::now());
+    rpc_.server->Shutdown(std::chrono::system_clock::now());
     loop_.Stop();
   }
 
-  const Address& address() const { return address_; }
+  const Address& address() const { return rpc_.address; }
+  const Address& local_address() const { return rpc_.local_address; }
+  ClusterView View() const { return switchboard_.Snapshot().first; }
   std::optional<Address> http_address() const {
     return http_ ? std::optional(http_->address()) : std::nullopt;
   }
@@ -101,9 +80,15 @@ class Coordinator::Parts {
   }
 
  private:
-  void OnPhase(const ClusterView& view) {
+  void OnView(const ClusterView& view) {
     const std::lock_guard lock(mutex_);
     if (ended_) return;
+    SetRankHealth(view);
+    // A dead worker's peers may have reported first, and then the true cause comes later.
+    const bool fewer = std::exchange(joined_, view.workers.size()) > view.workers.size();
+    if (std::exchange(phase_, view.phase) == view.phase &&
+        !(fewer && view.phase == ClusterView::Phase::kWaiting))
+      return;
     SetHealth(view.phase == ClusterView::Phase::kServing && !drain_due_);
     on_phase_(view);
   }
@@ -135,7 +120,15 @@ class Coordinator::Parts {
 
   void SetHealth(bool serving) {
     for (const char* service : {"", "ringlet.v1.Inference"}) {
-      server_->GetHealthCheckService()->SetServingStatus(service, serving);
+      rpc_.server->GetHealthCheckService()->SetServingStatus(service, serving);
+    }
+  }
+
+  void SetRankHealth(const ClusterView& view) {
+    for (int rank = 0; rank < switchboard_.world_size(); ++rank) {
+      const bool up = view.Holder(Rank{rank}) != nullptr;
+      if (std::exchange(ranks_up_[rank], up) == up) continue;
+      rpc_.server->GetHealthCheckService()->SetServingStatus(fmt::format("rank-{}", rank), up);
     }
   }
 
@@ -145,12 +138,14 @@ class Coordinator::Parts {
     changed_.notify_all();
   }
 
-  Address address_;
   std::function<void(const ClusterView&)> on_phase_;
   Duration drain_timeout_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool ended_ = false;
+  ClusterView::Phase phase_ = ClusterView::Phase::kWaiting;
+  size_t joined_ = 0;
+  std::array<std::optional<bool>, kMaxRanks> ranks_up_;
   std::optional<TimePoint> drain_due_;
   std::optional<Membership::GiveUp> give_up_;
 
@@ -164,17 +159,22 @@ class Coordinator::Parts {
   std::unique_ptr<EventLoop, void (*)(EventLoop*)> stop_loop_;
   std::unique_ptr<grpc::Service> cluster_;
   std::unique_ptr<grpc::Service> inference_;
-  std::unique_ptr<grpc::Server> server_;
+  RpcServer rpc_;
 };
 
 Coordinator::Coordinator(const Purpose& purpose, const RingOptions& options, const Address& address,
-                         const FrontOptions& front,
+                         const Security& security, const FrontOptions& front,
                          std::function<void(const ClusterView&)> on_phase)
-    : parts_(std::make_unique<Parts>(purpose, options, address, front, std::move(on_phase))) {}
+    : parts_(std::make_unique<Parts>(purpose, options, address, security, front,
+                                     std::move(on_phase))) {}
 
 Coordinator::~Coordinator() = default;
 
 const Address& Coordinator::address() const { return parts_->address(); }
+
+const Address& Coordinator::local_address() const { return parts_->local_address(); }
+
+ClusterView Coordinator::View() const { return parts_->View(); }
 
 std::optional<Address> Coordinator::http_address() const { return parts_->http_address(); }
 

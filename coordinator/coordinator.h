@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "coordinator/front/options.h"
+#include "coordinator/security.h"
 #include "coordinator/switchboard.h"
 #include "core/address.h"
 #include "core/error.h"
@@ -27,11 +28,14 @@ class Coordinator {
   // Listens at once; port 0 lets the system pick. Throws InputError if it cannot. `on_phase` is
   // called on another thread.
   Coordinator(const Purpose& purpose, const RingOptions& options, const Address& address,
-              const FrontOptions& front, std::function<void(const ClusterView&)> on_phase);
+              const Security& security, const FrontOptions& front,
+              std::function<void(const ClusterView&)> on_phase);
   ~Coordinator();
 
   const Address& address() const;
+  const Address& local_address() const;  // For workers that this process starts.
   std::optional<Address> http_address() const;
+  ClusterView View() const;
   // Why the model cannot chat. Empty if it can, or there is none.
   std::string chat_problem() const;
 

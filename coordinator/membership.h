@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,53 +8,19 @@
 #include <variant>
 #include <vector>
 
-#include "coordinator/admission.h"
-#include "coordinator/fabric/findings.h"
+#include "coordinator/cluster_view.h"
 #include "coordinator/fabric/inspection.h"
 #include "coordinator/ring_events.h"
+#include "coordinator/roster.h"
+#include "coordinator/watchdog.h"
 #include "core/clock.h"
 
 namespace ringlet {
-
-// What `status` and the metrics show.
-struct ClusterView {
-  enum class Phase { kWaiting, kProbing, kLoading, kServing };
-  struct Worker {
-    Hello hello;
-    std::optional<Rank> rank;
-    Heartbeat heartbeat;  // The latest.
-    std::optional<Ready> ready;
-    std::optional<Rank> last_rank;  // In the latest ring, which may have ended.
-  };
-
-  Phase phase = Phase::kWaiting;
-  std::string reason;  // Why it is not serving.
-  Epoch epoch = 0;
-  std::vector<Worker> workers;               // The ring in rank order, then the others.
-  std::shared_ptr<const Verdict> verdict;    // On the cabling, from the last inspection if any.
-  std::shared_ptr<const Admitted> admitted;  // Set while loading and serving.
-
-  // Null if the latest ring's worker of that rank has gone.
-  const Worker* Holder(Rank rank) const;
-  // Why two ranks of an admitted ring do not use a better transport. Usually empty.
-  const std::string& FallbackReason(Rank a, Rank b) const;
-
-  // Rank 0's, while serving. What it says of NCCL holds for all.
-  const Ready& ready() const { return *workers.front().ready; }
-};
-
-constexpr const char* NameOf(ClusterView::Phase phase) {
-  constexpr std::array kNames = {"waiting", "probing", "loading", "serving"};
-  return kNames.at(static_cast<size_t>(phase));
-}
 
 // Who has joined, and the life of the ring: wait, probe, admit, load, serve. No clock, socket or
 // thread: time arrives in events, so any history replays.
 class Membership {
  public:
-  // Silence for this long evicts a worker.
-  static constexpr auto kSilenceLimit = std::chrono::seconds(5);
-
   struct Heard {
     WorkerId worker;
     WorkerMessage message;  // Not a step's result, which is the scheduler's.
@@ -97,14 +62,6 @@ class Membership {
   ClusterView View() const;
 
  private:
-  struct Member {
-    Hello hello;
-    TimePoint last_heard;
-    Heartbeat heartbeat;
-    std::optional<Ready> ready;
-    std::optional<Rank> last_rank;
-  };
-
   void On(const Heard& heard);
   void On(const Left& left);
   void On(const Tick& tick);
@@ -113,12 +70,20 @@ class Membership {
   void OnReady(WorkerId worker, const Ready& ready);
   void OnFailed(WorkerId worker, const Failed& failed);
 
+  void EvictSilent();
+  void Evict(WorkerId worker, Fault fault, const std::string& what);
+  void Watch();
+  void WatchLoads();
+
   void BeginEpochIfDue();
   void Inspect(const Inspection::Orders& orders);
+  void OnIslands();
   void Admit();
-  void EndEpoch(const std::string& cause);
+  void OnMisfit(const std::string& cause);
+  void EndEpoch(const std::string& cause, bool discard_weights = false);
   // `what` completes a sentence about the worker.
-  void Remove(WorkerId worker, const std::string& what);
+  void Remove(WorkerId worker, Fault fault, const std::string& what);
+  void Blame(WorkerId worker, Fault fault);
   std::optional<Rank> RankOf(WorkerId worker) const;
   std::string NameOf(WorkerId worker) const;
 
@@ -126,22 +91,27 @@ class Membership {
   uint64_t seed_;
   Admitter admit_;
   TimePoint now_;
-  std::map<WorkerId, Member> members_;  // In the order of joining.
+  Members members_;
+  Roster roster_;
 
   ClusterView::Phase phase_ = ClusterView::Phase::kWaiting;
   Epoch epoch_ = 0;
-  std::vector<WorkerId> ring_;  // In the order of joining while probing, and by rank from then on.
+  std::vector<WorkerId> ring_;  // As the roster gave it while probing, and by rank from then on.
   std::optional<Inspection> inspection_;
   TimePoint answers_due_;
   std::shared_ptr<const Verdict> verdict_;
   std::shared_ptr<const Admitted> admitted_;
   std::string last_failure_;
   TimePoint next_attempt_;
+  TimePoint hopeless_until_;                       // Unless a worker joins.
+  std::optional<std::pair<Rank, Fault>> suspect_;  // Counted once no better cause can turn up.
+  std::map<std::pair<Rank, Fault>, int64_t> faults_;
+  std::optional<Watchdog> watchdog_;
   int failed_loads_ = 0;  // In a row, with the same members.
-  bool has_served_ = false;
   TimePoint serving_since_;
   std::optional<TimePoint> recovery_due_;  // Of the latest outage.
   bool requests_wait_ = false;
+  bool growing_ = false;  // The pause is no outage, unless the larger ring fails.
 
   std::vector<Effect> effects_;
 };

@@ -88,6 +88,16 @@ class Planner {
     return pages;
   }
 
+  // With the largest cache that is of use and fits, or else the smallest that is allowed.
+  Plan Sized(Plan plan) const {
+    const int64_t least = Pages(std::min(longest_, kLeastAutomaticContext));
+    const int64_t useful =
+        std::clamp(kMostAutomaticCache, longest_, options_.max_num_seqs * longest_);
+    const int64_t most = DivideUp(options_.cache_tokens.value_or(useful), kPageTokens);
+    if (Fits(plan, least)) Fits(plan, MostThatFit(plan, least, most));
+    return plan;
+  }
+
  private:
   bool Alike() const {
     return std::ranges::min(memory_) == std::ranges::max(memory_) &&
@@ -138,16 +148,6 @@ class Planner {
       }
     }
     return least;
-  }
-
-  // With the largest cache that is of use and fits, or else the smallest that is allowed.
-  Plan Sized(Plan plan) const {
-    const int64_t least = Pages(std::min(longest_, kLeastAutomaticContext));
-    const int64_t useful =
-        std::clamp(kMostAutomaticCache, longest_, options_.max_num_seqs * longest_);
-    const int64_t most = DivideUp(options_.cache_tokens.value_or(useful), kPageTokens);
-    if (Fits(plan, least)) Fits(plan, MostThatFit(plan, least, most));
-    return plan;
   }
 
   // Until a useful cache fits, takes from the ranks that `plan` overfills and gives to the others
@@ -240,6 +240,11 @@ Plan MakePlan(const ModelDescription& model, const PlanOptions& options,
               std::span<const int64_t> memory, std::span<const double> speeds) {
   CheckPlanOptions(model, options);
   return Planner(model, options, memory, speeds).Choose();
+}
+
+Plan ResizeCache(const ModelDescription& model, const PlanOptions& options, Plan plan) {
+  const std::vector<int64_t> memory = plan.memory();
+  return Planner(model, options, memory, {}).Sized(std::move(plan));
 }
 
 int64_t MostCacheTokens(const ModelDescription& model, const PlanOptions& options, const Plan& plan,

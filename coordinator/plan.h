@@ -56,6 +56,9 @@ void CheckPlanOptions(const ModelDescription& model, const PlanOptions& options)
 Plan MakePlan(const ModelDescription& model, const PlanOptions& options,
               std::span<const int64_t> memory, std::span<const double> speeds = {});
 
+// The same shards, with the cache that suits the `memory_bytes` that the ranks have now.
+Plan ResizeCache(const ModelDescription& model, const PlanOptions& options, Plan plan);
+
 // The largest cache, up to `most` tokens, for which MakePlan finds room on the nodes of `plan`.
 // It is 0 if they cannot hold one page.
 int64_t MostCacheTokens(const ModelDescription& model, const PlanOptions& options, const Plan& plan,

@@ -122,9 +122,9 @@ void Switchboard::Perform(const Scheduler::Effect& effect) {
 
 void Switchboard::Publish(const ClusterView& view) {
   std::unique_lock lock(mutex_);
-  const bool new_phase = std::exchange(view_, view).phase != view.phase;
+  view_ = view;
   lock.unlock();
-  if (new_phase) observer_.on_phase(view);
+  observer_.on_view(view);
 }
 
 }  // namespace ringlet

@@ -64,7 +64,7 @@ class Switchboard {
  public:
   // Called on the membership actor's strand.
   struct Observer {
-    std::function<void(const ClusterView&)> on_phase;  // Whenever the phase has changed.
+    std::function<void(const ClusterView&)> on_view;
     std::function<void(const Membership::GiveUp&)> on_give_up;
   };
 

@@ -9,17 +9,19 @@
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
 #   check   the aarch64 compiler and QEMU's user mode
 #   oracle  PyTorch and transformers in .venv-oracle, several gigabytes
+#
+# Apart from these, `fuzz` is `test` with Clang and libFuzzer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case ${1:-build} in
   build) level=1 ;;
-  test) level=2 ;;
+  test | fuzz) level=2 ;;
   lint) level=3 ;;
   check) level=4 ;;
   oracle) level=5 ;;
   *)
-    echo "Unknown level '$1'. Use build, test, lint, check or oracle." >&2
+    echo "Unknown level '$1'. Use build, test, lint, check, oracle or fuzz." >&2
     exit 2
     ;;
 esac
@@ -30,15 +32,18 @@ system=$(source /etc/os-release 2>/dev/null && echo "${ID:-}-${VERSION_ID:-}") |
 # Debian 12's default Boost is 1.74, which is too old.
 boost=libboost-dev
 if [[ $system == debian-12 ]]; then boost=libboost1.81-dev; fi
+tidy=clang-tidy-19
+if [[ $system == debian-12 ]]; then tidy=clang-tidy-22; fi
 
 packages=(
-  ca-certificates ccache cmake g++ git make ninja-build pkg-config
+  ca-certificates ccache cmake dpkg-dev file g++ git make ninja-build pkg-config
   "$boost" libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libonig-dev libprotobuf-dev
   libspdlog-dev libssl-dev libutf8proc-dev nlohmann-json3-dev protobuf-compiler
   protobuf-compiler-grpc ibverbs-providers libibverbs-dev libucx-dev prometheus-cpp-dev
+  libyaml-cpp-dev
 )
 if ((level >= 2)); then
-  packages+=(iproute2 libgmock-dev libgtest-dev librapidcheck-dev python3-venv
+  packages+=(curl iproute2 libgmock-dev libgtest-dev librapidcheck-dev openssl python3-venv systemd
     "${boost/libboost/libboost-context}")
 fi
 # Prometheus, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
@@ -51,11 +56,12 @@ if ((level >= 2)) && [[ $system == debian-* && $(uname -m) == x86_64 ]]; then
   has_lists || needs_lists=true
 fi
 if ((level >= 3)); then
-  packages+=(clang-format-19 clang-tidy-19 libopenmpi-dev openmpi-bin shellcheck)
+  packages+=(clang-format-19 "$tidy" libopenmpi-dev openmpi-bin shellcheck)
 fi
 if ((level >= 4)) && [[ $(uname -m) == x86_64 ]]; then
   packages+=(g++-aarch64-linux-gnu qemu-user)
 fi
+if [[ ${1:-} == fuzz ]]; then packages+=(clang-19 libclang-rt-19-dev llvm-19); fi
 
 install_missing_packages() {
   local installed package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q)

@@ -4,8 +4,10 @@
     python grpc_chat.py 127.0.0.1:50051 "Why is the sky blue?"
 
 The server describes its own messages, so nothing needs to be generated from inference.proto.
+If it has an API key, set RINGLET_API_KEY.
 """
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +22,22 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 SERVICE = "ringlet.v1.Inference"
 
 
+class WithKey(
+    grpc.UnaryUnaryClientInterceptor,  # type: ignore[misc]
+    grpc.UnaryStreamClientInterceptor,  # type: ignore[misc]
+    grpc.StreamStreamClientInterceptor,  # type: ignore[misc]
+):
+    """Adds the API key to every call, those of reflection too."""
+
+    def __init__(self, key: str) -> None:
+        self._metadata = [("authorization", f"Bearer {key}")]
+
+    def _intercept(self, proceed: Callable[..., Any], details: Any, request: Any) -> Any:
+        return proceed(details._replace(metadata=self._metadata), request)
+
+    intercept_unary_unary = intercept_unary_stream = intercept_stream_stream = _intercept
+
+
 def method(channel: grpc.Channel, name: str) -> Callable[..., Any]:
     """A function that takes the request's fields, and a `timeout` in seconds."""
     pool = DescriptorPool(ProtoReflectionDescriptorDatabase(channel))
@@ -31,7 +49,8 @@ def method(channel: grpc.Channel, name: str) -> Callable[..., Any]:
 
 
 def main(address: str, question: str) -> None:
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as plain:
+        channel = grpc.intercept_channel(plain, WithKey(os.environ.get("RINGLET_API_KEY", "")))
         chat = {"messages": [{"role": "user", "content": question}]}
         for response in method(channel, "Generate")(chat=chat, max_tokens=256):
             print(response.text, end="", flush=True)

@@ -5,7 +5,7 @@
 
 namespace ringlet {
 
-std::shared_ptr<grpc::Channel> DialCoordinator(const Address& address) {
+std::shared_ptr<grpc::Channel> DialCoordinator(const Contact& contact) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxRpcBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -15,8 +15,15 @@ std::shared_ptr<grpc::Channel> DialCoordinator(const Address& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingPeriodMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address.ToString(),
-                                   grpc::InsecureChannelCredentials(), arguments);
+  const auto credentials =
+      contact.trusted_certificates.empty()
+          ? grpc::InsecureChannelCredentials()
+          : grpc::SslCredentials({.pem_root_certs = contact.trusted_certificates});
+  return grpc::CreateCustomChannel("dns:///" + contact.address.ToString(), credentials, arguments);
+}
+
+void Authorize(grpc::ClientContext& call, const Contact& contact) {
+  if (!contact.secret.empty()) call.AddMetadata("authorization", "Bearer " + contact.secret);
 }
 
 }  // namespace ringlet

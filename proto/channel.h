@@ -3,8 +3,9 @@
 #include <memory>
 
 #include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
 
-#include "core/address.h"
+#include "proto/contact.h"
 
 namespace ringlet {
 
@@ -16,6 +17,9 @@ inline constexpr int kPingPeriodMs = 5'000;
 inline constexpr int kPingTimeoutMs = 10'000;
 
 // A direct connection to a coordinator, whatever proxy the environment names.
-std::shared_ptr<grpc::Channel> DialCoordinator(const Address& address);
+std::shared_ptr<grpc::Channel> DialCoordinator(const Contact& contact);
+
+// Has the call show the contact's secret.
+void Authorize(grpc::ClientContext& call, const Contact& contact);
 
 }  // namespace ringlet

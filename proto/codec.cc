@@ -52,6 +52,15 @@ void Put(const Hello& hello, v1::WorkerMessage::Hello* out) {
   out->set_memory_bytes(hello.memory_bytes);
   out->set_arithmetic(hello.arithmetic);
   out->set_threads(hello.threads);
+  out->set_version(hello.version);
+  if (hello.kept) {
+    v1::WorkerMessage::Hello::KeptShard* kept = out->mutable_kept();
+    kept->set_digest(hello.kept->digest);
+    kept->set_bytes(hello.kept->bytes);
+    kept->set_on_gpu(hello.kept->on_gpu);
+    kept->mutable_plan_memory()->Assign(hello.kept->plan_memory.begin(),
+                                        hello.kept->plan_memory.end());
+  }
   if (!hello.gpu) return;
   v1::WorkerMessage::Hello::Gpu* gpu = out->mutable_gpu();
   gpu->set_name(hello.gpu->name);
@@ -67,6 +76,9 @@ Hello Get(const v1::WorkerMessage::Hello& in) {
   const auto& gpu = in.gpu();
   if (in.has_gpu())
     hello.gpu = {gpu.name(), gpu.id(), gpu.arithmetic(), gpu.memory_bytes(), gpu.required()};
+  hello.version = in.version();
+  if (const auto& kept = in.kept(); in.has_kept())
+    hello.kept = {kept.digest(), kept.bytes(), kept.on_gpu(), ToVector(kept.plan_memory())};
   return hello;
 }
 
@@ -217,6 +229,7 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
   Put(assignment.wiring, out->mutable_wiring());
   out->set_threads(assignment.threads);
   out->set_on_gpu(assignment.on_gpu);
+  out->set_stall_timeout_ms(assignment.stall_timeout / std::chrono::milliseconds(1));
   v1::CoordinatorMessage::NcclOrder* nccl = out->mutable_nccl();
   nccl->set_use(static_cast<int32_t>(assignment.nccl.use));
   nccl->set_least_version(assignment.nccl.least_version);
@@ -234,6 +247,8 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
     to->mutable_token_map()->Assign(work->model.token_map.begin(), work->model.token_map.end());
     Put(work->shard, to->mutable_shard());
     Put(work->capacity, to->mutable_capacity());
+    to->set_place(Index(work->place));
+    to->mutable_plan_memory()->Assign(work->plan_memory.begin(), work->plan_memory.end());
   } else {
     const auto& bench = std::get<CollectiveBench>(assignment.work);
     out->mutable_bench()->mutable_sizes()->Assign(bench.sizes.begin(), bench.sizes.end());
@@ -245,6 +260,7 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
 Assignment Get(const v1::CoordinatorMessage::Assignment& in) {
   Assignment assignment{Get(in.wiring()), in.threads()};
   assignment.on_gpu = in.on_gpu();
+  assignment.stall_timeout = std::chrono::milliseconds(in.stall_timeout_ms());
   assignment.nccl = {DecodeEnum(in.nccl().use(), NcclOrder::Use::kRequired),
                      in.nccl().least_version(),
                      {},
@@ -263,7 +279,9 @@ Assignment Get(const v1::CoordinatorMessage::Assignment& in) {
                               work.variant(),
                               {work.engram_paths().begin(), work.engram_paths().end()},
                               ToVector(work.token_map())},
-                  Get(work.shard()), Get(work.capacity())};
+                  Get(work.shard()), Get(work.capacity()),
+                  DecodeEnum(work.place(), Rank{assignment.wiring.graph.ranks() - 1}),
+                  ToVector(work.plan_memory())};
   } else {
     assignment.work = CollectiveBench{ToVector(in.bench().sizes()), in.bench().iterations(),
                                       DecodeEnum(in.bench().wire(), Wire::kF32)};
@@ -286,6 +304,10 @@ void Put(const Heartbeat& beat, v1::WorkerMessage::Heartbeat* out) {
   const auto& [picks, imbalance] = beat.experts;
   out->mutable_expert_picks()->Assign(picks.begin(), picks.end());
   out->mutable_expert_imbalance()->Assign(imbalance.begin(), imbalance.end());
+  out->set_progress(beat.activity.progress);
+  out->set_stepping(beat.activity.stepping);
+  if (beat.activity.awaited) out->set_awaited(Index(*beat.activity.awaited));
+  out->set_exchange(beat.activity.exchange);
 }
 
 Heartbeat Get(const v1::WorkerMessage::Heartbeat& in) {
@@ -296,12 +318,15 @@ Heartbeat Get(const v1::WorkerMessage::Heartbeat& in) {
   }
   beat.experts.picks = ToVector(in.expert_picks());
   beat.experts.imbalance = ToVector(in.expert_imbalance());
+  beat.activity = {.progress = in.progress(), .stepping = in.stepping(), .exchange = in.exchange()};
+  if (in.has_awaited()) beat.activity.awaited = DecodeEnum(in.awaited(), Rank{kMaxRanks - 1});
   return beat;
 }
 
 void Put(const Ready& ready, v1::WorkerMessage::Ready* out) {
   out->set_uses_nccl(ready.uses_nccl);
   out->set_nccl_passed_over(ready.nccl_passed_over);
+  out->set_shard_digest(ready.shard_digest);
   for (const CollectiveTiming& timing : ready.timings) {
     v1::WorkerMessage::Ready::Timing* to = out->add_timings();
     to->set_bytes(timing.bytes);
@@ -311,7 +336,7 @@ void Put(const Ready& ready, v1::WorkerMessage::Ready* out) {
 }
 
 Ready Get(const v1::WorkerMessage::Ready& in) {
-  Ready ready{{}, in.uses_nccl(), in.nccl_passed_over()};
+  Ready ready{{}, in.uses_nccl(), in.nccl_passed_over(), in.shard_digest()};
   for (const auto& timing : in.timings()) {
     ready.timings.push_back({timing.bytes(), timing.median_seconds(), timing.p99_seconds()});
   }
@@ -428,14 +453,17 @@ WorkerMessage Decode(const v1::WorkerMessage& encoded) {
 v1::CoordinatorMessage Encode(const CoordinatorMessage& message) {
   v1::CoordinatorMessage out;
   out.set_epoch(message.epoch);
-  std::visit(
-      Overloaded{
-          [&](const Survey& survey) { out.mutable_survey()->set_epoch_key(survey.epoch_key); },
-          [&](const ProbeOrder& order) { Put(order.wiring, out.mutable_probe()); },
-          [&](const Assignment& work) { Put(work, out.mutable_assignment()); },
-          [&](const Step& step) { Put(step, out.mutable_step()); },
-          [&](const EndEpoch& end) { out.mutable_end_epoch()->set_cause(end.cause); }},
-      message.body);
+  std::visit(Overloaded{[&](const Survey& survey) {
+                          out.mutable_survey()->set_epoch_key(survey.epoch_key);
+                        },
+                        [&](const ProbeOrder& order) { Put(order.wiring, out.mutable_probe()); },
+                        [&](const Assignment& work) { Put(work, out.mutable_assignment()); },
+                        [&](const Step& step) { Put(step, out.mutable_step()); },
+                        [&](const EndEpoch& end) {
+                          out.mutable_end_epoch()->set_cause(end.cause);
+                          out.mutable_end_epoch()->set_discard_weights(end.discard_weights);
+                        }},
+             message.body);
   return out;
 }
 
@@ -445,7 +473,8 @@ CoordinatorMessage Decode(const v1::CoordinatorMessage& encoded) {
   if (encoded.has_assignment()) return {encoded.epoch(), Get(encoded.assignment())};
   if (encoded.has_step()) return {encoded.epoch(), Get(encoded.step())};
   if (!encoded.has_end_epoch()) FailMalformed();
-  return {encoded.epoch(), EndEpoch{encoded.end_epoch().cause()}};
+  return {encoded.epoch(),
+          EndEpoch{encoded.end_epoch().cause(), encoded.end_epoch().discard_weights()}};
 }
 
 }  // namespace ringlet

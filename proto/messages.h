@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/fabric.h"
+#include "core/host.h"
 #include "core/step.h"
 #include "core/wiring.h"
 #include "model/footprint.h"
@@ -19,9 +20,12 @@
 namespace ringlet {
 
 // Raise it with any change to cluster.proto, the arena or the schedules.
-inline constexpr uint32_t kProtocolVersion = 4;
+inline constexpr uint32_t kProtocolVersion = 5;
 
-inline constexpr auto kHeartbeatPeriod = std::chrono::seconds(1);
+inline constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(500);
+
+// A worker that cannot answer a Survey in this time, or a longer stall timeout, exits.
+inline constexpr auto kSurveyLimit = std::chrono::seconds(25);
 
 // The most steps that a worker has been sent and has not answered.
 inline constexpr int kStepsInFlight = 2;
@@ -29,6 +33,15 @@ inline constexpr int kStepsInFlight = 2;
 // The life of one ring. Any failure ends it, and messages from an older one are dropped.
 using Epoch = int64_t;
 
+// The weights that a worker has kept from an earlier epoch.
+struct KeptShard {
+  uint64_t digest = 0;  // See ShardDigest.
+  int64_t bytes = 0;
+  bool on_gpu = false;
+  std::vector<int64_t> plan_memory;  // As its ModelWork had it.
+};
+
+// Opens a stream, and comes again before each Node, since the free memory changes.
 struct Hello {
   struct Gpu {
     std::string name;
@@ -47,6 +60,8 @@ struct Hello {
   std::string arithmetic;
   int32_t threads = 0;     // The worker's own wish, or 0.
   std::optional<Gpu> gpu;  // Once a worker has joined, it has one only if it will use it.
+  std::string version = Version();
+  std::optional<KeptShard> kept;
 
   const std::string& arithmetic_in_use() const { return gpu ? gpu->arithmetic : arithmetic; }
 };
@@ -57,10 +72,18 @@ struct LinkTotals {
   int64_t errors = 0;
 };
 
-// Since the model was loaded. All ranks route alike, so only the first reports it.
+// Since the ring formed. All ranks route alike, so only the first reports it.
 struct ExpertLoad {
   std::vector<int64_t> picks;    // By expert, over all layers.
   std::vector<float> imbalance;  // By layer: the most picks over the mean, or 0 if there are none.
+};
+
+// Whether a worker gets on with its steps.
+struct Activity {
+  uint64_t progress = 0;        // Changes with any sign of work.
+  bool stepping = false;        // It owes the result of a step.
+  std::optional<Rank> awaited;  // The peer for whose data it sleeps, if it is known to.
+  uint64_t exchange = 0;        // The sequence number of that data.
 };
 
 // Its totals are for the life of the process.
@@ -72,6 +95,7 @@ struct Heartbeat {
   double wait_seconds = 0;  // For other ranks, within steps.
   std::vector<LinkTotals> links;
   ExpertLoad experts;
+  Activity activity;
 };
 
 struct CollectiveTiming {
@@ -85,6 +109,7 @@ struct Ready {
   std::vector<CollectiveTiming> timings;
   bool uses_nccl = false;
   std::string nccl_passed_over;  // Why, if it would have been the better choice.
+  uint64_t shard_digest = 0;     // Of the weights that it will use.
 };
 
 struct Failed {
@@ -93,7 +118,7 @@ struct Failed {
 };
 
 struct WorkerMessage {
-  Epoch epoch = 0;  // 0 with Hello and Heartbeat, which belong to none.
+  Epoch epoch = 0;  // Hello and Heartbeat belong to none.
   std::variant<Hello, Heartbeat, Node, Measurement, Ready, StepResult, Failed> body;
 };
 
@@ -121,6 +146,10 @@ struct ModelWork {
   ModelSource model;
   Shard shard;
   Capacity capacity;
+  // The shard's place in the plan. A worker keeps its shard when new cabling gives it another rank.
+  Rank place{};
+  // What the plan was made from. With this, a restarted coordinator can make the same shards.
+  std::vector<int64_t> plan_memory;
 };
 
 // Checks an all-reduce of each size, then times it.
@@ -147,10 +176,12 @@ struct Assignment {
   std::variant<ModelWork, CollectiveBench> work;
   bool on_gpu = false;
   NcclOrder nccl;
+  Duration stall_timeout{};  // For how long a step may show no progress.
 };
 
 struct EndEpoch {
   std::string cause;
+  bool discard_weights = false;  // They may be damaged.
 };
 
 struct CoordinatorMessage {

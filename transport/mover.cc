@@ -1,6 +1,7 @@
 #include "transport/mover.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "core/spin.h"
@@ -128,6 +129,7 @@ void Mover::Wait(const Awaited& awaited) {
     bool moved = Progress();
     if (!moved && !spin.Continue()) {
       if (!deadline) deadline = Clock::now() + wiring_.timeout;
+      ReportSleep(*peer);
       // Announce the sleep before the last look, so that whoever raises a flag after it wakes us.
       arena_.sleeping().exchange(1);
       moved = Progress();
@@ -139,12 +141,25 @@ void Mover::Wait(const Awaited& awaited) {
     }
     if (moved) {
       spin = Spin(wiring_.crowded);
-      deadline.reset();
+      if (std::exchange(deadline, std::nullopt)) ReportWaking();
     }
   }
+  if (deadline) ReportWaking();
   if (held_up_since) {
     traffic_->wait_nanoseconds += std::chrono::nanoseconds(Clock::now() - *held_up_since).count();
   }
+}
+
+void Mover::ReportSleep(Rank peer) const {
+  if (traffic_ == nullptr) return;
+  traffic_->awaited_exchange = exchange_->sequence();
+  traffic_->awaited = AwaitsDevice() ? Traffic::kNobody : Index(peer);
+}
+
+void Mover::ReportWaking() const {
+  if (traffic_ == nullptr) return;
+  traffic_->awaited = Traffic::kNobody;
+  ++traffic_->wakings;
 }
 
 bool Mover::Sleep(TimePoint deadline) {

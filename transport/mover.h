@@ -44,6 +44,8 @@ class Mover final : public Movement {
   // `awaited` returns the peer that is being waited for, or nothing once the wait is over.
   template <class Awaited>
   void Wait(const Awaited& awaited);
+  void ReportSleep(Rank peer) const;
+  void ReportWaking() const;
   // False if it slept up to the deadline.
   bool Sleep(TimePoint deadline);
   [[noreturn]] void Fail(Rank peer, std::string_view cause) const;

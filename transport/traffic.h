@@ -17,6 +17,12 @@ struct Traffic {
 
   std::atomic<int64_t> wait_nanoseconds = 0;  // For other ranks, not for this one's device.
   std::array<Peer, kMaxRanks> peers;
+
+  // For telling a slow ring from one that is stuck. They change only around sleeps.
+  static constexpr int kNobody = -1;
+  std::atomic<int> awaited = kNobody;  // The peer for which this rank sleeps.
+  std::atomic<uint64_t> awaited_exchange = 0;
+  std::atomic<uint64_t> wakings = 0;  // Sleeps after which something moved.
 };
 
 }  // namespace ringlet

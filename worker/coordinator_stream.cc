@@ -10,12 +10,12 @@
 namespace ringlet {
 
 struct CoordinatorStream::State {
-  Address coordinator;
+  Contact coordinator;
   std::mutex mutex;
   grpc::ClientReaderWriter<v1::WorkerMessage, v1::CoordinatorMessage>* open = nullptr;
 };
 
-CoordinatorStream::CoordinatorStream(Address coordinator) : state_(std::make_unique<State>()) {
+CoordinatorStream::CoordinatorStream(Contact coordinator) : state_(std::make_unique<State>()) {
   state_->coordinator = std::move(coordinator);
 }
 
@@ -26,6 +26,7 @@ CoordinatorStream::Ending CoordinatorStream::Attend(
     const std::stop_token& stop) {
   const auto stub = v1::Cluster::NewStub(DialCoordinator(state_->coordinator));
   grpc::ClientContext context;
+  Authorize(context, state_->coordinator);
   const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
   const auto stream = stub->Join(&context);
   const auto set_open = [&](decltype(State::open) open) {
@@ -46,7 +47,8 @@ CoordinatorStream::Ending CoordinatorStream::Attend(
   set_open(nullptr);
 
   const grpc::Status status = stream->Finish();
-  ending.refused = status.error_code() == grpc::StatusCode::FAILED_PRECONDITION;
+  ending.refused = status.error_code() == grpc::StatusCode::FAILED_PRECONDITION ||
+                   status.error_code() == grpc::StatusCode::UNAUTHENTICATED;
   if (ending.cause.empty()) ending.cause = status.error_message();
   return ending;
 }

@@ -5,7 +5,7 @@
 #include <stop_token>
 #include <string>
 
-#include "core/address.h"
+#include "proto/contact.h"
 #include "proto/messages.h"
 
 namespace ringlet {
@@ -19,7 +19,7 @@ class CoordinatorStream {
     std::string cause;
   };
 
-  explicit CoordinatorStream(Address coordinator);
+  explicit CoordinatorStream(Contact coordinator);
   ~CoordinatorStream();
 
   // Says hello, then passes on each message until the stream ends, `receive` returns false, or

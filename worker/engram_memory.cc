@@ -21,7 +21,8 @@ EngramMemory::Table::Table(const SublayerParts& parts, size_t index)
             parts.capacity.max_num_batched_tokens * std::ssize(hashing.primes)),
       wanted(parts.capacity.max_num_batched_tokens * hashing.primes.size()),
       arrived(parts.backend.AllocateHostBytes(std::ssize(wanted) * format.bytes())),
-      await_arrival([this] { store.Wait(Clock::now() + kReadTimeout); }),
+      await_arrival(
+          [this, pulse = parts.pulse] { store.Wait(Clock::now() + kReadTimeout, pulse); }),
       uploaded(parts.backend.Allocate<std::byte>(std::ssize(arrived))),
       projection(parts.weights.MatrixOf(Role::kEngramProjection, layer)),
       query_weight(parts.weights.VectorOf(Role::kEngramQueryWeight, layer)),

@@ -1,9 +1,6 @@
 #include "worker/epoch_work.h"
 
 #include "core/error.h"
-#include "core/log.h"
-#include "core/units.h"
-#include "model/hub/hub.h"
 #include "transport/probe.h"
 #include "transport/survey.h"
 #include "worker/collective_bench.h"
@@ -12,44 +9,46 @@
 namespace ringlet {
 namespace {
 
-constexpr int kReportsPerLogLine = 5;
+constexpr auto kExpertCountPeriod = std::chrono::seconds(1);
 
-Checkpoint OpenCheckpoint(const ModelSource& source, const WorkerSetup& setup,
-                          const std::stop_token& stop) {
-  ModelRequest request{.name = setup.model_override.empty() ? source.name : setup.model_override};
-  if (!source.revision.empty()) request.revision = source.revision;
-  std::filesystem::path folder;
-  try {
-    folder = ResolveModel(request, stop).folder;
-  } catch (const InputError& error) {
-    throw InputError("{} If this node keeps the model elsewhere, give its worker --model.",
-                     error.what());
+// The ranks as the forward pass knows them: numbered by their shards, so that a tie between tokens
+// goes the same way however the ring is cabled. Each call is a sign of progress.
+class AmongShards final : public Collective {
+ public:
+  AmongShards(Collective& ranks, Rank place, std::function<void()> pulse)
+      : ranks_(ranks), place_(place), pulse_(std::move(pulse)) {}
+
+  Rank rank() const override { return place_; }
+  int ranks() const override { return ranks_.ranks(); }
+  void AllReduce(DeviceSpan<float> values) override { Reduce(values); }
+  void AllReduce(DeviceSpan<int64_t> values) override { Reduce(values); }
+
+ private:
+  void Reduce(auto values) {
+    pulse_();
+    ranks_.AllReduce(values);
   }
-  Checkpoint checkpoint(
-      folder, {source.variant,
-               setup.engram_override.empty() ? source.engram_paths : setup.engram_override});
-  if (checkpoint.fingerprint() != source.fingerprint) {
-    throw InputError(
-        "The checkpoint in {} differs from the coordinator's in its config or its weights. "
-        "Put the same files on every node.",
-        folder.string());
-  }
-  return checkpoint;
-}
+
+  Collective& ranks_;
+  Rank place_;
+  std::function<void()> pulse_;
+};
 
 }  // namespace
 
+EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
+
 EpochWork::Answer EpochWork::Do(const CoordinatorMessage::Body& order) {
   if (const auto* step = std::get_if<Step>(&order); step != nullptr && pass_) return Run(*step);
+  if (!listeners_) throw Error("An order came out of turn. Please report this.");
   if (std::holds_alternative<Survey>(order)) {
-    Node node = SurveyNode(listeners_);
+    Node node = SurveyNode(*listeners_);
     management_interface_ = node.management.interface;
     return node;
   }
   if (const auto* probe = std::get_if<ProbeOrder>(&order))
-    return ProbeLink(probe->wiring, listeners_, abort_);
-  if (const auto* work = std::get_if<Assignment>(&order); work != nullptr && !ring_)
-    return Begin(*work);
+    return ProbeLink(probe->wiring, *listeners_, abort_);
+  if (const auto* work = std::get_if<Assignment>(&order)) return Begin(*work);
   throw Error("An order came out of turn. Please report this.");
 }
 
@@ -58,12 +57,18 @@ Ready EpochWork::Begin(const Assignment& assignment) {
   const auto* bench = std::get_if<CollectiveBench>(&assignment.work);
   const Ring::Options options{.float_wire = model != nullptr ? model->capacity.wire : bench->wire,
                               .traffic = &setup_.telemetry.traffic()};
+  setup_.shard.MakeRoomFor(assignment);
+  // The last epoch may have ended in a wait.
+  setup_.telemetry.traffic().awaited = Traffic::kNobody;
   backend_ = setup_.make_backend(
       assignment, options.float_wire == Wire::kF32 ? Activations::kF32 : Activations::kMayRound);
-  ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, listeners_, options, abort_);
+  ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, *listeners_, options, abort_);
+  listeners_.reset();
   Ready ready = ChooseCollective(assignment);
   if (bench != nullptr) ready.timings = RunCollectiveBench(*bench, *backend_, collective());
-  if (model != nullptr) Load(*model);
+  if (model == nullptr) return ready;
+  Load(assignment);
+  ready.shard_digest = setup_.shard.Describe()->digest;
   return ready;
 }
 
@@ -75,6 +80,8 @@ Ready EpochWork::ChooseCollective(const Assignment& assignment) {
   if (backend_->queue() != nullptr)
     CheckSum(*backend_, *ring_);  // Its kernels are yet to be checked.
   if (order.use == NcclOrder::Use::kNo) return {.nccl_passed_over = order.passed_over};
+  if (order.use == NcclOrder::Use::kRequired && !ConfigureNccl(order))
+    throw NeedsNewProcess("NCCL was set up for other cabling.");
   auto [collective, failure] =
       StartNccl({*backend_, order, assignment.wiring.timeout, abort_}, *ring_);
   if (!collective && order.use == NcclOrder::Use::kRequired) {
@@ -84,25 +91,20 @@ Ready EpochWork::ChooseCollective(const Assignment& assignment) {
   return {.uses_nccl = nccl_ != nullptr, .nccl_passed_over = failure};
 }
 
-void EpochWork::Load(const ModelWork& work) {
-  checkpoint_ = std::make_unique<Checkpoint>(OpenCheckpoint(work.model, setup_, stop_));
-  const ModelDescription& model = checkpoint_->model();
-  const TimePoint start = Clock::now();
-  const int rank = Index(ring_->rank());
-  const std::string size = FormatBytes(WeightBytesOf(model, work.shard));
-  setup_.telemetry.SetLoaded(0);
-  setup_.telemetry.SetExpertPicks({});
-  const ShardWeights weights(
-      *backend_, *checkpoint_, work.shard, abort_, [&, reports = 0](double share) mutable {
-        setup_.telemetry.SetLoaded(share);
-        if (++reports % kReportsPerLogLine == 0)
-          LogInfo("Rank {} has loaded {:.0f}% of {}.", rank, 100 * share, size);
-      });
-  setup_.telemetry.SetLoaded(1);
-  LogInfo("Rank {} loaded {} in {:.1f} s.", rank, size, SecondsSince(start));
+void EpochWork::Load(const Assignment& assignment) {
+  const auto& work = std::get<ModelWork>(assignment.work);
+  const ShardWeights& weights = setup_.shard.Provide(assignment, abort_, stop_);
+  const auto pulse = [this] {
+    setup_.telemetry.MarkProgress();
+    abort_.Check();
+  };
+  among_shards_ = std::make_unique<AmongShards>(collective(), work.place, pulse);
   pass_ = std::make_unique<ForwardPass>(
-      SublayerParts{*backend_, model, work.shard, work.capacity, weights, work.model.token_map},
-      collective());
+      SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.capacity, weights,
+                    work.model.token_map, pulse},
+      *among_shards_);
+  setup_.telemetry.SetExpertPicks({});
+  setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
 }
 
 StepResult EpochWork::Run(const Step& step) {
@@ -114,7 +116,7 @@ StepResult EpochWork::Run(const Step& step) {
   telemetry.AddStep(Clock::now() - start, std::chrono::nanoseconds(waited - waited_before));
   if (ring_->rank() == Rank{0} && start >= next_expert_count_) {
     telemetry.SetExpertPicks(pass_->ExpertPicks());
-    next_expert_count_ = start + kHeartbeatPeriod;
+    next_expert_count_ = start + kExpertCountPeriod;
   }
   return result;
 }

@@ -5,28 +5,37 @@
 #include <stop_token>
 #include <string>
 
+#include "core/error.h"
 #include "proto/messages.h"
 #include "worker/forward_pass.h"
+#include "worker/held_shard.h"
 #include "worker/ring.h"
 #include "worker/telemetry.h"
 
 namespace ringlet {
 
-struct WorkerSetup {
-  std::function<std::unique_ptr<Backend>(const Assignment&, Activations)> make_backend;
-  std::string host;            // Where other workers reach this one.
-  std::string model_override;  // Where this machine has the model, if not as assigned.
-  std::vector<std::string> engram_override;
-  Telemetry& telemetry;
+// A failure that would recur in every epoch of this process, and need not in another process.
+class NeedsNewProcess : public Error {
+ public:
+  using Error::Error;
 };
 
-// All that a worker holds for one epoch, and its answer to each order. Failures throw.
+struct WorkerSetup {
+  std::function<std::unique_ptr<Backend>(const Assignment&, Activations)> make_backend;
+  std::string host;  // Where other workers reach this one.
+  std::function<Hello()> introduce;
+  Telemetry& telemetry;
+  HeldShard& shard;
+};
+
+// All that a worker holds for one epoch alone, and its answer to each order. Failures throw.
 class EpochWork {
  public:
   using Answer = decltype(WorkerMessage::body);
 
   EpochWork(const WorkerSetup& setup, const AbortSignal& abort, std::stop_token stop)
       : setup_(setup), abort_(abort), stop_(std::move(stop)), listeners_(setup.host) {}
+  ~EpochWork();
 
   Answer Do(const CoordinatorMessage::Body& order);
 
@@ -35,18 +44,18 @@ class EpochWork {
   // Returns what Ready says of NCCL.
   Ready ChooseCollective(const Assignment& assignment);
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
-  void Load(const ModelWork& work);
+  void Load(const Assignment& assignment);
   StepResult Run(const Step& step);
 
   const WorkerSetup& setup_;
   const AbortSignal& abort_;
   std::stop_token stop_;
-  Listeners listeners_;
+  std::optional<Listeners> listeners_;  // Closed once the links are up.
   std::string management_interface_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<Collective> nccl_;
-  std::unique_ptr<Checkpoint> checkpoint_;
+  std::unique_ptr<Collective> among_shards_;
   std::unique_ptr<ForwardPass> pass_;
   TimePoint next_expert_count_;
 };

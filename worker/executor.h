@@ -13,14 +13,14 @@
 namespace ringlet {
 
 // The thread that owns the device. It carries out an epoch's orders in turn and answers each. No
-// method waits for it.
+// method waits for it. After a NeedsNewProcess, it ends the process with the epoch.
 class Executor {
  public:
   Executor(WorkerSetup setup, std::function<void(Control::Report)> report);
   ~Executor();
 
   // A Survey begins an epoch, and an EndEpoch ends one: both break off whatever is being done and
-  // free its memory. Other orders are queued; Control bounds their number.
+  // free its memory, but for the weights. Other orders are queued; Control bounds their number.
   void Take(Control::Order order);
 
  private:
@@ -39,6 +39,7 @@ class Executor {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::shared_ptr<Job> job_;
+  bool discard_weights_ = false;
   std::jthread thread_;
 };
 

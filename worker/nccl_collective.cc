@@ -127,24 +127,24 @@ std::string VersionName(int version) {
   return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
-// NCCL reads its settings from the environment, once in a process. Variables that the user has set
-// win.
-void Configure(const std::map<std::string, std::string>& settings) {
-  static const auto first = [&] {
-    for (const auto& [name, value] : settings) setenv(name.c_str(), value.c_str(), /*overwrite=*/0);
-    return settings;
-  }();
-  if (settings != first) throw Error("NCCL was set up for other cabling. Restart this worker");
-}
-
 }  // namespace
+
+bool ConfigureNccl(const NcclOrder& order) {
+  static const auto first = [&] {
+    for (const auto& [name, value] : order.settings)
+      setenv(name.c_str(), value.c_str(), /*overwrite=*/0);
+    return order.settings;
+  }();
+  return order.settings == first;
+}
 
 NcclOutcome StartNccl(const NcclSetting& setting, Collective& ring) {
   using Ballot = Votes::Ballot;
   Votes votes(setting.backend, ring);
   std::unique_ptr<Nccl> library;
   const bool opened = votes.Take([&](Ballot& ballot) {
-    Configure(setting.order.settings);
+    if (!ConfigureNccl(setting.order))
+      throw Error("NCCL was set up for other cabling. Restart this worker");
     library = setting.open();
     if (library->version() < setting.order.least_version) {
       throw Error("NCCL is {}, and this cabling needs {}. Install a newer one",

@@ -26,6 +26,10 @@ struct NcclSetting {
   std::function<std::unique_ptr<Nccl>()> open = [] { return OpenNccl(); };
 };
 
+// NCCL reads its settings from the environment, once in a process. Puts the first order's there,
+// unless the user has set them, and says whether this order has the same.
+bool ConfigureNccl(const NcclOrder& order);
+
 // Sets NCCL up and checks a sum. The ranks use `ring` to find each other and to vote at each stage,
 // so they give up together and at once. Throws Error only if that ring breaks.
 NcclOutcome StartNccl(const NcclSetting& setting, Collective& ring);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "model/description.h"
@@ -32,6 +33,8 @@ struct SublayerParts {
   const Capacity& capacity;
   const ShardWeights& weights;
   std::span<const int32_t> token_map;  // Engram's.
+  // Any thread may call it, to show that a long wait gets on. Throws if the epoch has ended.
+  std::function<void()> pulse = [] {};
 };
 
 // Of the last layer that made entries.

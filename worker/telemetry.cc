@@ -1,13 +1,21 @@
 #include "worker/telemetry.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/host.h"
 
 namespace ringlet {
 
+void Telemetry::SetLoaded(double share) {
+  if (loaded_.exchange(static_cast<float>(share)) != static_cast<float>(share)) MarkProgress();
+}
+
 void Telemetry::AddStep(Duration took, Duration waited) {
+  MarkProgress();  // A step that a GPU replays as a graph gives no other sign.
   const std::lock_guard lock(mutex_);
   computing_ += std::max(took - waited, Duration{});
   waiting_ += waited;
@@ -28,10 +36,36 @@ void Telemetry::SetExpertPicks(const std::vector<std::vector<int64_t>>& picks) {
   experts_ = std::move(load);
 }
 
-Heartbeat Telemetry::Read() const {
+void Telemetry::CountProcessorTime(bool counts) {
+  const std::lock_guard lock(mutex_);
+  processor_clock_.reset();
+  if (counts) pthread_getcpuclockid(pthread_self(), &processor_clock_.emplace());
+}
+
+Activity Telemetry::ReadActivity() {
+  Activity activity{.stepping = open_steps_ > 0};
+  if (const int peer = traffic_.awaited; peer != Traffic::kNobody) {
+    activity.awaited = Rank{peer};
+    activity.exchange = traffic_.awaited_exchange;
+  }
+  if (downloading_) MarkProgress();
+  const std::lock_guard lock(mutex_);
+  if (timespec used{}; processor_clock_ && clock_gettime(*processor_clock_, &used) == 0) {
+    const Duration total =
+        std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+    // Napping for a peer takes a little time too.
+    if (std::exchange(processor_time_, total) != total && !activity.awaited) ++progress_;
+  }
+  activity.progress = progress_ + traffic_.wakings;
+  for (const Traffic::Peer& peer : traffic_.peers) activity.progress += peer.sent_bytes;
+  return activity;
+}
+
+Heartbeat Telemetry::Read() {
   Heartbeat beat{.peak_resident_bytes = PeakResidentBytes(),
                  .loaded = loaded_,
-                 .resident_bytes = ResidentBytes()};
+                 .resident_bytes = ResidentBytes(),
+                 .activity = ReadActivity()};
   for (int peer = 0; peer < kMaxRanks; ++peer) {
     const LinkTotals link{Rank{peer}, traffic_.peers[peer].sent_bytes, traffic_.peers[peer].errors};
     if (link.sent_bytes > 0 || link.errors > 0) beat.links.push_back(link);

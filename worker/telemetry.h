@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <ctime>
 #include <mutex>
+#include <optional>
 
 #include "core/clock.h"
 #include "proto/messages.h"
@@ -14,7 +16,9 @@ namespace ringlet {
 class Telemetry {
  public:
   Traffic& traffic() { return traffic_; }
-  void SetLoaded(double share) { loaded_ = static_cast<float>(share); }
+  void SetLoaded(double share);
+  // A download counts as progress throughout, since it has deadlines of its own.
+  void SetDownloading(bool downloading) { downloading_ = downloading; }
 
   // `waited` is the part of `took` that was spent waiting for other ranks.
   void AddStep(Duration took, Duration waited);
@@ -22,12 +26,25 @@ class Telemetry {
   // `picks` is what ForwardPass::ExpertPicks gave.
   void SetExpertPicks(const std::vector<std::vector<int64_t>>& picks);
 
-  Heartbeat Read() const;
+  // Steps that have been taken and not answered.
+  std::atomic<int>& open_steps() { return open_steps_; }
+  void MarkProgress() { ++progress_; }
+  // While the calling thread runs the kernels itself, its use of the processor is progress too. It
+  // must turn this off before it ends.
+  void CountProcessorTime(bool counts);
+
+  Activity ReadActivity();
+  Heartbeat Read();
 
  private:
   Traffic traffic_;
   std::atomic<float> loaded_ = 0;
-  mutable std::mutex mutex_;
+  std::atomic<bool> downloading_ = false;
+  std::atomic<int> open_steps_ = 0;
+  std::atomic<uint64_t> progress_ = 0;
+  std::mutex mutex_;
+  std::optional<clockid_t> processor_clock_;
+  Duration processor_time_{};  // At the last reading.
   Duration computing_{};
   Duration waiting_{};
   ExpertLoad experts_;

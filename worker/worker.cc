@@ -17,10 +17,12 @@ namespace {
 
 constexpr int kMailboxCapacity = 64;
 constexpr auto kRedialPeriod = std::chrono::milliseconds(500);
+// For a stalled step to end, once its epoch is over.
+constexpr auto kTimeToBreakOff = std::chrono::seconds(2);
 
 std::string CheckedHost(const WorkerOptions& options) {
   const std::string host =
-      options.host.empty() ? LocalAddressToward(options.coordinator) : options.host;
+      options.host.empty() ? LocalAddressToward(options.coordinator.address) : options.host;
   std::string bound = BoundAddress(ListenTcp({host, 0})).host;
   if (bound == "0.0.0.0" || bound == "::") {
     throw InputError("Other workers cannot dial {}. Give --host one address, or leave it out.",
@@ -36,10 +38,12 @@ class Worker {
       : options_(options),
         gpu_(ResolveDevice(options.device) == Device::kCuda ? std::optional(FindGpu(options.gpu))
                                                             : std::nullopt),
+        shard_(std::bind_front(&Worker::StorageFor, this), {options.model, options.engram_paths},
+               telemetry_),
         stream_(options.coordinator),
         control_(loop_, kMailboxCapacity, {}, [this](const Control::Effect& e) { Perform(e); }),
-        executor_({std::bind_front(&Worker::BackendFor, this), CheckedHost(options), options.model,
-                   options.engram_paths, telemetry_},
+        executor_({std::bind_front(&Worker::BackendFor, this), CheckedHost(options),
+                   std::bind_front(&Worker::Introduction, this), telemetry_, shard_},
                   [this](Control::Report report) { control_.Send(std::move(report)); }) {
     loop_.OnTermination([this](int) { stop_.request_stop(); });
     // A beat that finds the mailbox full is not worth keeping.
@@ -49,7 +53,7 @@ class Worker {
   ~Worker() { loop_.Stop(); }
 
   void Run() {
-    const std::string address = options_.coordinator.ToString();
+    const std::string address = options_.coordinator.address.ToString();
     for (bool announced = false; !stop_.stop_requested();) {
       const CoordinatorStream::Ending ending = stream_.Attend(
           Introduction(), [this](const CoordinatorMessage& m) { return control_.TrySend(m); },
@@ -68,6 +72,27 @@ class Worker {
   }
 
  private:
+  // Nothing short of a new process gets a thread out of a driver.
+  void ExitIfStuck(const Activity& activity) {
+    const bool moved = std::exchange(progress_, activity.progress) != activity.progress;
+    const auto count = [](Duration& time, bool goes_on) {
+      time = goes_on ? time + kHeartbeatPeriod : Duration{};
+    };
+    count(stalled_for_, activity.stepping && !moved);
+    count(unassigned_for_, !assigned_);
+    count(surveyed_for_, surveying_);
+    if ((stalled_for_ < stall_timeout_ || unassigned_for_ < kTimeToBreakOff) &&
+        surveyed_for_ < std::max<Duration>(kSurveyLimit, stall_timeout_))
+      return;
+    LogWarning("Its work is stuck and cannot be broken off, so this worker exits. Start it again.");
+    std::_Exit(1);
+  }
+
+  std::unique_ptr<Backend> StorageFor(bool on_gpu) const {
+    if (!on_gpu) return MakeBackend(std::nullopt, 1, Activations::kF32);
+    return MakeCudaBackend(gpu_.value(), Activations::kF32, {.scratch_bytes = kKiB});
+  }
+
   std::unique_ptr<Backend> BackendFor(const Assignment& assignment, Activations activations) const {
     if (!assignment.on_gpu) return MakeBackend(std::nullopt, assignment.threads, activations);
     RequireSoundKernels(*MakeCudaBackend(gpu_.value(), activations), activations);
@@ -76,8 +101,15 @@ class Worker {
 
   std::optional<Hello::Gpu> OfferGpu() const {
     if (!gpu_) return std::nullopt;
+    int64_t free_bytes = 0;
+    try {
+      free_bytes = FindGpu(gpu_->index).free_bytes;
+    } catch (const Error& error) {
+      // After a kernel's fault, or the device's, CUDA fails every call for good.
+      throw NeedsNewProcess("{}", error.what());
+    }
     // CUDA does not count the page cache as free, though the system would give it up.
-    const int64_t memory = gpu_->unified ? AvailableMemory() : FindGpu(gpu_->index).free_bytes;
+    const int64_t memory = gpu_->unified ? AvailableMemory() : free_bytes;
     return Hello::Gpu{gpu_->name, gpu_->id, gpu_->arithmetic, memory,
                       options_.device == Device::kCuda};
   }
@@ -90,14 +122,23 @@ class Worker {
             .memory_bytes = AvailableMemory(),
             .arithmetic = MakeBackend(std::nullopt, 1, Activations::kF32)->arithmetic(),
             .threads = options_.threads,
-            .gpu = OfferGpu()};
+            .gpu = OfferGpu(),
+            .kept = shard_.Describe()};
   }
 
   void Perform(const Control::Effect& effect) {
-    if (const auto* message = std::get_if<WorkerMessage>(&effect)) return stream_.Send(*message);
+    if (const auto* message = std::get_if<WorkerMessage>(&effect)) {
+      if (const auto* beat = std::get_if<Heartbeat>(&message->body)) ExitIfStuck(beat->activity);
+      if (std::holds_alternative<Node>(message->body)) surveying_ = false;
+      return stream_.Send(*message);
+    }
     const auto& order = std::get<Control::Order>(effect);
+    surveying_ = std::holds_alternative<Survey>(order);
     // One that never got as far as an assignment is the coordinator's to explain.
-    if (std::holds_alternative<Assignment>(order)) assigned_ = true;
+    if (const auto* assignment = std::get_if<Assignment>(&order)) {
+      assigned_ = true;
+      stall_timeout_ = assignment->stall_timeout;
+    }
     if (const auto* end = std::get_if<EndEpoch>(&order);
         end != nullptr && std::exchange(assigned_, false)) {
       LogInfo("The epoch has ended. {}", end->cause);
@@ -109,7 +150,15 @@ class Worker {
   const std::optional<Gpu> gpu_;
   std::stop_source stop_;
   Telemetry telemetry_;
-  bool assigned_ = false;  // Touched only by the control actor.
+  HeldShard shard_;
+  // Only the control actor touches these.
+  bool assigned_ = false;
+  uint64_t progress_ = 0;
+  bool surveying_ = false;
+  Duration stall_timeout_{};
+  Duration stalled_for_{};
+  Duration unassigned_for_{};
+  Duration surveyed_for_{};
   CoordinatorStream stream_;
   EventLoop loop_{1};
   Actor<Control> control_;

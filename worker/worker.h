@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "core/address.h"
 #include "core/device.h"
+#include "proto/contact.h"
 
 namespace ringlet {
 
 struct WorkerOptions {
-  Address coordinator;
+  Contact coordinator;
   std::string host;   // Where peers reach this worker. Empty: the address toward the coordinator.
   std::string model;  // Empty: as the coordinator says.
   std::vector<std::string> engram_paths;  // The same.
@@ -19,7 +19,8 @@ struct WorkerOptions {
 };
 
 // Serves one coordinator, waiting for it whenever it is away, until SIGINT or SIGTERM. Throws
-// InputError if the coordinator refuses this worker.
+// InputError if the coordinator refuses this worker. Ends the process with status 1 if its work
+// cannot be broken off.
 void RunWorker(const WorkerOptions& options);
 
 }  // namespace ringlet

@@ -65,13 +65,20 @@ void AddExperts(const ExpertLoad& load, Readings& out) {
   }
   for (size_t layer = 0; layer < load.imbalance.size(); ++layer) {
     if (load.imbalance[layer] == 0) continue;
-    out.Add("expert_imbalance", "The busiest expert's tokens over the mean, since loading.",
+    out.Add("expert_imbalance", "The busiest expert's tokens over the mean, since the ring formed.",
             load.imbalance[layer], {{"layer", std::to_string(layer)}});
   }
 }
 
 void AddRank(const ClusterView& view, Rank rank, Readings& out) {
   const Labels labels = {{"rank", std::to_string(Index(rank))}};
+  for (size_t fault = 0; fault < kFaultNames.size(); ++fault) {
+    const auto found = view.faults.find({rank, static_cast<Fault>(fault)});
+    Labels cause = labels;
+    cause["cause"] = kFaultNames.at(fault);
+    out.Add("rank_faults_total", "Epochs that the rank has cost the ring.",
+            found == view.faults.end() ? 0 : found->second, cause);
+  }
   const ClusterView::Worker* worker = view.Holder(rank);
   out.Add("rank_up", "1 while the rank's worker is connected and sends heartbeats.",
           worker != nullptr, labels);
@@ -105,7 +112,9 @@ std::vector<prometheus::MetricFamily> ClusterMetrics(const ClusterView& view,
   out.Add("build_info", "Always 1. It gives the version.", 1, {{"version", Version()}});
   out.Add("serving", "1 while the ring serves.", view.phase == ClusterView::Phase::kServing);
   out.Add("epochs_total", "Times that the ring has begun to form.", view.epoch);
-  out.Add("world_size", "Ranks in the ring.", world_size);
+  out.Add("world_size", "Ranks that the ring should have.", world_size);
+  out.Add("ring_size", "Ranks that it has. It is 0 until the model is being loaded.",
+          view.admitted ? view.admitted->assignments.size() : 0);
   out.Add("workers", "Workers that have joined, spares included.", view.workers.size());
   out.Add("coordinator_resident_bytes", "Memory that the coordinator holds.", ResidentBytes());
   out.Add("num_requests_running", "Requests that have a place in the cache.", load.running);

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "coordinator/http/openai_reply.h"
+#include "coordinator/security.h"
 
 namespace ringlet {
 namespace {
@@ -152,9 +153,12 @@ void Serve(Front& front, HttpRequest request, const std::shared_ptr<HttpResponde
 
 }  // namespace
 
-HttpServer::Handler MakeRoutes(Front& front) {
+HttpServer::Handler MakeRoutes(Front& front, std::string api_key) {
   return {std::bind_front(Serve, std::ref(front)),
-          [](int status, const std::string& cause) { return ErrorResponse(status, cause); }};
+          [](int status, const std::string& cause) { return ErrorResponse(status, cause); },
+          [key = std::move(api_key)](std::string_view path, std::string_view authorization) {
+            return path == "/health" || Shows(authorization, key) ? "" : kWrongApiKey;
+          }};
 }
 
 }  // namespace ringlet

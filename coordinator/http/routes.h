@@ -7,6 +7,6 @@ namespace ringlet {
 class Front;
 
 // The routes of docs/api.md.
-HttpServer::Handler MakeRoutes(Front& front);
+HttpServer::Handler MakeRoutes(Front& front, std::string api_key);
 
 }  // namespace ringlet

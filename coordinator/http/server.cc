@@ -10,6 +10,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
@@ -33,10 +34,16 @@ constexpr auto kLinger = std::chrono::seconds(2);
 constexpr int kMaxTurnedAway = 64;
 constexpr int kOtherDescriptors = 256;
 
+std::string PathOf(const http::request<http::string_body>& request) {
+  const std::string target(request.target());
+  return target.substr(0, target.find('?'));
+}
+
 // What the connections share. Only the server's thread touches it.
 struct Site {
   HttpServer::Handler handler;
   HttpLimits limits;
+  std::optional<asio::ssl::context> tls;
   int connections = 0;
   size_t arriving_bytes = 0;
   std::atomic<int> responding = 0;  // Other threads read this one.
@@ -53,16 +60,28 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ErrorCode ignored;
     std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     AwaitRequest();
-    if (++site_.connections > site_.limits.connections) {
-      Refuse(503,
-             fmt::format("{} connections are open. Try again later.", site_.limits.connections));
-    }
-    Read();
+    const bool too_many = ++site_.connections > site_.limits.connections;
+    if (!site_.tls) return Begin(too_many);
+    tls_.emplace(socket_, *site_.tls)
+        .async_handshake(asio::ssl::stream_base::server, [self = shared_from_this(),
+                                                          too_many](const ErrorCode& error) {
+          error || self->state_ == State::kClosed ? self->Close() : self->Begin(too_many);
+        });
   }
 
  private:
   enum class State { kReceiving, kResponding, kLingering, kClosed };
   class Responder;
+  // Erasing the type keeps down the instances of Asio's TLS operations, which are slow to compile.
+  using Done = std::function<void(const ErrorCode&, size_t bytes)>;
+
+  void Begin(bool too_many) {
+    if (too_many) {
+      Refuse(503,
+             fmt::format("{} connections are open. Try again later.", site_.limits.connections));
+    }
+    Read();
+  }
 
   void AwaitRequest() {
     state_ = State::kReceiving;
@@ -84,10 +103,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Read() {
     if (reading_) return;
     reading_ = true;
-    socket_.async_read_some(asio::buffer(landing_),
-                            [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
-                              self->OnRead(error, bytes);
-                            });
+    Done done = std::bind_front(&Connection::OnRead, shared_from_this());
+    tls_ ? tls_->async_read_some(asio::buffer(landing_), std::move(done))
+         : socket_.async_read_some(asio::buffer(landing_), std::move(done));
   }
 
   void OnRead(const ErrorCode& error, size_t bytes) {
@@ -110,6 +128,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
       // Only a head or a chunk's frame is ever left waiting for more.
       if (error == http::error::need_more && input_.size() <= site_.limits.header_bytes) return;
       if (error) return RefuseMalformed(error);
+      if (!had_head && site_.handler.screen) {
+        const std::string refusal = site_.handler.screen(
+            PathOf(parser_->get()), std::string(parser_->get()[http::field::authorization]));
+        if (!refusal.empty()) return Refuse(401, refusal);
+      }
       CountBody(parser_->get().body().size());
       if (parser_->is_done()) return Serve();
       if (site_.arriving_bytes > site_.limits.arriving_bytes) {
@@ -162,12 +185,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (unsent_.empty()) unsent_ = writing_ = std::exchange(queued_, {});
     if (unsent_.empty()) return OnFlushed();
     if (state_ == State::kResponding) SetDeadline(Clock::now() + site_.limits.patience);
-    socket_.async_write_some(asio::buffer(unsent_),
-                             [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
-                               if (error || self->state_ == State::kClosed) return self->Close();
-                               self->unsent_.remove_prefix(bytes);
-                               self->Flush();
-                             });
+    Done done = [self = shared_from_this()](const ErrorCode& error, size_t bytes) {
+      if (error || self->state_ == State::kClosed) return self->Close();
+      self->unsent_.remove_prefix(bytes);
+      self->Flush();
+    };
+    tls_ ? tls_->async_write_some(asio::buffer(unsent_), std::move(done))
+         : socket_.async_write_some(asio::buffer(unsent_), std::move(done));
   }
 
   void OnFlushed() {
@@ -179,12 +203,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
       AwaitRequest();
       Parse();
     } else {
-      ErrorCode ignored;
-      std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
+      EndOutput();
       state_ = State::kLingering;
       SetDeadline(Clock::now() + kLinger);
     }
     Read();
+  }
+
+  void EndOutput() {
+    if (tls_) return tls_->async_shutdown([self = shared_from_this()](const ErrorCode&) {});
+    ErrorCode ignored;
+    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
   }
 
   void Close() {
@@ -199,6 +228,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   tcp::socket socket_;
+  std::optional<asio::ssl::stream<tcp::socket&>> tls_;
   asio::steady_timer timer_;
   Site& site_;
   State state_ = State::kReceiving;
@@ -233,6 +263,7 @@ class Connection::Responder final : public HttpResponder {
   void Respond(HttpResponse response) override {
     std::string more = fmt::format("Content-Length: {}\r\n", response.body.size());
     if (response.allow != nullptr) more += fmt::format("Allow: {}\r\n", response.allow);
+    if (response.status == 401) more += "WWW-Authenticate: Bearer\r\n";
     if (response.status == 429 || response.status == 503) more += "Retry-After: 1\r\n";
     std::string bytes = Head(response.status, response.content_type, more);
     if (!manner_.head_only) bytes += response.body;
@@ -287,9 +318,8 @@ void Connection::Serve() {
   keep_alive_ = message.keep_alive() && message.version() == 11;
   gone_ = {};
   const bool head_only = message.method() == http::verb::head;
-  const std::string target(message.target());
   site_.handler.serve(
-      {head_only ? "GET" : std::string(message.method_string()), target.substr(0, target.find('?')),
+      {head_only ? "GET" : std::string(message.method_string()), PathOf(message),
        std::move(message.body())},
       std::make_shared<Responder>(*this, Responder::Manner{keep_alive_, head_only}));
 }
@@ -317,8 +347,15 @@ int AffordableConnections(int wanted) {
 
 class HttpServer::Parts {
  public:
-  Parts(const Address& address, Handler handler, const HttpLimits& limits)
+  Parts(const Address& address, Handler handler, const HttpLimits& limits,
+        const std::optional<TlsIdentity>& tls)
       : site_{std::move(handler), limits} {
+    if (tls) {
+      asio::ssl::context& context = site_.tls.emplace(asio::ssl::context::tls_server);
+      SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+      context.use_certificate_chain(asio::buffer(tls->certificate_chain));
+      context.use_private_key(asio::buffer(tls->private_key), asio::ssl::context::pem);
+    }
     site_.limits.connections = AffordableConnections(limits.connections);
     Descriptor socket = ListenTcp(address, "--port");
     address_ = {address.host, BoundAddress(socket).port};
@@ -355,8 +392,9 @@ class HttpServer::Parts {
   std::jthread thread_;
 };
 
-HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits)
-    : parts_(std::make_unique<Parts>(address, std::move(handler), limits)) {}
+HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits,
+                       const std::optional<TlsIdentity>& tls)
+    : parts_(std::make_unique<Parts>(address, std::move(handler), limits, tls)) {}
 
 HttpServer::~HttpServer() = default;
 

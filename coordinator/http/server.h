@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
 
 #include "core/address.h"
 #include "core/clock.h"
+#include "core/tls.h"
 #include "core/units.h"
 
 namespace ringlet {
@@ -59,10 +61,13 @@ class HttpServer {
     std::function<void(HttpRequest, const std::shared_ptr<HttpResponder>&)> serve;
     // Words the server's own refusals.
     std::function<HttpResponse(int status, const std::string& cause)> refuse;
+    // Says why a request gets status 401, or nothing. It is asked before the body is read, if set.
+    std::function<std::string(std::string_view path, std::string_view authorization)> screen;
   };
 
   // Listens at once; port 0 lets the system pick. Throws InputError if it cannot.
-  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {});
+  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {},
+             const std::optional<TlsIdentity>& tls = {});
   // No responder may be in use meanwhile.
   ~HttpServer();
 

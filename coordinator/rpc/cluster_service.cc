@@ -1,5 +1,7 @@
+#include "coordinator/rpc/guard.h"
 #include "coordinator/rpc/outgoing_stream.h"
 #include "coordinator/rpc/services.h"
+#include "coordinator/security.h"
 #include "core/error.h"
 #include "proto/codec.h"
 #include "ringlet/v1/cluster.grpc.pb.h"
@@ -50,20 +52,31 @@ class WorkerStream final : public OutgoingStream<Reactor, v1::CoordinatorMessage
   v1::WorkerMessage incoming_;
 };
 
+class RefusedStream final : public Reactor {
+ public:
+  RefusedStream() { Finish({grpc::StatusCode::UNAUTHENTICATED, kWrongClusterToken}); }
+  void OnDone() override { delete this; }
+};
+
 class ClusterService final : public v1::Cluster::CallbackService {
  public:
-  explicit ClusterService(Switchboard& switchboard) : switchboard_(switchboard) {}
+  ClusterService(Switchboard& switchboard, std::string token)
+      : switchboard_(switchboard), token_(std::move(token)) {}
 
-  Reactor* Join(grpc::CallbackServerContext*) override { return WorkerStream::Start(switchboard_); }
+  Reactor* Join(grpc::CallbackServerContext* call) override {
+    return Shows(*call, token_) ? WorkerStream::Start(switchboard_) : new RefusedStream;
+  }
 
  private:
   Switchboard& switchboard_;
+  std::string token_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard) {
-  return std::make_unique<ClusterService>(switchboard);
+std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard,
+                                                  std::string cluster_token) {
+  return std::make_unique<ClusterService>(switchboard, std::move(cluster_token));
 }
 
 }  // namespace ringlet

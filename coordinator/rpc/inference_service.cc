@@ -1,11 +1,13 @@
 #include <array>
 
 #include "coordinator/front/front.h"
+#include "coordinator/rpc/guard.h"
 #include "coordinator/rpc/job_codec.h"
 #include "coordinator/rpc/outgoing_stream.h"
 #include "coordinator/rpc/services.h"
 #include "coordinator/rpc/status_report.h"
 #include "coordinator/rpc/unary_call.h"
+#include "coordinator/security.h"
 #include "core/units.h"
 #include "model/tokenizer/utf8.h"
 #include "ringlet/v1/inference.grpc.pb.h"
@@ -32,6 +34,8 @@ grpc::Status StatusOf(const Rejection& rejection) {
   const std::string cause = rejection.cause.substr(0, kMaxCauseBytes);
   return {kCodes.at(static_cast<size_t>(rejection.kind)), cause.substr(0, ValidUtf8Prefix(cause))};
 }
+
+grpc::Status Unauthenticated() { return {grpc::StatusCode::UNAUTHENTICATED, kWrongApiKey}; }
 
 class GenerateStream final : public OutgoingStream<StreamReactor, v1::GenerateResponse>,
                              public JobListener {
@@ -92,37 +96,40 @@ UnaryReactor* FinishNow(Context* context, const grpc::Status& status = grpc::Sta
 
 class InferenceService final : public v1::Inference::CallbackService {
  public:
-  InferenceService(Front& front, std::atomic<int>& open_calls)
-      : front_(front), open_calls_(open_calls) {}
+  InferenceService(Front& front, std::atomic<int>& open_calls, std::string api_key)
+      : front_(front), open_calls_(open_calls), api_key_(std::move(api_key)) {}
 
-  StreamReactor* Generate(Context*, const v1::GenerateRequest* request) override {
+  StreamReactor* Generate(Context* context, const v1::GenerateRequest* request) override {
     const auto stream = std::make_shared<GenerateStream>();
     stream->KeepAlive(stream);
-    return Offload(stream, *request, [this, stream, arrived = Clock::now()](const auto& in) {
-      Start(ReadJob(in), arrived, stream, stream->gone());
-    });
+    return Offload(*context, stream, *request,
+                   [this, stream, arrived = Clock::now()](const auto& in) {
+                     Start(ReadJob(in), arrived, stream, stream->gone());
+                   });
   }
 
-  UnaryReactor* Score(Context*, const v1::ScoreRequest* request, v1::ScoreResponse* out) override {
+  UnaryReactor* Score(Context* context, const v1::ScoreRequest* request,
+                      v1::ScoreResponse* out) override {
     const auto call = UnaryCall<v1::ScoreResponse>::Make(out);
-    return Offload(call, *request, [this, call, arrived = Clock::now()](const auto& in) {
+    return Offload(*context, call, *request, [this, call, arrived = Clock::now()](const auto& in) {
       Start(ReadJob(in), arrived, std::make_shared<ScoreCollector>(call), call->gone());
     });
   }
 
-  UnaryReactor* Tokenize(Context*, const v1::TokenizeRequest* request, v1::TokenIds* out) override {
+  UnaryReactor* Tokenize(Context* context, const v1::TokenizeRequest* request,
+                         v1::TokenIds* out) override {
     const auto call = UnaryCall<v1::TokenIds>::Make(out);
-    return Offload(call, *request, [this, call](const auto& in) {
+    return Offload(*context, call, *request, [this, call](const auto& in) {
       v1::TokenIds response;
       for (const int32_t id : front_.Tokenize(ReadPrompt(in))) response.add_ids(id);
       call->Answer(std::move(response));
     });
   }
 
-  UnaryReactor* Detokenize(Context*, const v1::TokenIds* request,
+  UnaryReactor* Detokenize(Context* context, const v1::TokenIds* request,
                            v1::DetokenizeResponse* out) override {
     const auto call = UnaryCall<v1::DetokenizeResponse>::Make(out);
-    return Offload(call, *request, [this, call](const auto& in) {
+    return Offload(*context, call, *request, [this, call](const auto& in) {
       v1::DetokenizeResponse response;
       response.set_text(front_.Detokenize(std::vector(in.ids().begin(), in.ids().end())));
       call->Answer(std::move(response));
@@ -131,18 +138,21 @@ class InferenceService final : public v1::Inference::CallbackService {
 
   UnaryReactor* Abort(Context* context, const v1::AbortRequest* request,
                       v1::AbortResponse*) override {
+    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
     if (front_.Abort(request->request_id())) return FinishNow(context);
     return FinishNow(context, {grpc::StatusCode::NOT_FOUND,
                                "No open request has that request_id. It may have ended."});
   }
 
   UnaryReactor* Model(Context* context, const v1::ModelRequest*, v1::ModelResponse* out) override {
+    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
     *out = ReportModel(front_);
     return FinishNow(context);
   }
 
   UnaryReactor* Status(Context* context, const v1::StatusRequest*,
                        v1::StatusResponse* out) override {
+    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
     *out = ReportStatus(front_);
     return FinishNow(context);
   }
@@ -150,9 +160,14 @@ class InferenceService final : public v1::Inference::CallbackService {
  private:
   // The request is copied, because a cancelled call takes its own with it.
   template <class Call, class Message, class Task>
-  Call* Offload(const std::shared_ptr<Call>& call, const Message& request, const Task& task) {
+  Call* Offload(const Context& context, const std::shared_ptr<Call>& call, const Message& request,
+                const Task& task) {
     ++open_calls_;
     call->on_done = [this] { --open_calls_; };
+    if (!Shows(context, api_key_)) {
+      call->Close(Unauthenticated());
+      return call.get();
+    }
     const auto fail = [call](const Rejection& rejection) { call->Close(StatusOf(rejection)); };
     const auto bytes = static_cast<int64_t>(request.SpaceUsedLong());
     if (bytes > kMaxUnpackedBytes) {
@@ -179,12 +194,14 @@ class InferenceService final : public v1::Inference::CallbackService {
 
   Front& front_;
   std::atomic<int>& open_calls_;
+  std::string api_key_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeInferenceService(Front& front, std::atomic<int>& open_calls) {
-  return std::make_unique<InferenceService>(front, open_calls);
+std::unique_ptr<grpc::Service> MakeInferenceService(Front& front, std::atomic<int>& open_calls,
+                                                    std::string api_key) {
+  return std::make_unique<InferenceService>(front, open_calls, std::move(api_key));
 }
 
 }  // namespace ringlet

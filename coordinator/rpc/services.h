@@ -12,8 +12,10 @@ namespace ringlet {
 class Front;
 
 // The services of proto/ringlet/v1.
-std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard);
+std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard,
+                                                  std::string cluster_token);
 // `open_calls` counts those that may take long, until gRPC has sent all of them.
-std::unique_ptr<grpc::Service> MakeInferenceService(Front& front, std::atomic<int>& open_calls);
+std::unique_ptr<grpc::Service> MakeInferenceService(Front& front, std::atomic<int>& open_calls,
+                                                    std::string api_key);
 
 }  // namespace ringlet

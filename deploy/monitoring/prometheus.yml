@@ -8,5 +8,7 @@ rule_files:
 
 scrape_configs:
   - job_name: ringlet
+    # If the coordinator has an API key, name a copy that Prometheus may read:
+    # authorization: {credentials_file: /etc/prometheus/ringlet-api-key}
     static_configs:
       - targets: ["127.0.0.1:8000"] # The coordinator's --host and --port.

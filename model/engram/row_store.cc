@@ -74,9 +74,18 @@ class RowStore::Shared {
     WakeReaders(std::move(lock));
   }
 
-  void Wait(TimePoint deadline) {
+  void Wait(TimePoint deadline, FunctionRef<void()> on_progress) {
+    constexpr auto kSlice = std::chrono::milliseconds(100);
     std::unique_lock lock(mutex_);
-    settled_.wait_until(lock, deadline, [&] { return failure_ || cache_.awaited() == 0; });
+    const auto settled = [&] { return failure_ || cache_.awaited() == 0; };
+    while (!settled() && Clock::now() < deadline) {
+      const int64_t awaited = cache_.awaited();
+      settled_.wait_until(lock, std::min<TimePoint>(deadline, Clock::now() + kSlice), settled);
+      if (cache_.awaited() == awaited) continue;
+      lock.unlock();
+      on_progress();
+      lock.lock();
+    }
     const std::optional<Failure> failure = failure_;
     const int64_t late = cache_.awaited();
     if (!failure && late == 0) {
@@ -250,6 +259,8 @@ void RowStore::Request(std::span<const int64_t> rows, std::span<std::byte> into)
   shared_->Request(rows, into);
 }
 
-void RowStore::Wait(TimePoint deadline) { shared_->Wait(deadline); }
+void RowStore::Wait(TimePoint deadline, FunctionRef<void()> on_progress) {
+  shared_->Wait(deadline, on_progress);
+}
 
 }  // namespace ringlet

@@ -8,6 +8,7 @@
 
 #include "core/clock.h"
 #include "core/file.h"
+#include "core/function_ref.h"
 
 namespace ringlet {
 
@@ -44,7 +45,8 @@ class RowStore {
 
   // Fills the request's `into`, which nothing else ever writes, and ends the request. Throws Error
   // that names the file for a failed read or a missed deadline; the store is still usable then.
-  void Wait(TimePoint deadline);
+  // In a long wait, `on_progress` is called several times a second while rows arrive. It may throw.
+  void Wait(TimePoint deadline, FunctionRef<void()> on_progress = [] {});
 
  private:
   class Shared;

@@ -2,7 +2,7 @@ ringlet_test(coordinator
   SOURCES outlook_test.cc plan_test.cc scheduler_test.cc
   LIBRARIES ringlet_coordinator)
 ringlet_test(admission
-  SOURCES fabric_test.cc gpu_admission_test.cc membership_test.cc
+  SOURCES allotment_test.cc fabric_test.cc gpu_admission_test.cc membership_test.cc repair_test.cc
   LIBRARIES ringlet_coordinator)
 ringlet_test(recovery SOURCES recovery_test.cc LIBRARIES ringlet_coordinator)
 ringlet_test(front SOURCES choice_test.cc LIBRARIES ringlet_front)

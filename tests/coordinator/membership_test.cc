@@ -1,109 +1,17 @@
 #include "coordinator/membership.h"
 
-#include <deque>
-#include <set>
-
 #include <gmock/gmock.h>
 
-#include "core/error.h"
-#include "tests/coordinator/sparks.h"
+#include "tests/coordinator/scripted_cluster.h"
 
 namespace ringlet {
 namespace {
 
+using Cluster = ScriptedCluster;
 using Phase = ClusterView::Phase;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 using testing::HasSubstr;
-
-// Membership among workers that answer surveys and probes at once, and load when they are told to.
-class Cluster {
- public:
-  Cluster(Sparks model, const RingOptions& options)
-      : sparks(std::move(model)),
-        membership_(options, std::bind_front(&Cluster::Admit, this), 1, now_) {}
-
-  WorkerId Join(int node, Hello hello = {}) {
-    const WorkerId worker{nodes_.size()};
-    nodes_.push_back(node);
-    hello.host_name = hello.host_id = sparks.nodes[node].name;
-    beating.insert(worker);
-    Apply(Membership::Heard{worker, {0, hello}});
-    return worker;
-  }
-  void Leave(WorkerId worker) {
-    beating.erase(worker);
-    Apply(Membership::Left{worker});
-  }
-  void Say(WorkerId worker, const decltype(WorkerMessage::body)& body, Epoch age = 0) {
-    Apply(Membership::Heard{worker, {view.epoch - age, body}});
-  }
-  void FinishLoading() {
-    for (const WorkerId worker : std::set(beating)) Say(worker, Ready{});
-  }
-  void Pass(Duration duration, Duration tick = milliseconds(250)) {
-    for (const TimePoint end = now_ + duration; now_ < end;) {
-      Apply(Membership::Tick{now_ += tick});
-      for (const WorkerId worker : std::set(beating)) {
-        Apply(Membership::Heard{worker, {0, Heartbeat{}}});
-      }
-    }
-  }
-
-  void Apply(const Membership::Event& first) {
-    for (std::deque events = {first}; !events.empty(); events.pop_front()) {
-      for (const Membership::Effect& effect : membership_.Apply(events.front())) {
-        effects_.push_back(effect);
-        if (const auto* shown = std::get_if<ClusterView>(&effect)) view = *shown;
-        const auto* tell = std::get_if<Membership::Tell>(&effect);
-        if (tell == nullptr || stuck.contains(tell->worker)) continue;
-        const auto& [epoch, order] = tell->message;
-        if (std::holds_alternative<Survey>(order)) {
-          const Node& node = sparks.nodes[nodes_[static_cast<size_t>(tell->worker)]];
-          events.emplace_back(Membership::Heard{tell->worker, {epoch, node}});
-        } else if (const auto* probe = std::get_if<ProbeOrder>(&order)) {
-          events.emplace_back(
-              Membership::Heard{tell->worker, {epoch, sparks.Measure(probe->wiring)}});
-        }
-      }
-    }
-  }
-
-  template <class Effect>
-  std::vector<Effect> All() const {
-    std::vector<Effect> found;
-    for (const Membership::Effect& effect : effects_) {
-      if (const auto* wanted = std::get_if<Effect>(&effect)) found.push_back(*wanted);
-    }
-    return found;
-  }
-  // The last such order to each worker.
-  template <class Order>
-  std::map<WorkerId, Order> Told() const {
-    std::map<WorkerId, Order> found;
-    for (const auto& [worker, message] : All<Membership::Tell>()) {
-      if (const auto* order = std::get_if<Order>(&message.body)) found[worker] = *order;
-    }
-    return found;
-  }
-
-  Sparks sparks;
-  std::set<WorkerId> beating;
-  std::set<WorkerId> stuck;
-  bool model_fits = true;
-  ClusterView view;
-
- private:
-  Admitted Admit(std::span<const Hello> workers, const std::vector<Wiring>& wirings) const {
-    if (!model_fits) throw InputError("It is too large.");
-    return AdmitForBench({}, {}, workers, wirings);
-  }
-
-  TimePoint now_;
-  Membership membership_;
-  std::vector<int> nodes_;  // By worker.
-  std::vector<Membership::Effect> effects_;
-};
 
 TEST(Devices, AWorkerWithTheWrongKindIsRefused) {
   const Hello with_gpu{.gpu = Hello::Gpu{.arithmetic = "cuda sm_90"}};
@@ -190,13 +98,15 @@ TEST_F(Pair, ASpareDisturbsNothingUntilItTakesOver) {
 
 TEST_F(Pair, RefusesAnotherProtocolOrArithmeticAndTooManySpares) {
   Join(0, {.protocol = kProtocolVersion + 1});
+  Join(0, {.version = "0.0.9"});
   Join(0, {.arithmetic = "abacus"});
   for (int members = 2; members <= 2 * kMaxRanks; ++members) Join(0);
   const auto refusals = All<Membership::Dismiss>();
-  ASSERT_EQ(refusals.size(), 3U);
+  ASSERT_EQ(refusals.size(), 4U);
   EXPECT_THAT(refusals[0].cause, HasSubstr(fmt::format("protocol {}", kProtocolVersion + 1)));
-  EXPECT_THAT(refusals[1].cause, HasSubstr("computes with abacus"));
-  EXPECT_THAT(refusals[2].cause, HasSubstr("Stop some spares"));
+  EXPECT_THAT(refusals[1].cause, HasSubstr("It is version 0.0.9"));
+  EXPECT_THAT(refusals[2].cause, HasSubstr("computes with abacus"));
+  EXPECT_THAT(refusals[3].cause, HasSubstr("Stop some spares"));
   for (const auto& refusal : refusals) EXPECT_TRUE(refusal.permanent);
   EXPECT_EQ(view.phase, Phase::kLoading);
 }
@@ -204,7 +114,7 @@ TEST_F(Pair, RefusesAnotherProtocolOrArithmeticAndTooManySpares) {
 TEST_F(Pair, EvictsASilentWorkerOnlyAfterTheLimit) {
   FinishLoading();
   beating.erase(second);
-  Pass(Membership::kSilenceLimit);
+  Pass(milliseconds(4750));
   EXPECT_EQ(view.phase, Phase::kServing);
   Pass(milliseconds(250));
   EXPECT_THAT(All<RingDown>().at(0).cause, HasSubstr("Rank 1 (spark1, pid 0) has been silent"));
@@ -225,6 +135,7 @@ TEST_F(Pair, DropsWhatBelongsToAnEarlierEpoch) {
   FinishLoading();
   Apply(RingBroken{view.epoch, "The ranks disagree."});
   EXPECT_THAT(view.reason, HasSubstr("The ranks disagree."));
+  EXPECT_TRUE(Told<EndEpoch>().at(first).discard_weights);
   Pass(seconds(1));
   for (const WorkerId worker : {first, second}) Say(worker, Ready{}, /*age=*/1);
   Say(first, Failed{"Late.", /*permanent=*/true}, /*age=*/1);
@@ -239,6 +150,15 @@ TEST_F(Pair, NamesADeadWorkerEvenIfItsPeerComplainsFirst) {
   Say(first, Failed{"The link broke."});
   Leave(second);
   EXPECT_THAT(view.reason, HasSubstr("(spark1, pid 0) has disconnected."));
+  Pass(seconds(1));
+  EXPECT_THAT(view.faults,
+              testing::ElementsAre(testing::Pair(std::pair(Rank{1}, Fault::kDisconnected), 1)));
+}
+
+TEST_F(Pair, RefusesAWorkerWhoseShardIsNotThePlans) {
+  Say(second, Ready{.shard_digest = 1});
+  EXPECT_THAT(All<Membership::Dismiss>().at(0),
+              testing::FieldsAre(second, HasSubstr("another shard"), true));
 }
 
 TEST_F(Pair, GivesUpOnTheThirdFailedLoad) {
@@ -262,24 +182,24 @@ TEST_F(Pair, NeverGivesUpOnceItHasServed) {
   FinishLoading();
   for (int load = 0; load < 5; ++load) {
     Say(first, Failed{"No memory."});
-    Pass(seconds(1));
+    Pass(seconds(10));
   }
   sparks.fault = [](Transport, int, Measurement& measured) { measured.failure = "Silence."; };
   Say(first, Failed{"The link broke."});
-  Pass(seconds(3));
+  Pass(seconds(10));
   EXPECT_THAT(view.reason, HasSubstr("cannot all reach each other"));
 
   sparks.fault = nullptr;
-  model_fits = false;
+  least_ranks = 3;
   Leave(first);
-  const WorkerId newcomer = Join(0);
-  Pass(seconds(1));
-  EXPECT_EQ(All<Membership::Dismiss>().at(0).worker, newcomer);
-
-  model_fits = true;
   Join(0);
-  Pass(seconds(1));
+  Pass(seconds(20));
+  EXPECT_THAT(view.reason, HasSubstr("It is too large."));
+
+  least_ranks = 2;
+  Pass(seconds(11));
   FinishLoading();
+  EXPECT_TRUE(All<Membership::Dismiss>().empty());
   EXPECT_EQ(view.phase, Phase::kServing);
   EXPECT_TRUE(All<Membership::GiveUp>().empty());
 }
@@ -292,7 +212,7 @@ TEST(Membership, GivesUpAtOnceOnAFirstRingThatCannotBe) {
   EXPECT_TRUE(uncabled.Told<Assignment>().empty());
 
   Cluster small(Sparks(1), {.workers = 1});
-  small.model_fits = false;
+  small.least_ranks = 2;
   small.Join(0);
   EXPECT_THAT(small.All<Membership::GiveUp>().at(0),
               testing::FieldsAre("It is too large.", true, nullptr));

@@ -34,12 +34,14 @@ TEST(Codec, KeepsEveryFieldFromAWorker) {
   for (const char* body :
        {R"(hello { protocol: 1 host_name: "a" host_id: "b" pid: 2 cores: 3
                    memory_bytes: 130000000000 arithmetic: "c" threads: 4
-                   gpu { name: "d" id: "e" arithmetic: "f" memory_bytes: 5 required: true } })",
+                   gpu { name: "d" id: "e" arithmetic: "f" memory_bytes: 5 required: true }
+                   version: "g" kept { digest: 0xFEDCBA9876543210 bytes: 6 on_gpu: true plan_memory: 7 } })",
+        "heartbeat { progress: 1 stepping: true awaited: 0 exchange: 2 }",
         "heartbeat { peak_resident_bytes: 130000000000 }",
         R"(heartbeat { resident_bytes: 1 compute_seconds: 2 wait_seconds: 3 expert_picks: [4, 5]
                        expert_imbalance: [6] links { peer: 7 sent_bytes: 8 errors: 9 } })",
         "ready { timings { bytes: 1 median_seconds: 0.5 p99_seconds: 2 } }",
-        R"(ready { uses_nccl: true nccl_passed_over: "a" })",
+        R"(ready { uses_nccl: true nccl_passed_over: "a" shard_digest: 1 })",
         "step_result { number: 1 tokens: [2, 3] logprobs: [-1, nan] digest: 0xFEDCBA9876543210 }",
         "step_result { alternative_tokens: [2, -1] alternative_logprobs: [-1, 0] }",
         R"(failed { cause: "not UTF-8: \377" permanent: true })"}) {
@@ -66,6 +68,7 @@ TEST(Codec, KeepsEveryFieldFromTheCoordinator) {
            "survey { epoch_key: 0xFEDCBA9876543210 }", "probe " + wiring,
            assignment + "bench { sizes: [1, 5000000000] iterations: 2 wire: 1 } }",
            assignment + R"(model { model: "a" revision: "b" fingerprint: 0xFEDCBA9876543210
+             place: 2 plan_memory: [1, 2]
              shard { vocabulary { begin: 1 end: 2 }
                      layers { heads { begin: 3 end: 4 } kv_heads { begin: 5 end: 6 }
                               counted_kv_heads { begin: 7 end: 8 } experts { begin: 9 end: 10 } } }
@@ -77,7 +80,7 @@ TEST(Codec, KeepsEveryFieldFromTheCoordinator) {
                      frequency_penalty: 4 min_length: 5 biased: true alternatives: 6 restore: 0
                      save: 7 uses { uses { token: 1 bias: 2 draws: 3 in_prompt: true stops: true } } }
                      runs { uses {} } })",
-           R"(end_epoch { cause: "a" })"}) {
+           R"(end_epoch { cause: "a" discard_weights: true })"}) {
     ExpectRoundTrip<v1::CoordinatorMessage>(body);
   }
 }

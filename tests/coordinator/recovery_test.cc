@@ -1,5 +1,5 @@
-// The real membership and scheduler, among workers that die, freeze, lose links and answer late.
-// RINGLET_SEED replays one history.
+// The real membership and scheduler, among workers that die, freeze, get stuck, lose links and
+// chunks, stay away and answer late. RINGLET_SEED replays one history.
 #include <cstdlib>
 #include <deque>
 #include <set>
@@ -22,12 +22,13 @@ constexpr auto kRecoveryTimeout = seconds(120);
 // Messages keep their order on each channel, and channels are served in a random order.
 class World {
  public:
-  World(uint64_t seed, int ranks, const Capacity& capacity)
+  World(uint64_t seed, int ranks, const Capacity& capacity, Duration replan_after = seconds(600))
       : dice_(seed),
         capacity_(capacity),
         sparks_(Sparks::Ring(ranks)),
-        membership_({.workers = ranks, .recovery_timeout = kRecoveryTimeout},
-                    std::bind_front(&World::Admit, this), seed, now_) {
+        membership_(
+            {.workers = ranks, .recovery_timeout = kRecoveryTimeout, .replan_after = replan_after},
+            std::bind_front(&World::Admit, this), seed, now_) {
     for (int node = 0; node < ranks; ++node) Boot(node);
     while (!serving_) Act();
   }
@@ -44,8 +45,9 @@ class World {
     clients_.emplace_back(Scheduler::Cancel{id});
   }
 
-  // Of three kinds, of which the first is a death.
+  // Of six kinds, of which the first is a death.
   void InjectFault(int64_t kind) {
+    if (workers_.empty()) return;
     auto& [id, victim] = *std::next(workers_.begin(), dice_(0, std::ssize(workers_) - 1));
     switch (kind) {
       case 0:
@@ -53,6 +55,15 @@ class World {
       case 1:
         victim.frozen = true;
         return;
+      case 2:
+        victim.stuck = true;
+        return;
+      case 3:
+        victim.loses_chunk = true;
+        return;
+      case 4:
+        victim.absence = seconds(dice_(1, 8));
+        return Kill(id);
       default:
         victim.says.emplace_back(WorkerMessage{victim.epoch, Failed{"A link is cut."}});
     }
@@ -63,7 +74,8 @@ class World {
     std::vector<std::function<void()>> due;
     for (auto& [id, worker] : workers_) {
       if (!worker.says.empty()) due.emplace_back([this, id = id] { Hear(id); });
-      if (!worker.told.empty() && !worker.frozen) due.emplace_back([this, id = id] { Obey(id); });
+      if (!worker.told.empty() && !worker.frozen && !worker.stuck)
+        due.emplace_back([this, id = id] { Obey(id); });
     }
     for (auto* channel : {&clients_, &to_scheduler_}) {
       if (!channel->empty()) due.emplace_back([this, channel] { Schedule(Pop(*channel)); });
@@ -90,6 +102,8 @@ class World {
   std::map<RequestId, Rejection> rejections;
   SchedulerLoad load;
   int lost_rings = 0;
+  int shrinkings = 0;
+  int growths = 0;
   bool scheduler_has_ring = false;
 
  private:
@@ -98,6 +112,11 @@ class World {
     Epoch epoch = 0;
     bool frozen = false;
     bool dead = false;
+    bool stuck = false;  // It still sends heartbeats.
+    bool loses_chunk = false;
+    Duration absence{};  // After its death.
+    Activity activity;
+    TimePoint free_at;
     std::optional<FakeRing> model;
     std::deque<CoordinatorMessage> told;
     std::deque<std::optional<WorkerMessage>> says;  // Nothing, when its stream closes.
@@ -132,15 +151,23 @@ class World {
   void Tick() {
     Govern(Membership::Tick{now_ += std::chrono::milliseconds(500)});
     for (auto& [id, worker] : workers_) {
-      if (!worker.frozen) worker.says.emplace_back(WorkerMessage{0, Heartbeat{}});
+      const bool owes_survey = worker.stuck && !worker.told.empty() &&
+                               std::holds_alternative<Survey>(worker.told.back().body);
+      if (!owes_survey) worker.free_at = now_;
+      if (now_ - worker.free_at >= kSurveyLimit) Kill(id);
+      worker.activity.stepping = worker.activity.awaited || (worker.stuck && !worker.told.empty());
+      if (!worker.frozen)
+        worker.says.emplace_back(WorkerMessage{0, Heartbeat{.activity = worker.activity}});
     }
+    while (!absent_.empty() && absent_.begin()->first <= now_)
+      Boot(absent_.extract(absent_.begin()).mapped());
   }
 
   void Hear(WorkerId id) {
     const std::optional<WorkerMessage> message = Pop(workers_.at(id).says);
     if (!message) {
-      const int node = workers_.extract(id).mapped().node;
-      if (restarts) Boot(node);
+      const Worker gone = std::move(workers_.extract(id).mapped());
+      if (restarts) absent_.emplace(now_ + gone.absence, gone.node);
       Govern(Membership::Left{id});
     } else if (const auto* result = std::get_if<StepResult>(&message->body)) {
       Schedule(Scheduler::Answer{id, message->epoch, *result});
@@ -165,6 +192,10 @@ class World {
                      say(Ready{});
                    },
                    [&](const Step& step) {
+                     if (std::exchange(worker.loses_chunk, false))
+                       worker.activity.awaited = Rank{0};
+                     if (worker.activity.awaited) return;
+                     ++worker.activity.progress;
                      const auto poisoned = [&](const Step::Run& run) {
                        const Request& request = requests.at(RequestId{run.sampling.seed + 1});
                        return request.prompt.back() == kPoison && run.sample;
@@ -172,7 +203,10 @@ class World {
                      std::ranges::any_of(step.runs, poisoned) ? Kill(id)
                                                               : say(worker.model.value().Run(step));
                    },
-                   [&](const EndEpoch&) { worker.epoch = 0; }},
+                   [&](const EndEpoch&) {
+                     worker.epoch = 0;
+                     worker.activity.awaited.reset();
+                   }},
         message.body);
   }
 
@@ -194,7 +228,12 @@ class World {
   }
 
   void Schedule(const Scheduler::Event& event) {
-    if (std::holds_alternative<RingUp>(event)) serving_ = scheduler_has_ring = true;
+    if (const auto* up = std::get_if<RingUp>(&event)) {
+      shrinkings += up->ring.size() < ring_size_ ? 1 : 0;
+      growths += serving_ && up->ring.size() > ring_size_ ? 1 : 0;
+      ring_size_ = up->ring.size();
+      serving_ = scheduler_has_ring = true;
+    }
     if (std::holds_alternative<RingDown>(event))
       lost_rings += std::exchange(scheduler_has_ring, false) ? 1 : 0;
     for (const Scheduler::Effect& effect : scheduler_.Apply(event)) {
@@ -224,6 +263,8 @@ class World {
   Membership membership_;
   Scheduler scheduler_{kVocabulary};
   std::map<WorkerId, Worker> workers_;
+  std::multimap<TimePoint, int> absent_;  // Nodes, by when they return.
+  size_t ring_size_ = 0;
   uint64_t streams_opened_ = 0;
   std::deque<Scheduler::Event> clients_;
   std::deque<Scheduler::Event> to_scheduler_;
@@ -265,25 +306,32 @@ TEST(Recovery, NoHistoryLosesOrRepeatsAToken) {
   const uint64_t first = replay != nullptr ? std::stoull(replay) : 0;
   const int histories = replay != nullptr ? 1 : 10'000;
   int lost_rings = 0;
+  int shrinkings = 0;
+  int growths = 0;
   for (uint64_t seed = first; seed < first + histories && !HasFailure(); ++seed) {
     SCOPED_TRACE("RINGLET_SEED=" + std::to_string(seed));
     Dice dice(Mix(1, seed));
     const Capacity capacity = AnyCapacity(dice);
-    World world(seed, dice(2, 3), capacity);
+    const int64_t ranks = dice(2, 3);
+    World world(seed, ranks, capacity, /*replan_after=*/seconds(dice(0, 4)));
     // With more, a request could meet as many as make it look like their cause.
     for (int faults = 0, turn = 0; turn < 6; ++turn) {
       const RequestId id = world.Submit(AnyRequest(dice));
       for (int64_t act = dice(0, 60); act > 0; --act) world.Act();
       if (dice(0, 5) == 0) world.Cancel(id);
-      if (dice(0, 1) == 0 && ++faults < Scheduler::kStrikesToFail) world.InjectFault(dice(0, 2));
+      if (dice(0, 1) == 0 && ++faults < Scheduler::kStrikesToFail) world.InjectFault(dice(0, 5));
     }
     world.Settle();
-    EXPECT_TRUE(world.rejections.empty());
+    for (const auto& [id, rejection] : world.rejections) ADD_FAILURE() << rejection.cause;
     EXPECT_EQ(world.load.free_pages, world.scheduler_has_ring ? capacity.cache_pages : 0);
     for (const auto& [id, request] : world.requests) ExpectUndisturbed(world, id);
     lost_rings += world.lost_rings;
+    shrinkings += world.shrinkings;
+    growths += world.growths;
   }
+  fmt::print("{} rings were lost, {} shrank and {} grew.\n", lost_rings, shrinkings, growths);
   EXPECT_GE(lost_rings, histories - 1);
+  EXPECT_GE(std::min(shrinkings, growths), histories / 100);
 }
 
 TEST(Recovery, ARequestThatKeepsKillingWorkersFailsAlone) {

@@ -2,7 +2,9 @@
 
 import ctypes.util
 import json
+import os
 import signal
+import time
 
 import pytest
 
@@ -125,3 +127,20 @@ def test_a_worker_whose_kernels_wait_for_a_dead_peer_serves_again(emulated, mode
             with Process(*join):
                 coordinator.wait_for_line("Ready")
                 assert server.generate([1], max_tokens=4, temperature=0)["logprobs"] == before
+
+
+def test_steps_that_a_gpu_replays_are_progress(emulated, model):
+    with serve(model, 1, "--max-model-len", 60000) as server, server.open_stream():
+        time.sleep(7)
+        status = server.status()
+        assert (status["epoch"], status["running_requests"]) == (1, 1)
+
+
+def test_a_worker_whose_gpu_has_faulted_is_replaced(emulated, model, tmp_path):
+    with serve(model, 2, env={"RINGLET_EMULATED_FAULTS": str(tmp_path)}) as server:
+        faulted, other = (worker["pid"] for worker in server.status()["workers"])
+        (tmp_path / str(faulted)).touch()
+        os.kill(other, signal.SIGKILL)
+        server.wait_for_status(lambda status: status["epoch"] > 1 and status["state"] == "serving")
+        assert faulted not in server.process.still_running()
+        assert "Only a new process can help" in server.process.stderr

@@ -6,7 +6,11 @@ import signal
 
 import pytest
 
+from support import web
+from support.accuracy import FLOAT32
 from support.cluster import FREE_PORTS, STOP_TIMEOUT, Process, Server, reserved_port, wait_until
+from support.rpc import dial, is_healthy
+from support.streams import Streams
 from support.synthetic import synthesize
 
 
@@ -23,7 +27,7 @@ class Site:
         process = self._stack.enter_context(
             Process("coordinator", self._model, "--port", 0, *flags)
         )
-        return Server(process, process.wait_for_port())
+        return Server(process, process.wait_for_port(), (), process.wait_for_http_port())
 
     def worker(self, *flags):
         join = f"127.0.0.1:{self._port}"
@@ -64,6 +68,7 @@ def test_workers_wait_for_a_coordinator_and_outlive_it(site):
     server = site.coordinator()
     wait_for_ring(server, early, late)
     assert answer(server) == before
+    assert [worker.stderr.count(" loaded ") for worker in (early, late)] == [1, 1]
     assert [process.stop() for process in (early, server.process, late)] == [0, 0, 0]
 
 
@@ -79,6 +84,31 @@ def test_a_spare_takes_the_place_of_a_worker_that_dies_idle(site):
     victim.stop(signal.SIGKILL)
     wait_for_ring(server, survivor, spare)
     assert answer(server) == before
+    assert survivor.stderr.count(" loaded ") == 1
+
+
+def test_the_ring_names_a_dead_worker_carries_on_without_it_and_takes_it_back(site):
+    server = site.coordinator("--replan-after", 4, *FLOAT32.flags)
+    victim, survivor = site.worker(), site.worker()
+    ranks = {
+        each["pid"]: each["rank"] for each in wait_for_ring(server, victim, survivor)["workers"]
+    }
+    streams = Streams(server)
+    with streams.running(), dial(server.port) as channel:
+        victim.stop(signal.SIGKILL)
+        name = f"pid {victim.pid}) has disconnected"
+        wait_until(lambda: not is_healthy(channel, f"rank-{ranks[victim.pid]}"), lambda: "It is up")
+        assert name in web.fetch(server, "/health", status=503)["reason"]
+        assert is_healthy(channel, f"rank-{ranks[survivor.pid]}") and not is_healthy(channel)
+
+        wait_for_ring(server, survivor)
+        streams.wait_for_answers()
+        assert "The ring has 1 of 2 ranks" in server.run("status").stdout
+        assert web.metrics(server)["ring_size"] == 1
+
+        wait_for_ring(server, survivor, site.worker())
+        streams.wait_for_answers()
+    server.wait_until_idle()
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=lambda fault: fault.name)

@@ -1,10 +1,14 @@
 """Open requests outlast lost workers, and a server that is told to stop."""
 
+import contextlib
+import ctypes
+import json
 import os
-import random
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -13,51 +17,96 @@ from support import web
 from support.accuracy import FLOAT32
 from support.cluster import FREE_PORTS, STOP_TIMEOUT, Process, Server, serve, wait_until
 from support.rpc import dial
+from support.streams import Streams
 
 ROUTE = "/v1/completions"
-STREAMS = 16
+PTRACE_SEIZE, PTRACE_INTERRUPT, ANY_THREAD = 0x4206, 0x4207, 0x40000000
 ENDLESS = {"prompt": "Go", "max_tokens": None, "ignore_eos": True, "stream": True}
 
 
-def test_streams_go_on_unchanged_through_kills_and_a_freeze(model):
-    """Each stream asks again until the faults are over, so all are open at every one."""
+@contextlib.contextmanager
+def held_thread(pid, name):
+    """Stops one thread of a process, as a debugger does, until the process dies."""
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    thread = min(int(task.name) for task in tasks if (task / "comm").read_text().strip() == name)
+    libc = ctypes.CDLL(None)
+    if libc.ptrace(PTRACE_SEIZE, thread, None, None) != 0:
+        pytest.skip("ptrace is not allowed here.")
+    assert libc.ptrace(PTRACE_INTERRUPT, thread, None, None) == 0
+    assert os.WIFSTOPPED(os.waitpid(thread, ANY_THREAD)[1])
+    yield
+    wait_until(lambda: os.waitpid(thread, ANY_THREAD | os.WNOHANG)[0], lambda: "It lives on.")
 
-    def ask(seed):
-        body = {"prompt": [5 + seed] * 70, "seed": seed, "max_tokens": 40, "frequency_penalty": 1}
-        flags = dict.fromkeys(("stream", "ignore_eos", "return_token_ids"), True)
-        with web.send(server.http_port, ROUTE, body | flags) as response:
-            return [event["choices"][0]["token_ids"] for event in web.events(response)]
 
-    def keep_asking(seed):
-        while not over:
-            assert ask(seed) == wanted[seed]
+def faults(server):
+    return {key: count for key, count in web.metrics(server).items() if "faults" in key and count}
 
-    def generated():
-        return web.metrics(server)["generation_tokens_total"]
 
-    over, dice = False, random.Random(0)
-    with serve(model, 3, *FLOAT32.flags) as server, ThreadPoolExecutor(STREAMS) as pool:
-        wanted = list(pool.map(ask, range(STREAMS)))
-        streams = [pool.submit(keep_asking, seed) for seed in range(STREAMS)]
-        try:
-            for fault in (signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP):
-                before = server.wait_for_status(lambda status: status["running_requests"])
-                victim, start = dice.choice(before["workers"])["pid"], time.monotonic()
+def wait_for_outage(server):
+    """Returns what /health says of it."""
+    seen = []
+
+    def unhealthy():
+        with web.send(server.http_port, "/health") as response:
+            seen.append(json.load(response))
+            return response.status == 503
+
+    wait_until(unhealthy, lambda: server.process.stderr)
+    return seen[-1]["reason"]
+
+
+def test_streams_go_on_unchanged_while_serve_replaces_dead_and_frozen_workers(model):
+    with serve(model, 3, *FLOAT32.flags) as server:
+        streams = Streams(server)
+        with streams.running():
+            for rank, fault in ((0, signal.SIGKILL), (2, signal.SIGSTOP)):
+                victim = server.status()["workers"][rank]["pid"]
                 os.kill(victim, fault)
-                server.wait_for_status(lambda status: status["state"] != "serving")
-                if fault == signal.SIGSTOP:
-                    os.kill(victim, signal.SIGCONT)
-                count = generated()
-                wait_until(lambda count=count: generated() > count, lambda: server.process.stderr)
-                print(f"{fault.name}: {time.monotonic() - start:.2f} s to the next token")
-                count = generated() + 40 * STREAMS
-                wait_until(lambda count=count: generated() > count, lambda: server.process.stderr)
-        finally:
-            over = True
-        for stream in streams:
-            stream.result()
+                wait_for_outage(server)
+                server.wait_for_status(lambda status: status["state"] == "serving")
+                streams.wait_for_answers()
+                assert victim not in server.process.still_running()
         server.wait_until_idle()
-        assert server.status()["epoch"] >= 4
+        assert server.process.stderr.count("has kept its weights") == 4
+        assert faults(server) == {
+            'rank_faults_total{cause="disconnected",rank="0"}': 1,
+            'rank_faults_total{cause="silent",rank="2"}': 1,
+        }
+
+
+def test_a_worker_that_beats_but_never_ends_its_step_is_named_and_replaced(model):
+    body = {"prompt": "Go", "max_tokens": 8, "seed": 1, "ignore_eos": True}
+    with serve(model, 3) as server, ThreadPoolExecutor(1) as pool:
+        wanted = web.fetch(server, ROUTE, body)["choices"]
+        victim = server.status()["workers"][1]["pid"]
+        with held_thread(victim, "executor"):
+            request = pool.submit(web.fetch, server, ROUTE, body)
+            assert re.match(rf"Rank 1 \(.*pid {victim}\) is stuck", wait_for_outage(server))
+        assert request.result()["choices"] == wanted
+        assert "cannot be broken off" in server.process.stderr
+        assert faults(server)['rank_faults_total{cause="stuck",rank="1"}'] == 1
+
+
+def test_a_worker_that_is_stuck_between_epochs_ends_itself(model):
+    with serve(model, 2) as server:
+        stuck, other = (worker["pid"] for worker in server.status()["workers"])
+        with held_thread(stuck, "executor"):
+            os.kill(other, signal.SIGKILL)
+            server.wait_for_status(lambda status: status["state"] == "probing")
+        server.wait_for_status(lambda status: status["state"] == "serving")
+        assert "cannot be broken off" in server.process.stderr
+
+
+def test_a_pause_under_the_deadline_evicts_nobody(model):
+    with serve(model, 3, *FLOAT32.flags) as server:
+        streams = Streams(server)
+        with streams.running():
+            victim = server.status()["workers"][1]["pid"]
+            os.kill(victim, signal.SIGSTOP)
+            time.sleep(3.8)
+            os.kill(victim, signal.SIGCONT)
+            streams.wait_for_answers()
+        assert (server.status()["epoch"], faults(server)) == (1, {})
 
 
 @pytest.fixture

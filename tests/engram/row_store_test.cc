@@ -125,6 +125,23 @@ TEST_F(RowStoreTest, HintedRowsArriveWithoutARequest) {
   FAIL() << "No hinted row was ever read.";
 }
 
+TEST_F(RowStoreTest, AWaitShowsProgressAndMayBeBrokenOffThere) {
+  const Rows rows = RandomRows(1, kRows);
+  for (int attempt = 0; attempt < 100; ++attempt) {  // As below.
+    RowStore store(planes, kRows, 0, kRows);
+    Bytes bytes = RoomFor(rows);
+    store.Request(rows, bytes);
+    try {
+      store.Wait(InAMinute(), [] { throw Error("Enough."); });
+    } catch (const Error& error) {
+      EXPECT_STREQ(error.what(), "Enough.");
+      EXPECT_EQ(Fetch(store, rows), Expected(rows));
+      return;
+    }
+  }
+  FAIL() << "No progress was ever shown.";
+}
+
 TEST_F(RowStoreTest, AMissedDeadlineLeavesTheBufferAloneAndTheStoreUsable) {
   const Rows rows = RandomRows(1, kRows);
   // The readers could finish before this thread gets to wait, but not every time.

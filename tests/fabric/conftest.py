@@ -1,10 +1,23 @@
 import pytest
 
+from fabric.namespaces import lay_cables, make_nodes
 from support.cluster import serve
 from support.nodes import LONG_PROMPT, MODEL_FLAGS, SHORT_PROMPT, answer
 from support.synthetic import edit_config, synthesize
 
 pytest.register_assert_rewrite("fabric.checks")
+
+
+@pytest.fixture
+def uncabled():
+    with make_nodes() as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def ring(uncabled):
+    lay_cables()
+    return uncabled
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ line of JSON, for test_softroce.py to judge. It needs only the standard library.
 
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -15,12 +16,13 @@ from support.nodes import LONG_PROMPT, SHORT_PROMPT, Nodes, answer, shell
 
 LINK_TIMEOUT = 15  # Probes get a third, which must be enough under emulation on a busy host.
 VERBS = ("--transport", "verbs", "--link-timeout", LINK_TIMEOUT)
+SERVING = (*VERBS, "--stall-timeout", 10)
 
 Seen = dict[str, Any]
 
 
 def serve(nodes: Nodes, model: Path) -> Seen:
-    with nodes.serve(model, *VERBS) as server:
+    with nodes.serve(model, *SERVING) as server:
         return nodes.observe(server, LONG_PROMPT if len(nodes.workers) == 4 else SHORT_PROMPT)
 
 
@@ -30,7 +32,7 @@ def doctor(nodes: Nodes, _: Path) -> Seen:
 
 def fault(nodes: Nodes, model: Path, cause: list[str], cure: list[str]) -> Seen:
     """Breaks a ring under the next request, and then shows the doctor the same fault."""
-    with nodes.serve(model, *VERBS) as server:
+    with nodes.serve(model, *SERVING) as server:
         for command in cause:
             shell(command)
         start = time.monotonic()
@@ -47,10 +49,27 @@ def fault(nodes: Nodes, model: Path, cause: list[str], cure: list[str]) -> Seen:
     return seen
 
 
+def kill(nodes: Nodes, model: Path) -> Seen:
+    """The victim is held, so that its peers wait for it with receives posted."""
+    with nodes.serve(model, *VERBS, "--stall-timeout", 60) as server, ThreadPoolExecutor(1) as pool:
+        victim = nodes.workers[1]
+        os.kill(victim.pid, signal.SIGSTOP)
+        request = pool.submit(answer, server, SHORT_PROMPT)
+        server.wait_for_status(lambda status: status["running_requests"])
+        victim.stop(signal.SIGKILL)
+        logged = {node: len(worker.stderr) for node, worker in nodes.workers.items() if node != 1}
+        nodes.start_worker(1)
+        return {
+            "answer": request.result(),
+            "status": server.status(),
+            "survivors": [nodes.workers[node].stderr[start:] for node, start in logged.items()],
+        }
+
+
 def mtu_mismatch(nodes: Nodes, model: Path) -> Seen:
     """From the start: lowering the MTU under a connection locks up the guest's kernel."""
     shell("ip link set n1p1 mtu 1500")
-    with nodes.serve(model, *VERBS) as server:
+    with nodes.serve(model, *SERVING) as server:
         seen = nodes.observe(server, SHORT_PROMPT) | {"log": server.process.stderr}
     seen["report"] = nodes.doctor(*VERBS)
     shell("ip link set n1p1 mtu 9000")
@@ -68,6 +87,7 @@ def low_memlock(nodes: Nodes, _: Path) -> Seen:
 SCENARIOS: dict[str, Callable[[Nodes, Path], Seen]] = {
     "serve": serve,
     "doctor": doctor,
+    "kill": kill,
     "pulled-cable": partial(fault, cause=["ip link set n0p0 down"], cure=["ip link set n0p0 up"]),
     "mtu-mismatch": mtu_mismatch,
     "silent-loss": partial(

@@ -22,7 +22,7 @@ from support.nodes import NAMES
 BOOT_TIMEOUT = 900
 BOOTS = {
     2: ["serve", "low-memlock"],
-    3: ["serve", "pulled-cable"],
+    3: ["serve", "kill", "pulled-cable"],
     4: ["serve", "doctor", "pulled-cable", "mtu-mismatch", "silent-loss", "moved-gid"],
 }
 NEAR = (NAMES[0], "rxe0p0 (n0p0)")  # The ends of cable 0.
@@ -106,6 +106,16 @@ def test_a_pulled_cable_leaves_a_line(scenario, expected, count):
     }
 
 
+def test_a_killed_worker_is_replaced_and_the_others_keep_their_weights(scenario, expected):
+    seen = scenario(3, "kill")
+    assert_same_answer(seen["answer"], expected["short"])
+    assert_in_cable_order(seen["status"], "verbs")
+    assert seen["status"]["epoch"] == 2
+    assert [(log.count("has kept"), log.count(" loaded ")) for log in seen["survivors"]] == [
+        (1, 0)
+    ] * 2
+
+
 def test_an_mtu_mismatch_is_named_and_the_smaller_one_used(scenario, expected):
     seen = scenario(4, "mtu-mismatch")
     assert_in_cable_order(seen["status"], "verbs")
@@ -119,7 +129,7 @@ def test_an_mtu_mismatch_is_named_and_the_smaller_one_used(scenario, expected):
 def test_silent_loss_ends_at_the_deadline(scenario, expected):
     seen = scenario(4, "silent-loss")
     assert_recovered(seen, expected, "line", "probe-failed")
-    assert f"nothing moved for {LINK_TIMEOUT} s" in seen["log"]
+    assert re.search(r"A link has gone silent.* waits for rank \d in exchange \d+", seen["log"])
     failed, open_ring = seen["report"]["findings"]
     assert (failed["code"], open_ring["code"]) == ("probe-failed", "open-ring")
     assert {f"{failed['node']} {failed['port']}", failed["peer"]} == {" ".join(NEAR), " ".join(FAR)}

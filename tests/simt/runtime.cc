@@ -1,5 +1,7 @@
 #include "tests/simt/runtime.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <cstdio>
@@ -9,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -157,6 +160,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  // A test faults a process's device by making a file here, named by the process id.
+  if (const char* folder = std::getenv("RINGLET_EMULATED_FAULTS")) {
+    if (access((std::string(folder) + "/" + std::to_string(getpid())).c_str(), F_OK) == 0)
+      return cudaErrorIllegalAddress;
+  }
   *free = *total = kMemoryBytes;
   return cudaSuccess;
 }

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT = 300.0  # Generous, for eight sanitized ranks on two busy cores.
 STOP_TIMEOUT = 30.0
 FREE_PORTS = ("--grpc-port", 0, "--port", 0)
+_NO_SECRETS = {"RINGLET_API_KEY": "", "RINGLET_CLUSTER_TOKEN": ""}
 _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
 
 Environment = Mapping[str, str] | None  # Added to that of the test.
@@ -70,7 +71,7 @@ class Process:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 # Expected bits and memory are the CPU's, whatever this machine has.
-                env={**os.environ, "CUDA_VISIBLE_DEVICES": "", **(env or {})},
+                env={**os.environ, "CUDA_VISIBLE_DEVICES": "", **_NO_SECRETS, **(env or {})},
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
@@ -180,9 +181,10 @@ class Server:
     port: int
     via: Launcher = ()
     http_port: int = 0
+    client_flags: Sequence[object] = ()
 
     def run(self, *args: object) -> subprocess.CompletedProcess[str]:
-        return run(*args, "--grpc-port", self.port, via=self.via)
+        return run(*args, "--grpc-port", self.port, *self.client_flags, via=self.via)
 
     def generate(self, prompt: str | Sequence[int], **options: object) -> Any:
         """Returns the JSON report. `top_k=5` is `--top-k 5`; `ignore_eos=True` is a bare flag."""
@@ -218,7 +220,7 @@ class Server:
     def open_stream(self) -> Iterator[Process]:
         """The only client of this server, in the middle of an answer as long as the context."""
         flags = ("--max-tokens", 1 << 30, "--ignore-eos", "--json", "--grpc-port", self.port)
-        with Process("generate", "Go on", *flags, via=self.via) as client:
+        with Process("generate", "Go on", *flags, *self.client_flags, via=self.via) as client:
             self.wait_for_status(lambda status: status["running_requests"])
             yield client
 

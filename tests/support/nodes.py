@@ -14,11 +14,12 @@ from support.synthetic import VOCABULARY
 NAMES = ("spark-a", "spark-c", "spark-b", "spark-d")
 JOIN_ORDER = (2, 0, 3, 1)
 PORT = 50051  # Nothing else runs on these networks.
+TOKEN = ("--cluster-token", "token-of-the-tests")
 
 # A mesh and a ring add in different orders, which only full precision keeps from showing.
 MODEL_FLAGS = (
     *("--dtype", "float32", "--kv-cache-dtype", "f32", "--threads", 1),
-    *("--max-model-len", 512, "--kv-cache-tokens", 512, "--max-num-batched-tokens", 512),
+    *("--max-model-len", 512, "--kv-cache-tokens", 1024, "--max-num-batched-tokens", 512),
 )
 # The long one is scattered on four ranks. The short one is gathered, and fills two stripes.
 LONG_PROMPT = [(37 * i + 5) % VOCABULARY for i in range(310)]
@@ -47,13 +48,23 @@ class Nodes(contextlib.ExitStack):
         self._launchers = launchers
         self._hub = hub
         self._join = f"{hub_address}:{PORT}"
-        self._flags = ("--workers", len(launchers), "--host", "0.0.0.0", "--grpc-port", PORT)
+        self._flags = (
+            "--workers",
+            len(launchers),
+            "--host",
+            "0.0.0.0",
+            "--grpc-port",
+            PORT,
+            *TOKEN,
+        )
         self.workers: dict[int, Process] = {}
 
     def start_worker(self, node: int, wrapper: Launcher = ()) -> None:
         rename = ("sh", "-c", 'echo "$0" >/proc/sys/kernel/hostname && exec "$@"', NAMES[node])
         via = (*self._launchers[node], "unshare", "--uts", *rename, *wrapper)
-        self.workers[node] = self.enter_context(Process("worker", "--join", self._join, via=via))
+        self.workers[node] = self.enter_context(
+            Process("worker", "--join", self._join, *TOKEN, via=via)
+        )
 
     def start_workers(self, server: Server | None = None) -> None:
         """Starts those that are missing. Given a server, each joins it before the next starts."""
@@ -77,9 +88,20 @@ class Nodes(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def serve(self, model: Path, *flags: object) -> Iterator[Server]:
-        args = ("coordinator", model, "--port", 0, *MODEL_FLAGS, *self._flags, *flags)
+        args = (
+            "coordinator",
+            model,
+            "--port",
+            0,
+            "--allow-unauthenticated",
+            *MODEL_FLAGS,
+            *self._flags,
+            *flags,
+        )
         with Process(*args, via=self._hub) as process:
-            server = Server(process, process.wait_for_port(), self._hub)
+            server = Server(
+                process, process.wait_for_port(), self._hub, process.wait_for_http_port()
+            )
             self.start_workers(server)
             process.wait_for_line("Ready")
             yield server

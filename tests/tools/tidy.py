@@ -8,6 +8,7 @@ import argparse
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -16,7 +17,8 @@ from pathlib import Path
 
 from compile_database import TIMEOUT, Unit, count_failures, read_units
 
-CLANG_TIDY = "clang-tidy-19"
+# Version 22 skips system headers, which makes it three times quicker. Ubuntu 24.04 lacks it.
+CLANG_TIDY = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy-19"
 BASE_FILE = Path(".ci/tidy-base")
 CONFIG = Path(".clang-tidy")
 # The flags are GCC's, and warnings are its job.

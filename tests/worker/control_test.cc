@@ -50,6 +50,7 @@ TEST(Control, BoundsTheOrdersThatAreQueued) {
   Control control;
   const CoordinatorMessage step{1, Step{}};
   EXPECT_EQ(After(control, CoordinatorMessage{1, Survey{10}}), "survey");
+  EXPECT_EQ(After(control, Control::Report{10, Hello{}}), "hello 1");  // It answers no order.
   EXPECT_EQ(After(control, Control::Report{10, Node{}}), "node 1");
   for (int i = 0; i < kStepsInFlight; ++i) EXPECT_EQ(After(control, step), "step");
   EXPECT_EQ(After(control, Control::Report{10, StepResult{}}), "result 1");
@@ -57,16 +58,35 @@ TEST(Control, BoundsTheOrdersThatAreQueued) {
   EXPECT_EQ(After(control, step), "end, failed 1");
 }
 
+TEST(Telemetry, ComputingIsProgressUnlessItWaitsForAPeer) {
+  Telemetry telemetry;
+  const auto gets_on = [&] {
+    const uint64_t before = telemetry.ReadActivity().progress;
+    for (const TimePoint end = Clock::now() + std::chrono::milliseconds(30); Clock::now() < end;) {
+    }
+    return telemetry.ReadActivity().progress != before;
+  };
+  EXPECT_FALSE(gets_on());  // As for a GPU, for which a thread spins.
+  telemetry.CountProcessorTime(true);
+  EXPECT_TRUE(gets_on());
+  telemetry.traffic().awaited = 1;
+  EXPECT_FALSE(gets_on());
+}
+
 TEST(Executor, BreaksOffAWaitForTheNextEpochAndSurvivesAFailure) {
   std::mutex mutex;
   std::condition_variable changed;
   std::map<uint64_t, std::vector<EpochWork::Answer>> answers;  // By key.
   Telemetry telemetry;
-  Executor executor({.host = "127.0.0.1", .telemetry = telemetry}, [&](Control::Report report) {
-    const std::lock_guard lock(mutex);
-    answers[report.epoch_key].push_back(std::move(report.body));
-    changed.notify_one();
-  });
+  HeldShard shard({}, {}, telemetry);
+  const auto introduce = [] { return Hello{}; };
+  Executor executor(
+      {.host = "127.0.0.1", .introduce = introduce, .telemetry = telemetry, .shard = shard},
+      [&](Control::Report report) {
+        const std::lock_guard lock(mutex);
+        answers[report.epoch_key].push_back(std::move(report.body));
+        changed.notify_one();
+      });
   const auto answered = [&]<class Answer>(uint64_t key, const Answer&) {
     std::unique_lock lock(mutex);
     return changed.wait_for(lock, std::chrono::seconds(20), [&] {

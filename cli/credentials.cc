@@ -1,0 +1,136 @@
+#include "cli/credentials.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+#include <openssl/pem.h>
+
+#include "core/error.h"
+#include "core/host.h"
+#include "core/log.h"
+#include "core/socket.h"
+#include "core/units.h"
+
+namespace ringlet {
+namespace {
+
+// It travels in a header.
+constexpr size_t kMaxSecretBytes = 4096;
+
+// Editors add a byte-order mark and a line's end.
+std::string Trimmed(std::string text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  return text.erase(0, text.find_first_not_of(" \t\r\n"));
+}
+
+// Empty if none is given.
+std::string Read(const SecretArguments& arguments) {
+  const char* inherited = std::getenv(arguments.variable);
+  std::string origin = arguments.variable;
+  std::string secret = inherited != nullptr ? inherited : "";
+  if (arguments.text) {
+    origin = arguments.flag;
+    secret = *arguments.text;
+  } else if (arguments.file) {
+    origin = *arguments.file;
+    secret = ReadFile(*arguments.file, kMiB);
+  } else if (secret.empty()) {
+    return "";
+  }
+  secret = Trimmed(std::move(secret));
+  const auto printable = [](char c) { return c > ' ' && c <= '~'; };
+  if (secret.empty() || secret.size() > kMaxSecretBytes ||
+      !std::ranges::all_of(secret, printable)) {
+    throw InputError(
+        "{} must hold one word of 1 to {} printable ASCII characters. `openssl rand -hex 32` makes "
+        "one.",
+        origin, kMaxSecretBytes);
+  }
+  return secret;
+}
+
+template <class T>
+std::unique_ptr<T, void (*)(T*)> ParsePem(const std::string& pem,
+                                          T* (*parse)(BIO*, T**, pem_password_cb*, void*),
+                                          void (*release)(T*)) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> bytes(
+      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+  const auto no_password = [](char*, int, int, void*) { return -1; };
+  return {parse(bytes.get(), nullptr, no_password, nullptr), release};
+}
+
+auto ParseCertificate(const std::string& pem, const std::string& file) {
+  auto certificate = ParsePem(pem, PEM_read_bio_X509, X509_free);
+  if (!certificate)
+    throw InputError("{} holds no certificate in PEM. Convert it with `openssl x509`.", file);
+  return certificate;
+}
+
+std::optional<TlsIdentity> ReadIdentity(const CredentialArguments& arguments) {
+  if (!arguments.certificate_file) return std::nullopt;
+  const std::string& certificate_file = *arguments.certificate_file;
+  const std::string key_file = arguments.key_file.value_or(certificate_file);
+  TlsIdentity identity{ReadFile(certificate_file, kMiB), ReadFile(key_file, kMiB)};
+  const auto certificate = ParseCertificate(identity.certificate_chain, certificate_file);
+  const auto key = ParsePem(identity.private_key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  if (!key)
+    throw InputError(
+        "{} holds no private key in PEM without a password. Give one with --ssl-keyfile.",
+        key_file);
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    throw InputError("The key in {} is not that of the first certificate in {}. Give a pair.",
+                     key_file, certificate_file);
+  }
+  return identity;
+}
+
+Contact ContactWith(const Address& address, const SecretArguments& secret,
+                    const std::optional<std::string>& trusted_file) {
+  Contact contact{address, Read(secret)};
+  if (trusted_file) {
+    contact.trusted_certificates = ReadFile(*trusted_file, 4 * kMiB);
+    ParseCertificate(contact.trusted_certificates, *trusted_file);
+  }
+  return contact;
+}
+
+}  // namespace
+
+Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure) {
+  Security security{Read(arguments.api_key), Read(arguments.cluster_token), ReadIdentity(arguments),
+                    exposure.local_workers};
+  // A name may stand for any address.
+  if (IsLoopback(BoundAddress(ListenTcp({exposure.host, 0})).host)) return security;
+  if (security.cluster_token.empty()) {
+    if (!exposure.local_workers) {
+      throw InputError(
+          "On {}, anyone who can reach this machine could join as a worker and read the prompts. "
+          "Give the coordinator and every worker the same --cluster-token-file or "
+          "RINGLET_CLUSTER_TOKEN; `openssl rand -hex 32` makes a token.",
+          exposure.host);
+    }
+    security.cluster_token = fmt::format("{:016x}{:016x}", RandomBits(), RandomBits());
+  }
+  if (exposure.serves_clients && security.api_key.empty()) {
+    if (!arguments.allow_unauthenticated) {
+      throw InputError(
+          "On {}, anyone who can reach this machine could use the model. Give --api-key-file or "
+          "RINGLET_API_KEY, or else --allow-unauthenticated.",
+          exposure.host);
+    }
+    LogWarning("There is no API key, so anyone who can reach {} can use the model.", exposure.host);
+  }
+  return security;
+}
+
+Contact ClientContact(const Address& address, const CredentialArguments& arguments) {
+  return ContactWith(address, arguments.api_key, arguments.trusted_file);
+}
+
+Contact WorkerContact(const Address& address, const CredentialArguments& arguments) {
+  return ContactWith(address, arguments.cluster_token, arguments.trusted_file);
+}
+
+}  // namespace ringlet

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "coordinator/security.h"
+#include "proto/contact.h"
+
+// From flags, files and the environment to what servers and their callers use. Failures throw
+// InputError, and no message holds a secret.
+namespace ringlet {
+
+struct SecretArguments {
+  const char* flag;      // With "-file" after it, there is another.
+  const char* variable;  // Read if neither flag is given.
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+};
+inline constexpr const char* kClusterTokenVariable = "RINGLET_CLUSTER_TOKEN";
+
+struct CredentialArguments {
+  SecretArguments api_key{"--api-key", "RINGLET_API_KEY"};
+  SecretArguments cluster_token{"--cluster-token", kClusterTokenVariable};
+  bool allow_unauthenticated = false;
+  std::optional<std::string> certificate_file;
+  std::optional<std::string> key_file;
+  std::optional<std::string> trusted_file;
+};
+
+struct Exposure {
+  std::string host;
+  bool serves_clients = false;
+  bool local_workers = false;
+};
+
+// Refuses to listen beyond loopback without the secrets that this takes.
+Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure);
+
+Contact ClientContact(const Address& address, const CredentialArguments& arguments);
+Contact WorkerContact(const Address& address, const CredentialArguments& arguments);
+
+}  // namespace ringlet

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "core/address.h"
+
+namespace ringlet {
+
+// How to reach a coordinator.
+struct Contact {
+  Address address;
+  std::string secret;  // A client's API key, or a worker's cluster token. May be empty.
+  std::string trusted_certificates;  // In PEM. Empty: no TLS.
+};
+
+}  // namespace ringlet

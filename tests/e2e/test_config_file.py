@@ -1,0 +1,62 @@
+"""Flags from a file."""
+
+import pytest
+
+from support import web
+from support.cluster import Process, Server, assert_refused, run
+
+# Never rewrite it: it stands for the files that users have saved.
+SAVED = """\
+# A comment.
+model: {model}
+workers: 2
+grpc-port: 0
+port: 0
+max_model_len: 128
+max-num-seqs: 1000000
+served-model-name: [first, "second one"]
+enable-prefix-caching: false
+api-key-file: /nowhere
+"""
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_a_file_gives_any_flag_and_the_command_line_wins(model, tmp_path, encoding, newline):
+    path = tmp_path / "ringlet.yaml"
+    path.write_text(SAVED.format(model=model), encoding=encoding, newline=newline)
+    with Process("serve", "--config", path, "--max-num-seqs", 2, "--api-key", "unused") as process:
+        server = Server(process, process.wait_for_port(), (), process.wait_for_http_port())
+        process.wait_for_line("Ready")
+        assert [each.id for each in web.client(server).models.list()] == ["first", "second one"]
+        (tmp_path / "client.yaml").write_text(
+            f"grpc-port: {server.port}\napi-key: unused\njson: yes"
+        )
+        assert '"max_model_len":128' in run(
+            "status", "--config", tmp_path / "client.yaml"
+        ).stdout.replace(" ", "")
+        scrape = web.client(server).get(f"http://127.0.0.1:{server.http_port}/metrics", cast_to=str)
+        assert 'enable_prefix_caching="False"' in scrape
+        assert process.stop() == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [
+        ("model: m\nwokers: 2", "line 2: `wokers` is not a setting"),
+        ("workers: 0", "line 1: --workers: .*range"),
+        ("workers: [1, 2]", "line 1: --workers"),
+        ("allow-unauthenticated: perhaps", "line 1: .*perhaps"),
+        ("port: 1\nport: 2", "line 2: port is given twice"),
+        ("api-key:", "line 1: api-key needs a value"),
+        ("ring:\n  workers: 2", "line 1: ring needs a value"),
+        ("workers = 2", "is not a YAML map"),
+        ("model: [a\nport: 1", "is not YAML"),
+        ("config: other.yaml", "is not a setting"),
+        ("", "MODEL is required"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, text, saying):
+    (tmp_path / "bad.yaml").write_text(text)
+    assert_refused("serve", "--config", tmp_path / "bad.yaml", saying=saying)

@@ -1,0 +1,78 @@
+"""Random faults under 16 streams. RINGLET_FAULTS sets their number, and `-s` shows the times."""
+
+import contextlib
+import ctypes
+import os
+import random
+import signal
+import statistics
+import time
+from collections import defaultdict
+
+from fabric.namespaces import COUNT, HUB, SPACES, ip, wait_for_links
+from support.cluster import wait_until
+from support.streams import Streams
+
+CLONE_NEWNET = 0x40000000
+FAULTS = int(os.environ.get("RINGLET_FAULTS", "3"))
+
+
+def enter_hub():
+    with open(f"/run/netns/{HUB}") as space:
+        assert ctypes.CDLL(None).setns(space.fileno(), CLONE_NEWNET) == 0
+
+
+@contextlib.contextmanager
+def kill(nodes, node):
+    nodes.workers[node].stop(signal.SIGKILL)
+    nodes.start_worker(node)  # As a service manager would.
+    yield
+
+
+@contextlib.contextmanager
+def freeze(nodes, node):
+    """A spare joins from the same node, and the frozen worker never stirs again."""
+    frozen = nodes.workers[node]
+    os.kill(frozen.pid, signal.SIGSTOP)
+    nodes.start_worker(node)
+    yield
+    frozen.stop(signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def cut(_, node):
+    ip(SPACES[node], f"link set n{node}p0 down")
+    yield
+    ip(SPACES[node], f"link set n{node}p0 up")
+    wait_for_links(down=0)
+
+
+def test_every_stream_outlasts_random_faults(ring, model):
+    dice, pauses, open_cable = random.Random(0), defaultdict(list), None
+    faults = [(kill, freeze, cut)[number % 3] for number in range(FAULTS)]
+    dice.shuffle(faults)
+    with ring.serve(model, "--transport", "tcp") as server:
+        streams = Streams(server)
+        with streams.running(enter_hub):
+            for fault in faults:
+                # A cable that was plugged in again is not in use until the next epoch.
+                node = dice.choice([n for n in range(COUNT) if fault is not cut or n != open_cable])
+                open_cable = node if fault is cut else None
+                time.sleep(dice.uniform(0, 0.3))
+                rings, start = server.process.stdout.count("Ready"), time.monotonic()
+                with fault(ring, node):
+                    wait_until(
+                        lambda rings=rings: server.process.stdout.count("Ready") > rings,
+                        lambda: server.process.stderr[-4000:],
+                    )
+                    # Tokens that were on their way at the fault have long arrived by then.
+                    pauses[fault.__name__].append(streams.first_token_after(start + 0.9) - start)
+                    streams.wait_for_answers()
+        server.wait_until_idle()
+        assert server.status()["epoch"] > FAULTS
+    # Only newcomers have loaded, however the ring was cabled.
+    assert [worker.stderr.count(" loaded ") for worker in ring.workers.values()] == [1] * COUNT
+    print(f"\n{sum(streams.completed)} answers were complete and unchanged.")
+    for name, seconds in pauses.items():
+        median, least, most = statistics.median(seconds), min(seconds), max(seconds)
+        print(f"{len(seconds)} x {name}: a token after {median:.2f} s ({least:.2f} to {most:.2f})")

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+
+#include "proto/messages.h"
+#include "worker/shard_weights.h"
+#include "worker/telemetry.h"
+
+namespace ringlet {
+
+// Where this machine has the model, if not as assigned.
+struct ModelOverride {
+  std::string name;
+  std::vector<std::string> engram_paths;
+};
+
+// A worker's weights, which outlive its epochs and its coordinator. They lie in a back end of their
+// own that runs nothing, so all else on the device can go with the epoch. One thread uses it, but
+// any may call Describe.
+class HeldShard {
+ public:
+  using StorageMaker = std::function<std::unique_ptr<Backend>(bool on_gpu)>;
+
+  HeldShard(StorageMaker make_storage, ModelOverride local, Telemetry& telemetry)
+      : make_storage_(std::move(make_storage)), local_(std::move(local)), telemetry_(telemetry) {}
+
+  // Frees the weights, unless they are the ones that the assignment needs.
+  void MakeRoomFor(const Assignment& assignment);
+  void Discard();
+
+  // Loads the weights of a model's assignment unless they are here already. Throws InputError if
+  // the checkpoint is not the coordinator's.
+  const ShardWeights& Provide(const Assignment& assignment, const AbortSignal& abort,
+                              const std::stop_token& stop);
+
+  std::optional<KeptShard> Describe() const;
+
+ private:
+  struct Loaded {
+    Checkpoint checkpoint;
+    std::unique_ptr<Backend> storage;
+    std::optional<ShardWeights> weights;
+  };
+
+  void Load(const Assignment& assignment, const AbortSignal& abort, const std::stop_token& stop);
+
+  StorageMaker make_storage_;
+  ModelOverride local_;
+  Telemetry& telemetry_;
+  std::unique_ptr<Loaded> loaded_;
+  mutable std::mutex mutex_;
+  std::optional<KeptShard> description_;
+};
+
+}  // namespace ringlet
