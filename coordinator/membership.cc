@@ -163,7 +163,10 @@ void Membership::Evict(WorkerId worker, Fault fault, const std::string& what) {
 }
 
 void Membership::WatchLoads() {
-  const Duration limit = std::max<Duration>(kLoadStallLimit, options_.stall_timeout);
+  Duration limit = kLoadStallLimit;
+  // Requests that wait must have time left for another attempt.
+  if (requests_wait_) limit = std::min(limit, options_.recovery_timeout / 4);
+  limit = std::max(limit, options_.stall_timeout);
   const auto stuck = std::ranges::find_if(ring_, [&](WorkerId worker) {
     return !members_.at(worker).ready && now_ - members_.at(worker).last_progress >= limit;
   });

@@ -124,7 +124,10 @@ TEST_F(Pair, EvictsASilentWorkerOnlyAfterTheLimit) {
 }
 
 TEST_F(Pair, NeitherALongLoadNorAHeldUpCoordinatorEvicts) {
-  Pass(std::chrono::minutes(10));
+  for (int minute = 0; minute < 15; ++minute) {
+    for (const WorkerId worker : beating) ++activities[worker].progress;
+    Pass(seconds(60));
+  }
   Pass(seconds(60), /*tick=*/seconds(60));
   FinishLoading();
   EXPECT_EQ(view.phase, Phase::kServing);

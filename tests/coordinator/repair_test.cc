@@ -165,20 +165,37 @@ TEST_F(Serving, FaultsThatAreMinutesApartDoNotAddUp) {
   }
 }
 
-TEST_F(Serving, ALoadMayTakeAnyTimeUnlessItStandsStill) {
+TEST_F(Serving, AStuckReloadIsGivenUpWhileRequestsStillWait) {
   Say(a, Failed{"A link broke."});
   Pass(seconds(1));
   Say(a, Ready{});
   Say(c, Ready{});
+  Pass(seconds(149));
+  EXPECT_EQ(view.phase, Phase::kLoading);
+  Pass(seconds(2));
+  EXPECT_THAT(view.reason, HasSubstr("pid 0) has loaded nothing for 150 s."));
+  EXPECT_TRUE(All<RingOverdue>().empty());
+}
+
+TEST_F(Serving, ALoadMayTakeAnyTimeUnlessItStandsStill) {
+  Leave(b);
+  const WorkerId slow = Join(1);
+  Pass(seconds(1));
+  Say(a, Ready{});
+  Say(c, Ready{});
+  for (int piece = 0; piece < 5; ++piece) {  // Until requests no longer wait.
+    ++activities[slow].progress;
+    Pass(seconds(140));
+  }
   for (int piece = 0; piece < 3; ++piece) {
-    ++activities[b].progress;
+    ++activities[slow].progress;
     Pass(seconds(590));
   }
   EXPECT_EQ(view.phase, Phase::kLoading);
   Pass(seconds(11));
   EXPECT_THAT(view.reason, HasSubstr("pid 0) has loaded nothing for 600 s."));
   ASSERT_EQ(All<Membership::Dismiss>().size(), 1);
-  EXPECT_EQ(All<Membership::Dismiss>().front().worker, b);
+  EXPECT_EQ(All<Membership::Dismiss>().front().worker, slow);
 }
 
 TEST_F(Serving, ASlowReloadToTakeANodeBackFailsNoRequest) {
