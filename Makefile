@@ -2,6 +2,7 @@
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 export RINGLET_BUILD = $(BUILD)
 
 # Tracked and new files that match the patterns.
@@ -9,7 +10,7 @@ files = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- 
 CXX_FILES = $(call files,'*.h' '*.cc' '*.cuh' '*.cu')
 PYTHON_FILES = $(call files,'*.py')
 PYTHON_TOOLS = $(call files,'*.py' ':!:*/test_*.py' ':!:*/conftest.py')
-SHELL_FILES = $(call files,'*.sh' .ci/run tests/tools/softroce-vm)
+SHELL_FILES = $(call files,'*.sh' 'deploy/debian/*' .ci/run tests/tools/softroce-vm)
 
 # $(call configure,FOLDER,OPTION,VALUE). Once that is in place, Ninja reruns CMake when it must.
 configure = @[ -f $(1)/build.ninja ] && grep -qx '$(2):[A-Z]*=$(3)' $(1)/CMakeCache.txt || \
@@ -21,9 +22,10 @@ PYTHON = .venv/bin/python
 # The sanitizers of GCC 12 crash at start-up on kernels that randomise addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
+.PHONY: install deb
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-no-avx2 check-no-cuda \
-  check-oracle model-cases build-all
+  check-oracle fuzz model-cases build-all
 .NOTPARALLEL:
 
 build: setup-build
@@ -33,6 +35,12 @@ build: setup-build
 build-all: setup-test
 	$(call configure,$(BUILD),RINGLET_TESTS,ON)
 	$(call compile,$(BUILD))
+
+install: build
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb: build
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
 bundle: build
 	deploy/bundle.sh $(BUILD)/ringlet $(BUILD)/ringlet-$(shell uname -m).tar.gz
@@ -79,7 +87,7 @@ format: setup-lint
 	@$(PYTHON) -m ruff format $(PYTHON_FILES)
 
 clean:
-	rm -rf $(BUILD) build-asan build-tsan build-no-cuda
+	rm -rf $(BUILD) build-asan build-tsan build-no-cuda build-fuzz
 
 check-all: test lint check-tidy check-asan check-tsan check-aarch64 check-no-avx2 check-no-cuda \
   check-oracle
@@ -115,6 +123,13 @@ check-no-cuda: setup-build
 
 check-oracle: setup-oracle build-all
 	.venv-oracle/bin/python -m pytest tests/oracle
+
+# FUZZERS chooses among the targets of tests/fuzz.
+FUZZ_SECONDS ?= 300
+fuzz: setup-fuzz
+	@[ -f build-fuzz/build.ninja ] || CXX=clang++-19 cmake -B build-fuzz -G Ninja -DRINGLET_FUZZ=ON
+	$(call compile,build-fuzz) --target fuzzers
+	$(FIXED_ADDRESSES) tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 model-cases: setup-oracle
 	PYTHONPATH=tests .venv-oracle/bin/python tests/oracle/make_model_cases.py

@@ -15,6 +15,12 @@ set(cxx_options -Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contr
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 include_directories(${PROJECT_SOURCE_DIR})
 
+option(RINGLET_FUZZ "Build the libFuzzer programs of tests/fuzz, which needs Clang" OFF)
+if(RINGLET_FUZZ)
+  set(RINGLET_SANITIZE address,undefined)
+  set(RINGLET_CUDA OFF)
+endif()
+
 if(RINGLET_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
   # Instrumented code sets off GCC's flow-based warnings inside the standard library, and
@@ -22,6 +28,10 @@ if(RINGLET_SANITIZE)
   add_compile_options(-fsanitize=${RINGLET_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -Wno-maybe-uninitialized -Wno-tsan -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${RINGLET_SANITIZE})
+endif()
+if(RINGLET_FUZZ)
+  # Warnings are judged in the build with GCC.
+  add_compile_options(-fsanitize=fuzzer-no-link -w)
 endif()
 
 find_program(CCACHE ccache)

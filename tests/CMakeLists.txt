@@ -32,6 +32,7 @@ function(ringlet_test name)
 endfunction()
 add_custom_target(thread_tests)
 
-foreach(folder simt core model hub tokenizer jinja chat engram kernels transport worker coordinator cuda)
+foreach(folder simt core model hub tokenizer jinja chat engram kernels transport worker coordinator
+               cuda fuzz)
   add_subdirectory(${folder})
 endforeach()

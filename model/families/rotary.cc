@@ -43,14 +43,24 @@ SlowedShare YarnShare(const Config& scaling, double theta, double channels, doub
       [=](double pair, double) { return (pair - first) / (last == first ? 1e-3 : last - first); };
 }
 
+// Models have about 1. A negative rate can make the growth zero, and a huge one infinite.
+double ReadRate(const Config& scaling, std::string_view key) {
+  const double rate = scaling.Number(key, 0);
+  if (rate >= 0 && rate <= 100) return rate;
+  scaling.Refuse(
+      key,
+      fmt::format("is {:g}, but should be from 0 to 100. Correct it or download the file again.",
+                  rate));
+}
+
 double Growth(double rate, double factor) {
   return 1 + 0.1 * rate * std::log(std::max(factor, 1.0));
 }
 
 double YarnScale(const Config& scaling, double factor) {
   const auto growth = [&](double rate) { return Growth(rate, factor); };
-  const double rate = scaling.Number("mscale", 0);
-  const double rate_of_all = scaling.Number("mscale_all_dim", 0);
+  const double rate = ReadRate(scaling, "mscale");
+  const double rate_of_all = ReadRate(scaling, "mscale_all_dim");
   return scaling.Positive("attention_factor", rate != 0 && rate_of_all != 0
                                                   ? growth(rate) / growth(rate_of_all)
                                                   : growth(1));
@@ -67,6 +77,13 @@ Rotary ReadRotary(const Config& config, int64_t channels) {
 }
 
 Rotary RotaryOf(const Config& config, const Config& scaling, double theta, int64_t channels) {
+  // Later pairs must turn more slowly, and YaRN divides by the base's logarithm.
+  if (theta <= 1) {
+    config.Refuse(
+        config.Has("compress_rope_theta") ? "rope_theta or compress_rope_theta" : "rope_theta",
+        fmt::format("is {:g}, but should be above 1. Correct it or download the file again.",
+                    theta));
+  }
   const std::string type = TypeOf(scaling);
   const double trained = scaling.Positive("original_max_position_embeddings",
                                           config.Positive("max_position_embeddings"));
@@ -107,7 +124,7 @@ int64_t ReadRotatedChannels(const Config& config, std::string_view key, int64_t 
 double YarnGrowthOfScores(const Config& config) {
   const Config scaling = ScalingOf(config);
   if (TypeOf(scaling) == "default") return 1;
-  return Growth(scaling.Number("mscale_all_dim", 0), scaling.Positive("factor"));
+  return Growth(ReadRate(scaling, "mscale_all_dim"), scaling.Positive("factor"));
 }
 
 double StretchedContext(const Config& config, int64_t max_positions) {

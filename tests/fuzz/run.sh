@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Runs fuzzers one after another, each until its time is up or it finds something.
+# `make fuzz` calls it.
+#
+#   tests/fuzz/run.sh BUILD SECONDS [TARGET...]
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+build=$1 seconds=$2
+shift 2
+if (($# == 0)); then set -- safetensors csf config tokenizer jinja tool_calls link_frames; fi
+
+# A fuzzer that crashes leaves its files behind. In memory, they are also quicker to write.
+TMPDIR=$(mktemp -d -p /dev/shm)
+trap 'rm -rf "$TMPDIR"' EXIT
+export TMPDIR UBSAN_OPTIONS=print_stacktrace=1
+export ASAN_SYMBOLIZER_PATH=${ASAN_SYMBOLIZER_PATH:-/usr/bin/llvm-symbolizer-19}
+
+# The dictionary is the short string literals of the parser's sources, escaped to ASCII.
+words() {
+  local sources
+  case $1 in
+    safetensors) sources=(model/safetensors*.cc model/formats/*.cc) ;;
+    csf) sources=(model/layout.cc) ;;
+    config) sources=(model/{config,description,generation_defaults}.cc model/families/*.cc
+      model/formats/announced.cc) ;;
+    tokenizer) sources=(model/tokenizer/definition.cc) ;;
+    jinja) sources=(model/chat/jinja/*.cc) ;;
+    tool_calls) sources=(model/chat/calls/*.cc model/chat/reply_markup.h) ;;
+    *) sources=(transport/tcp_link.cc) ;;
+  esac
+  grep -hv '^#include' "${sources[@]}" | grep -oE '"([^"\\]|\\.)*"' |
+    grep -E '^"[^ \\]{1,40}"$' | sort -u | perl -pe 's/[\x80-\xff]/sprintf("\\x%02x", ord $&)/ge'
+}
+
+status=0
+for target in "$@"; do
+  fuzzer=$build/tests/fuzz/fuzz_$target work=$build/fuzz/$target
+  mkdir -p "$work/corpus" "$work/findings"
+  "$fuzzer" "--seeds=$work/corpus"
+  if [[ -d tests/data/fuzz/$target ]]; then
+    find "tests/data/fuzz/$target" -type f ! -name '*.refusal' -exec cp -t "$work/corpus" {} +
+  fi
+  words "$target" >"$work/words"
+  if "$fuzzer" "-max_total_time=$seconds" -max_len=8192 -timeout=20 -rss_limit_mb=2048 \
+    -entropic_scale_per_exec_time=1 -print_funcs=0 "-dict=$work/words" \
+    "-artifact_prefix=$work/findings/" "$work/corpus" >"$work/log" 2>&1; then
+    echo "$target: $(grep DONE "$work/log")"
+  else
+    echo "$target failed. See $work/log, and the input in $work/findings." >&2
+    status=1
+  fi
+done
+exit $status
