@@ -11,6 +11,7 @@ include(cmake/cuda.cmake)
 foreach(folder core model kernels transport proto worker coordinator cli bench)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/install.cmake)
 
 if(RINGLET_TESTS)
   enable_testing()
