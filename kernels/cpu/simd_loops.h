@@ -146,7 +146,7 @@ float Read(const float* x, int64_t count) {
 #pragma GCC unroll 8
     for (int s = 0; s < kStreams; ++s) {
       const float* line = x + s * length + i;
-      __builtin_prefetch(line + kPrefetchBytes / sizeof(float));
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(line) + kPrefetchBytes);
       sums[s] = sums[s] + (V::Load(line) + V::Load(line + V::kLanes));
     }
   }
@@ -169,7 +169,8 @@ float RepeatFma(int64_t operations) {
 }
 
 template <class V>
-constexpr Simd MakeSimd(const char* name, decltype(Simd::multiply_rounded) multiply_rounded) {
+constexpr Simd MakeSimd(const char* name,
+                        decltype(Simd::multiply_rounded) multiply_rounded) noexcept {
   return {.name = name,
           .multiply = Multiply<V>,
           .multiply_scaled = MultiplyScaled<V>,

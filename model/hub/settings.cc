@@ -35,7 +35,7 @@ bool IsTrue(const std::string& value) {
 
 // Services often start without HOME.
 fs::path UserFolder() {
-  if (const std::string home = FirstSet({"HOME"}); !home.empty()) return home;
+  if (std::string home = FirstSet({"HOME"}); !home.empty()) return home;
   passwd entry = {};
   passwd* found = nullptr;
   std::array<char, 16 * kKiB> strings = {};

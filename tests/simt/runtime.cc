@@ -146,7 +146,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   const char* given = std::getenv("RINGLET_EMULATED_GPUS");
-  *count = given == nullptr ? 1 : std::atoi(given);
+  *count = given == nullptr ? 1 : std::stoi(given);
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 

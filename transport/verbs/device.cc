@@ -61,6 +61,7 @@ ibv_device_attr VerbsDevice::Attributes() const {
 }
 
 ibv_port_attr VerbsDevice::PortAttributes(int port) const {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the query fills it in.
   ibv_port_attr attributes = {};
   if (const int error = ibv_query_port(context(), port, &attributes)) {
     throw Error("cannot query port {} of {} ({})", port, name_, ErrnoText(error));

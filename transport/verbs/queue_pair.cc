@@ -62,6 +62,7 @@ QueuePair::QueuePair(std::shared_ptr<VerbsDevice> device, Rail rail)
   }
   if (!queue_) throw Error("cannot create a queue pair on {} ({})", rail_.device, ErrnoText(errno));
 
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask leaves out the MTU.
   Modify({.qp_state = IBV_QPS_INIT,
           .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
           .port_num = static_cast<uint8_t>(rail_.device_port)},
@@ -90,6 +91,7 @@ void QueuePair::Connect(const Offer& theirs) {
          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
              IBV_QP_MIN_RNR_TIMER,
          "reach the other end");
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask leaves out the MTU.
   Modify({.qp_state = IBV_QPS_RTS,
           .sq_psn = own_.first_packet,
           .max_rd_atomic = 1,
@@ -155,8 +157,10 @@ void QueuePair::CheckEvents() {
   device_->TakeEvents();
   if (std::exchange(events_seen_, device_->events()) == device_->events() || failure_) return;
   failure_ = Diagnose();
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): the query fills them in.
   ibv_qp_attr attributes = {};
   ibv_qp_init_attr init = {};
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   if (ibv_query_qp(queue_.get(), &attributes, IBV_QP_STATE, &init) != 0 ||
       attributes.qp_state == IBV_QPS_ERR) {
     Fail("its queue pair is in the error state");
