@@ -1,4 +1,4 @@
-ringlet_library(kernels
+ringlet_library(kernels COMPUTES
   SOURCES check/kernel_checks.cc check/kernel_timings.cc check/random_matrix.cc
           cpu/attention.cc cpu/machine_limits.cc cpu/projections.cc cpu/row_attention.cc
           cpu/row_operations.cc cpu/simd.cc cpu/simd_avx2.cc cpu/simd_portable.cc cpu/thread_pool.cc

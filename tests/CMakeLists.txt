@@ -20,9 +20,7 @@ function(ringlet_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES;LABELS" ${ARGN})
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE ringlet_test_support ${ARG_LIBRARIES})
-  if(NOT RINGLET_SANITIZE)
-    target_compile_options(${name}_test PRIVATE -O1)  # Tests are slow to compile and quick to run.
-  endif()
+  target_compile_options(${name}_test PRIVATE -Og)  # Tests are slow to compile and quick to run.
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${ARG_LABELS}" TIMEOUT 1800
                        SKIP_RETURN_CODE 77)

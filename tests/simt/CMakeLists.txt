@@ -5,7 +5,7 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 
 # The CUDA back end on the CPU. Nothing in the product links it.
 get_target_property(kernels ringlet_cuda_host KERNELS)
-ringlet_library(cuda_emulated
+ringlet_library(cuda_emulated COMPUTES
   SOURCES fibers.cc runtime.cc twins.cc ${kernels}
   PUBLIC ringlet_cuda_host
   PRIVATE Boost::context)
