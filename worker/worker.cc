@@ -81,9 +81,8 @@ class Worker {
     count(stalled_for_, activity.stepping && !moved);
     count(unassigned_for_, !assigned_);
     count(surveyed_for_, surveying_);
-    if ((stalled_for_ < stall_timeout_ || unassigned_for_ < kTimeToBreakOff) &&
-        surveyed_for_ < std::max<Duration>(kSurveyLimit, stall_timeout_))
-      return;
+    const bool in_step = stalled_for_ >= stall_timeout_ && unassigned_for_ >= kTimeToBreakOff;
+    if (!in_step && surveyed_for_ < std::max<Duration>(kSurveyLimit, stall_timeout_)) return;
     LogWarning("Its work is stuck and cannot be broken off, so this worker exits. Start it again.");
     std::_Exit(1);
   }
@@ -155,7 +154,7 @@ class Worker {
   bool assigned_ = false;
   uint64_t progress_ = 0;
   bool surveying_ = false;
-  Duration stall_timeout_{};
+  Duration stall_timeout_ = kSurveyLimit;  // Until an assignment says.
   Duration stalled_for_{};
   Duration unassigned_for_{};
   Duration surveyed_for_{};

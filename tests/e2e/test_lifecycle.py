@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import pytest
 
@@ -55,6 +56,7 @@ def answer(server):
 def test_workers_wait_for_a_coordinator_and_outlive_it(site):
     early = site.worker()
     wait_until(lambda: "Waiting for a coordinator" in early.stderr, lambda: early.stderr)
+    time.sleep(3)  # Longer than a stuck worker is given to end its step.
     server = site.coordinator()
     status = server.wait_for_status(lambda status: status["workers"])
     assert (status["state"], status["reason"]) == ("waiting", "1 of 2 workers have joined.")
