@@ -22,7 +22,7 @@ PYTHON = .venv/bin/python
 # The sanitizers of GCC 12 crash at start-up on kernels that randomise addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: install deb
+.PHONY: install deb bench-exact bench-drafts
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-no-avx2 check-no-cuda \
   check-oracle fuzz model-cases build-all
@@ -56,6 +56,13 @@ bench: build
 
 bench-prefix: build-all
 	PYTHONPATH=tests $(PYTHON) bench/prefix_cache.py
+
+bench-exact: build-all
+	[ -d $(BUILD)/bench-moe ] || $(BUILD)/ringlet synth bench-moe $(BUILD)/bench-moe
+	PYTHONPATH=tests $(PYTHON) bench/exact_cost.py $(BUILD)/bench-moe
+
+bench-drafts: build-all
+	PYTHONPATH=tests $(PYTHON) bench/prompt_lookup.py
 
 # PARTS chooses among those of bench/deepseek_slice.py.
 bench-slice: build-all

@@ -34,6 +34,7 @@ class ProfiledBackend : public Backend {
 
   std::string arithmetic() const override { return inner_->arithmetic(); }
   bool batch_invariant() const override { return inner_->batch_invariant(); }
+  void KeepInvariant() override { inner_->KeepInvariant(); }
   std::byte* AllocateBytes(int64_t bytes) override { return inner_->AllocateBytes(bytes); }
   Weight AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) override {
     return inner_->AllocateWeight(format, rows, cols);
@@ -91,10 +92,14 @@ class ProfiledBackend : public Backend {
   RINGLET_PROFILED(WeighStreams, 3)
   RINGLET_PROFILED(MixStreams, 3)
   RINGLET_PROFILED(CollapseStreams, 5)
+  RINGLET_PROFILED(AverageStreams, 4)
   RINGLET_PROFILED(AddMemory, 5)
   RINGLET_PROFILED(Route, 4)
   RINGLET_PROFILED(ExpertsUp, 5)
   RINGLET_PROFILED(ExpertsDown, 4)
+  RINGLET_PROFILED(ProjectCells, 4)
+  RINGLET_PROFILED(ExpertsDownCells, 4)
+  RINGLET_PROFILED(WidenSums, 2)
   RINGLET_PROFILED(GatherRows, 3)
   RINGLET_PROFILED(ProposeTokens, 4)
   RINGLET_PROFILED(BeginCutoffs, 2)

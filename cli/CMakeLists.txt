@@ -2,7 +2,8 @@
 add_library(ringlet_cli OBJECT
   bench.cc bench_collective.cc chat.cc client.cc cluster.cc config_file.cc credentials.cc doctor.cc
   fabric_report.cc generate.cc local_workers.cc main.cc perplexity.cc plan.cc plan_nodes.cc
-  plan_report.cc qualify.cc reference_scores.cc serve.cc status.cc table.cc)
+  plan_report.cc qualify.cc reference_scores.cc serve.cc speculative_config.cc status.cc
+  table.cc trial_ring.cc)
 target_link_libraries(ringlet_cli PUBLIC
   ringlet_coordinator_daemon ringlet_worker_daemon ringlet_hub ringlet_proto CLI11::CLI11
   OpenSSL::Crypto yaml-cpp)

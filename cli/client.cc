@@ -103,9 +103,9 @@ Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& re
     const int earlier_tokens = generated.whole.token_ids_size();
     if (earlier_tokens == 0) {
       generated.seconds_to_first_token = SecondsSince(start);
-    } else {
-      generated.decode_tokens_per_second =
-          earlier_tokens / (SecondsSince(start) - generated.seconds_to_first_token);
+    } else if (response.token_ids_size() > 0) {
+      generated.decode_tokens_per_second = (earlier_tokens + response.token_ids_size() - 1) /
+                                           (SecondsSince(start) - generated.seconds_to_first_token);
     }
     generated.whole.MergeFrom(response);
     text += response.text();

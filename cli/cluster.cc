@@ -13,7 +13,8 @@ ServedModel OpenModel(const ServeArguments& arguments) {
   if (const std::optional<int> port = arguments.front.http_port)
     ListenTcp({arguments.address.host, *port}, "--port");
   ServedModel model = ServedModel::Open(arguments.model.name, arguments.model.revision,
-                                        {arguments.model.variant, arguments.model.engram_paths});
+                                        {arguments.model.variant, arguments.model.engram_paths,
+                                         arguments.ring.plan.speculation.needs_drafter()});
   CheckPlanOptions(model.description, arguments.ring.plan);
   return model;
 }

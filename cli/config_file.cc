@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "core/error.h"
 #include "core/file.h"
 #include "core/units.h"
@@ -17,9 +19,25 @@ std::string PlaceOf(const std::string& path, const YAML::Mark& mark) {
   return fmt::format("{}, line {}", path, mark.line + 1);
 }
 
+// A flag that takes a JSON object of numbers and words may be given them as a map.
+std::string JsonOf(const YAML::Node& map) {
+  nlohmann::json object = nlohmann::json::object();
+  for (const auto& entry : map) {
+    nlohmann::json& value = object[entry.first.Scalar()];
+    if (entry.second.IsNull()) continue;
+    value = nlohmann::json::parse(entry.second.Scalar(), nullptr, /*allow_exceptions=*/false);
+    if (!value.is_number()) value = entry.second.Scalar();
+  }
+  return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 Setting ReadSetting(const std::string& path, const YAML::Node& key, const YAML::Node& value) {
   Setting setting{key.Scalar(), {}, PlaceOf(path, key.Mark())};
   std::ranges::replace(setting.name, '_', '-');
+  if (value.IsMap() && setting.name == "speculative-config") {
+    setting.values.push_back(JsonOf(value));
+    return setting;
+  }
   const auto add = [&](const YAML::Node& item) {
     if (!item.IsScalar())
       throw InputError("{}: {} needs a value, or a list of them. {}", setting.place, setting.name,

@@ -10,7 +10,7 @@ namespace ringlet {
 namespace {
 
 // The facts, which `--from` reads back, and then what follows from them.
-Json ToJson(const Verdict& verdict, bool healthy) {
+Json ToJson(const FabricVerdict& verdict, bool healthy) {
   const auto& [report, topology, findings] = verdict;
   Json result = ReportToJson(report);
   result["healthy"] = healthy;
@@ -37,7 +37,7 @@ Json ToJson(const Verdict& verdict, bool healthy) {
   return result;
 }
 
-Verdict Inspect(const RingCheckArguments& arguments) {
+FabricVerdict Inspect(const RingCheckArguments& arguments) {
   // Sound links do not prove the relays, so the whole ring also runs both kinds of all-reduce.
   const CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
   Cluster cluster(trial, arguments.ring, DoorFor(arguments));
@@ -52,8 +52,8 @@ Verdict Inspect(const RingCheckArguments& arguments) {
 }  // namespace
 
 int Doctor(const RingCheckArguments& arguments, const std::string& saved_report) {
-  const Verdict verdict =
-      saved_report.empty() ? Inspect(arguments) : Verdict(ReadReport(saved_report));
+  const FabricVerdict verdict =
+      saved_report.empty() ? Inspect(arguments) : FabricVerdict(ReadReport(saved_report));
   const auto problems = std::count_if(verdict.findings.begin(), verdict.findings.end(),
                                       [](const Finding& finding) { return !finding.harmless; });
   if (arguments.json) {

@@ -70,7 +70,7 @@ std::string FormatPicture(const FabricReport& report, const Topology& topology) 
 
 }  // namespace
 
-std::string FormatVerdict(const Verdict& verdict) {
+std::string FormatVerdict(const FabricVerdict& verdict) {
   std::string text = FormatPicture(verdict.report, verdict.topology);
   for (const Finding& finding : verdict.findings) {
     text += fmt::format("\n{} {}\n  node      {}\n",

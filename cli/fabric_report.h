@@ -7,6 +7,6 @@
 namespace ringlet {
 
 // The ring as a picture, with each link's transport, MTU, latency and bandwidth; then the findings.
-std::string FormatVerdict(const Verdict& verdict);
+std::string FormatVerdict(const FabricVerdict& verdict);
 
 }  // namespace ringlet

@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/config_file.h"
+#include "cli/speculative_config.h"
 #include "coordinator/node_presets.h"
 #include "core/error.h"
 #include "core/host.h"
@@ -119,6 +120,11 @@ void AddPlanOptions(CLI::App& app, PlanOptions& plan) {
   app.add_flag("--enable-prefix-caching,!--no-enable-prefix-caching", plan.prefix_cache,
                "Reuse the cache of prompts that begin alike [on]")
       ->default_str("");
+  app.add_flag("--exact", plan.exact, "The same bits on any number of workers, in any batch");
+  app.add_option_function<std::string>(
+      "--speculative-config",
+      [&plan](const std::string& text) { plan.speculation = ParseSpeculativeConfig(text); },
+      R"(Draft tokens ahead: '{"method": "ngram"}', or "dspark" for DeepSeek-V4.1)");
 }
 
 void AddPlanNodes(CLI::App& app, PlanArguments& plan) {
@@ -416,7 +422,7 @@ class CommandLine {
     qualify.add_option("--only", qualify_.parts, "Some of the parts, separated by commas")
         ->delimiter(',')
         ->default_str("")
-        ->check(CLI::IsMember({"kernels", "speed", "models", "collectives"}));
+        ->check(CLI::IsMember({"kernels", "speed", "models", "exact", "collectives"}));
     qualify.add_option("--receipt", qualify_.receipt, "The file to write");
     AddJson(qualify, qualify_.json);
   }

@@ -3,6 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/json_output.h"
+#include "cli/logprob_hash.h"
 #include "core/error.h"
 #include "core/file.h"
 #include "core/units.h"
@@ -44,6 +45,7 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
 
   double sum = 0;
   int64_t scored = 0;
+  LogprobHash hash;
   // Where windows overlap, the later one only reads what the earlier has scored.
   for (int64_t begin = 0, end = 0; end < count; begin += stride) {
     v1::ScoreRequest request;
@@ -53,6 +55,7 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
                                                        tokens.ids().begin() + end);
     const v1::ScoreResponse response = RequestScore(server, request);
     for (const float logprob : response.logprobs()) sum += logprob;
+    hash.Add(response.logprobs());
     scored += response.logprobs_size();
   }
 
@@ -62,10 +65,12 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
                {"tokens", count},
                {"scored_tokens", scored},
                {"window", window},
-               {"stride", stride}});
+               {"stride", stride},
+               {"logprobs_hash", hash.text()}});
   } else {
     fmt::print("Perplexity {:.4f} over {} tokens, in windows of {} that start {} apart.\n",
                perplexity, scored, window, stride);
+    fmt::print("The hash of their log-probabilities is {}.\n", hash.text());
   }
   return 0;
 }

@@ -18,14 +18,14 @@ struct Described {
 };
 
 // Headers give each tensor's real format, so they are used wherever they can be had.
-Described DescribeForPlan(const ModelArguments& model) {
+Described DescribeForPlan(const ModelArguments& model, bool with_drafter) {
   const auto [folder, commit] = ResolveModel({model.name, model.revision, ModelFiles::kConfig});
-  ModelDescription announced = DescribeFolder(folder);
+  ModelDescription announced = DescribeFolder(folder, with_drafter);
   ChooseVariant(announced, model.variant, folder);
   if (commit.empty()) {
     if (ListSafetensors(folder).empty())
       return {std::move(announced), "The folder has no weights."};
-    return {Checkpoint(folder, {model.variant, model.engram_paths}).model()};
+    return {Checkpoint(folder, {model.variant, model.engram_paths, with_drafter}).model()};
   }
   const hub::Headers headers = hub::FetchHeaders(model.name, commit, hub::ReadSettings());
   if (headers.files.empty()) return {std::move(announced), headers.obstacle};
@@ -166,7 +166,8 @@ void PrintOutlook(const Report& report) {
 
 int ShowPlan(const PlanArguments& arguments) {
   const PlanNodes nodes = ReadPlanNodes(arguments);
-  const Described described = DescribeForPlan(arguments.model);
+  const Described described =
+      DescribeForPlan(arguments.model, arguments.options.speculation.needs_drafter());
   const Report report = MakeReport(described.model, arguments.options, nodes);
   const bool fits = report.plan.fits();
   if (arguments.json) {

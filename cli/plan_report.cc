@@ -40,7 +40,7 @@ TableRow RankRow(size_t rank, const RankPlan& plan) {
 }  // namespace
 
 std::string FormatPlan(const std::string& name, const ModelDescription& model, const Plan& plan) {
-  const auto& [attention, experts] = model.layers.back();
+  const auto& [attention, experts] = model.layers[model.depth() - 1];
   const std::string feed_forward =
       !experts.router.routes()
           ? fmt::format("an MLP of {} channels", experts.channels)
@@ -55,12 +55,12 @@ std::string FormatPlan(const std::string& name, const ModelDescription& model, c
   }
   const Capacity& capacity = plan.capacity;
   return fmt::format(
-      "{} ({}{}): {} layers, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens. "
+      "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens. "
       "The cache holds {} in {}.\n{}",
-      name, model.family, model.variant.empty() ? "" : ", variant " + model.variant,
-      model.layers.size(), attention.heads, sparse ? "in" : "on", attention.kv_heads,
-      sparse ? "groups" : "KV heads", feed_forward, FormatTable(rows), capacity.max_model_len,
-      model.max_positions, capacity.cache_pages * kPageTokens,
+      name, model.family, model.variant.empty() ? "" : ", variant " + model.variant, model.depth(),
+      model.drafter ? " and a drafter" : "", attention.heads, sparse ? "in" : "on",
+      attention.kv_heads, sparse ? "groups" : "KV heads", feed_forward, FormatTable(rows),
+      capacity.max_model_len, model.max_positions, capacity.cache_pages * kPageTokens,
       sparse && capacity.trained_cache ? "the packed rows of its training"
                                        : NameOf(capacity.cache_dtype),
       model.engram ? fmt::format("Engram's tables, {}, stay on each worker's disk.\n",

@@ -1,12 +1,17 @@
 // `ringlet qualify`: checks and measures this machine, with nothing but the program itself.
 #include <algorithm>
 #include <fstream>
+#include <future>
+#include <set>
+
+#include <fmt/format.h>
 
 #include "cli/client.h"
 #include "cli/cluster.h"
 #include "cli/json_output.h"
+#include "cli/logprob_hash.h"
 #include "cli/reference_scores.h"
-#include "core/hash.h"
+#include "cli/trial_ring.h"
 #include "core/host.h"
 #include "core/scratch_folder.h"
 #include "kernels/check/kernel_checks.h"
@@ -19,16 +24,30 @@
 namespace ringlet {
 namespace {
 
-constexpr int kPromptTokens = 40;
-constexpr int kDecodedTokens = 6;  // Enough for a graph to be made and replayed.
+struct SmallModel {
+  std::string_view preset;
+  std::string_view format;
+  std::vector<int> exact_rings;  // Between them, the models have every size up to 8.
+
+  ServedModel WriteTo(const ScratchFolder& folder) const {
+    WriteSyntheticModel(SynthPreset(preset, format), 1, folder.path());
+    return ServedModel::Open(folder.path().string(), "main", {});
+  }
+};
 
 // Every kind of layer, and every format. The other families differ only in names and constants.
-constexpr std::pair<std::string_view, std::string_view> kModels[] = {
-    {"tiny-moe", "bf16"},
-    {"tiny-minimax", "fp8"},
-    {"tiny-deepseek-v3", "fp8"},
-    {"tiny-deepseek-v4", "exl3"},
-    {"tiny-deepseek-v41", "mxfp4-csf"}};
+const SmallModel kModels[] = {{"tiny-moe", "bf16", {1, 2, 8}},
+                              {"tiny-minimax", "fp8", {1, 7}},
+                              {"tiny-deepseek-v3", "fp8", {1, 6}},
+                              {"tiny-deepseek-v4", "exl3", {1, 5}},
+                              {"tiny-deepseek-v41", "mxfp4-csf", {1, 3, 4}}};
+
+std::string HashOf(const v1::GenerateResponse& response) {
+  LogprobHash hash;
+  hash.Add(response.prompt_logprobs());
+  hash.Add(response.logprobs());
+  return hash.text();
+}
 
 struct Precision {
   std::string_view name;
@@ -60,6 +79,7 @@ class Qualification {
     // Before any coordinator has run, so that Ctrl-C ends the longest part at once.
     if (Wanted("speed")) Attempt("Speed", [&] { MeasureSpeed(); });
     if (Wanted("models")) CheckModels();
+    if (Wanted("exact")) CheckExactMode();
     if (Wanted("collectives")) CheckCollectives();
     const auto failed = [](const Json& check) { return check["result"] == "failed"; };
     receipt_["passed"] = std::none_of(receipt_["checks"].begin(), receipt_["checks"].end(), failed);
@@ -110,14 +130,13 @@ class Qualification {
   }
 
   void CheckModels() {
-    for (const auto& [preset, format] : kModels) {
+    for (const SmallModel& small : kModels) {
       const ScratchFolder folder;
-      WriteSyntheticModel(SynthPreset(preset, format), 1, folder.path());
-      const ServedModel model = ServedModel::Open(folder.path().string(), "main", {});
+      const ServedModel model = small.WriteTo(folder);
       for (const Precision& precision : kPrecisions) {
         const int workers = precision.wire == Wire::kF32 ? 3 : 1;
-        const std::string name =
-            fmt::format("{} in {}, ring of {}, {}", preset, format, workers, precision.name);
+        const std::string name = fmt::format("{} in {}, ring of {}, {}", small.preset, small.format,
+                                             workers, precision.name);
         Attempt(name, [&] {
           Judge(name, MedianError(model, precision, workers), precision.median_error);
         });
@@ -127,25 +146,10 @@ class Qualification {
 
   // The worse of the prompt's and the decoded tokens'.
   double MedianError(const ServedModel& model, const Precision& precision, int workers) const {
-    RingOptions options{.workers = workers, .device = device_, .transport = Transport::kShm};
-    options.recovery_timeout = {};
-    options.plan.wire = precision.wire;
-    options.plan.cache_dtype = precision.cache;
-    options.plan.max_model_len = options.plan.cache_tokens = 128;
-    Cluster cluster(&model, options, {Address{"127.0.0.1", 0}});
-    cluster.Gather(/*local_workers=*/true);
-    cluster.WaitUntilReady();
-    Completion completion{.max_tokens = kDecodedTokens,
-                          .temperature = 1,
-                          .top_p = 0.9F,
-                          .seed = 1,
-                          .ignore_eos = true,
-                          .prompt_logprobs = true};
-    std::vector<int32_t>& tokens = completion.token_ids;
-    for (int i = 0; i < kPromptTokens; ++i)
-      tokens.push_back(static_cast<int32_t>(Mix(0, i) % model.description.vocabulary));
-    const v1::GenerateResponse got = RequestCompletion({cluster.address()}, completion).whole;
-
+    const v1::GenerateResponse got =
+        TrialRing(model, device_, workers, {.cache_dtype = precision.cache, .wire = precision.wire})
+            .Ask(0);
+    std::vector<int32_t> tokens(got.prompt_token_ids().begin(), got.prompt_token_ids().end());
     tokens.insert(tokens.end(), got.token_ids().begin(), got.token_ids().end());
     const std::vector<float> expected = ReferenceScores(model, tokens);
     double worst = 0;
@@ -157,6 +161,28 @@ class Qualification {
       worst = std::max(worst, errors.at(errors.size() / 2));
     }
     return worst;
+  }
+
+  void CheckExactMode() {
+    for (const SmallModel& small : kModels) {
+      const ScratchFolder folder;
+      const ServedModel model = small.WriteTo(folder);
+      const std::string name = fmt::format("Exact {} in {}, rings of {}", small.preset,
+                                           small.format, fmt::join(small.exact_rings, ", "));
+      Attempt(name, [&] {
+        std::set<std::string> hashes;
+        for (const int workers : small.exact_rings) {
+          const TrialRing ring(model, device_, workers, {.exact = true});
+          hashes.insert(HashOf(ring.Ask(0)));
+          std::future neighbour = std::async(std::launch::async, [&] { ring.Ask(1); });
+          hashes.insert(HashOf(ring.Ask(0)));
+          neighbour.get();
+        }
+        if (hashes.size() == 1) receipt_["exact_hashes"][small.preset] = *hashes.begin();
+        Note(name, hashes.size() == 1 ? "passed" : "failed",
+             fmt::format("hash {}", fmt::join(hashes, " but also ")));
+      });
+    }
   }
 
   void CheckCollectives() {

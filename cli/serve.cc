@@ -9,7 +9,7 @@
 namespace ringlet {
 namespace {
 
-void LogVerdict(const Verdict& verdict) {
+void LogVerdict(const FabricVerdict& verdict) {
   for (const ChosenLink& link : verdict.topology.links) {
     if (link.fallback_reason.empty()) continue;
     LogWarning("{} and {} fell back to {}. {}", NodeName(verdict.report, link.a()),

@@ -31,9 +31,9 @@ struct ClusterView {
   Phase phase = Phase::kWaiting;
   std::string reason;  // Why it is not serving.
   Epoch epoch = 0;
-  std::vector<Worker> workers;               // The ring in rank order, then the others.
-  std::shared_ptr<const Verdict> verdict;    // On the cabling, from the last inspection if any.
-  std::shared_ptr<const Admitted> admitted;  // Set while loading and serving.
+  std::vector<Worker> workers;                   // The ring in rank order, then the others.
+  std::shared_ptr<const FabricVerdict> verdict;  // On the cabling, from the last inspection if any.
+  std::shared_ptr<const Admitted> admitted;      // Set while loading and serving.
   std::map<std::pair<Rank, Fault>, int64_t> faults;
 
   // Null if the latest ring's worker of that rank has gone.

@@ -14,12 +14,12 @@ namespace ringlet {
 // The workers cannot all reach each other.
 class FabricError : public Error {
  public:
-  FabricError(const std::string& cause, std::shared_ptr<const Verdict> verdict)
+  FabricError(const std::string& cause, std::shared_ptr<const FabricVerdict> verdict)
       : Error("{}", cause), verdict_(std::move(verdict)) {}
-  const Verdict& verdict() const { return *verdict_; }
+  const FabricVerdict& verdict() const { return *verdict_; }
 
  private:
-  std::shared_ptr<const Verdict> verdict_;
+  std::shared_ptr<const FabricVerdict> verdict_;
 };
 
 // The coordinator daemon: the actors, and the gRPC and HTTP servers in front of them.

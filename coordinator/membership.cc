@@ -273,7 +273,7 @@ void Membership::Inspect(const Inspection::Orders& orders) {
     effects_.emplace_back(Tell{ring_[node], {epoch_, order}});
   if (!orders.empty()) answers_due_ = now_ + options_.link_timeout + kInspectionGrace;
   if (!inspection_->finished()) return;
-  verdict_ = std::make_shared<const Verdict>(inspection_->report());
+  verdict_ = std::make_shared<const FabricVerdict>(inspection_->report());
   verdict_->topology.usable() ? Admit() : OnIslands();
 }
 

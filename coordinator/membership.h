@@ -47,7 +47,7 @@ class Membership {
   struct GiveUp {
     std::string cause;
     bool bad_input = false;
-    std::shared_ptr<const Verdict> verdict;  // Set if the cabling is the cause.
+    std::shared_ptr<const FabricVerdict> verdict;  // Set if the cabling is the cause.
   };
   using Effect = std::variant<Tell, Dismiss, RingUp, RingDown, RingOverdue, ClusterView, GiveUp>;
 
@@ -99,7 +99,7 @@ class Membership {
   std::vector<WorkerId> ring_;  // As the roster gave it while probing, and by rank from then on.
   std::optional<Inspection> inspection_;
   TimePoint answers_due_;
-  std::shared_ptr<const Verdict> verdict_;
+  std::shared_ptr<const FabricVerdict> verdict_;
   std::shared_ptr<const Admitted> admitted_;
   std::string last_failure_;
   TimePoint next_attempt_;

@@ -112,7 +112,7 @@ class Planner {
 
   Plan Split(std::span<const double> shares) const {
     Plan plan{.placement = options_.placement};
-    for (Shard& shard : SplitModel(model_, options_.placement, shares)) {
+    for (Shard& shard : SplitModel(model_, options_.placement, shares, options_.exact)) {
       const size_t r = plan.ranks.size();
       const Footprint weights{.weight_bytes = WeightBytesOf(model_, shard)};
       plan.ranks.push_back({std::move(shard), weights, memory_[r], speeds_[r]});
@@ -131,7 +131,9 @@ class Planner {
         .wire = options_.wire,
         .trained_cache = !options_.cache_dtype,
         .prefix_cache = options_.prefix_cache,
-        .snapshots = options_.prefix_cache && HasWindows(model_) ? options_.max_num_seqs : 0};
+        .snapshots = options_.prefix_cache && HasWindows(model_) ? options_.max_num_seqs : 0,
+        .exact = options_.exact,
+        .speculation = options_.speculation};
     for (RankPlan& rank : plan.ranks) {
       rank.footprint = FootprintOf(model_, rank.shard, plan.capacity, rank.footprint.weight_bytes);
     }
@@ -207,6 +209,30 @@ class Planner {
   int64_t longest_;
 };
 
+// In any one sum.
+int64_t MostCells(const ModelDescription& model) {
+  int64_t cells = 0;
+  for (const auto& [attention, experts] : model.layers) {
+    cells = std::max({cells, attention.heads,
+                      experts.router.picks * DivideUp(experts.channels, kExpertCell) +
+                          DivideUp(experts.shared_channels, kExpertCell)});
+  }
+  return cells;
+}
+
+void CheckDrafter(const DraftModel& drafter, const PlanOptions& options) {
+  if (options.speculation.max_drafts > drafter.block) {
+    throw InputError(
+        "num_speculative_tokens is {}, but this model's drafter makes only {}. Lower it in "
+        "--speculative-config.",
+        options.speculation.max_drafts, drafter.block);
+  }
+  if (options.max_num_batched_tokens <= drafter.block) {
+    throw InputError("--max-num-batched-tokens is {}, too few for a block of {} drafts. Raise it.",
+                     options.max_num_batched_tokens, drafter.block);
+  }
+}
+
 }  // namespace
 
 const RankPlan& Plan::shortest() const {
@@ -234,6 +260,10 @@ void CheckPlanOptions(const ModelDescription& model, const PlanOptions& options)
     throw InputError("--kv-cache-tokens is {}, too few for one sequence of {}. Raise it.",
                      *options.cache_tokens, *options.max_model_len);
   }
+  if (options.exact && MostCells(model) >= kMaxCells) {
+    throw InputError("This model's layers are too wide for exact sums. Leave out --exact.");
+  }
+  if (model.drafter) CheckDrafter(*model.drafter, options);
 }
 
 Plan MakePlan(const ModelDescription& model, const PlanOptions& options,

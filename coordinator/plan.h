@@ -21,6 +21,8 @@ struct PlanOptions {
       cache_dtype;  // Unset: the rows that the family was trained with, or else BF16.
   Wire wire = Wire::kBf16;
   bool prefix_cache = true;
+  bool exact = false;
+  Speculation speculation;
 };
 
 struct RankPlan {

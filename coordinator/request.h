@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/sampling.h"
+#include "core/speculation.h"
 
 namespace ringlet {
 
@@ -46,6 +47,7 @@ struct Progress {
   std::vector<Outcome> scored;
   std::vector<Outcome> drawn;
   std::optional<FinishReason> finish;  // Set on the last.
+  Verdict verdict;
 };
 
 // Ends a request that cannot be served.

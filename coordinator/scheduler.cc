@@ -145,10 +145,9 @@ void Scheduler::On(const Answer& answer) {
     }
     for (size_t rank = 0; rank < ring.size(); ++rank) {
       const StepResult& result = step.answers.at(ring[rank]);
-      if (result.digest == step.answers.at(ring[0]).digest &&
-          result.tokens.size() == step.outputs && result.alternatives.size() == step.alternatives) {
+      const StepResult& first = step.answers.at(ring[0]);
+      if (result.digest == first.digest && result.verdicts == first.verdicts && step.Fits(result))
         continue;
-      }
       const std::string cause = fmt::format(
           "Rank {} disagrees with rank 0 on the routing or the tokens of step {}. Check that all "
           "nodes have the same weights and sound memory.",
@@ -161,18 +160,39 @@ void Scheduler::On(const Answer& answer) {
   }
 }
 
+bool Scheduler::QueuedStep::Fits(const StepResult& result) const {
+  auto verdict = result.verdicts.begin();
+  int64_t outputs = 0;
+  int64_t alternatives = 0;
+  for (const Run& run : runs) {
+    if (run.max_drafts > 0 && verdict == result.verdicts.end()) return false;
+    const auto [drafted, accepted] = run.max_drafts > 0 ? *verdict++ : Verdict{};
+    if (accepted < 0 || accepted > drafted || drafted > run.max_drafts) return false;
+    const int64_t count = run.targets + (run.sample ? 1 + accepted : 0);
+    outputs += count;
+    alternatives += count * run.alternatives;
+  }
+  return std::ssize(result.tokens) == outputs && std::ssize(result.alternatives) == alternatives;
+}
+
 void Scheduler::Complete(const QueuedStep& step) {
-  const ScoredToken* next = step.answers.at(ring_->ring.front()).tokens.data();
+  const StepResult& result = step.answers.at(ring_->ring.front());
+  const ScoredToken* next = result.tokens.data();
+  const Verdict* verdict = result.verdicts.data();
   size_t listed = 0;
   for (const QueuedStep::Run& run : step.runs) {
-    Progress progress{.id = run.id};
-    for (int64_t i = 0; i < run.targets + (run.sample ? 1 : 0); ++i) {
+    Progress progress{.id = run.id, .verdict = run.max_drafts > 0 ? *verdict++ : Verdict{}};
+    const int32_t accepted = progress.verdict.accepted;
+    for (int64_t i = 0; i < run.targets + (run.sample ? 1 + accepted : 0); ++i) {
       (i < run.targets ? progress.scored : progress.drawn)
           .push_back({*next++, MergeAlternatives(step.answers, listed, run.alternatives)});
       listed += run.alternatives;
     }
     Sequence& sequence = sequences_.at(run.id);
     --sequence.seat->steps_in_flight;
+    sequence.seat->drafts_in_flight -= run.max_drafts;
+    sequence.seat->fed += accepted;
+    if (run.sample) sequence.acceptance.Record(run.max_drafts, progress.verdict);
     if (run.end > sequence.furthest) sequence.strikes = 0;
     sequence.furthest = std::max(sequence.furthest, run.end);
     // A step that was queued past the sequence's end is discarded.
@@ -183,8 +203,13 @@ void Scheduler::Complete(const QueuedStep& step) {
 void Scheduler::Record(Sequence& sequence, Progress progress) {
   const auto broken = [](const Outcome& outcome) { return !std::isfinite(outcome.token.logprob); };
   if (std::ranges::any_of(progress.drawn, broken) || std::ranges::any_of(progress.scored, broken)) {
-    return Fail(sequence, Rejection::Kind::kInternal,
-                "The model produced logits that are not finite. Check the checkpoint for damage.");
+    return Fail(
+        sequence, Rejection::Kind::kInternal,
+        fmt::format(
+            "The model produced logits that are not finite. Check the checkpoint for damage.{}",
+            ring_->capacity.exact
+                ? " If it is sound, a sum was too large for --exact: serve without that."
+                : ""));
   }
   sequence.Record(progress);
   effects_.emplace_back(std::move(progress));
@@ -222,8 +247,8 @@ void Scheduler::EvictYoungest() {
   ++preemptions_;
 }
 
-bool Scheduler::TryStart(Sequence& sequence, const Draft& draft) {
-  if (draft.spare_rows == 0 || draft.uses > kMaxUsesInStep || slots_.free() == 0) return false;
+bool Scheduler::TryStart(Sequence& sequence, const NextStep& next) {
+  if (next.spare_rows == 0 || next.uses > kMaxUsesInStep || slots_.free() == 0) return false;
   const PagedCache::Match match = cache_.Find(sequence.keys, sequence.reusable());
   // If this step makes the next page that it needs, it does better to wait for that.
   const int64_t page = match.known_pages;
@@ -233,7 +258,7 @@ bool Scheduler::TryStart(Sequence& sequence, const Draft& draft) {
            other->keys.of_pages()[page] == sequence.keys.of_pages()[page];
   };
   if (ring_->capacity.prefix_cache && page < sequence.reusable() / kPageTokens &&
-      std::ranges::any_of(draft.sequences, makes_page)) {
+      std::ranges::any_of(next.sequences, makes_page)) {
     return false;
   }
   std::optional lease = cache_.Open(sequence.keys, match, std::ssize(sequence.tokens));
@@ -245,12 +270,26 @@ bool Scheduler::TryStart(Sequence& sequence, const Draft& draft) {
   return true;
 }
 
-void Scheduler::AddRun(Sequence& sequence, Draft& draft) {
-  Step::Run& run = draft.step.runs.emplace_back(sequence.NextRun(draft.spare_rows));
+// Drafts take only rows and pages that no running sequence needs.
+int32_t Scheduler::AllowDrafts(Sequence& sequence, const NextStep& next) {
+  // A rejected draft would leave its mark on what penalties count.
+  if (sequence.unfed() > 0 || sequence.request.sampling.penalised()) return 0;
+  Sequence::Seat& seat = *sequence.seat;
+  const int64_t wanted = std::min<int64_t>(
+      {sequence.acceptance.DraftsWorthTrying(ring_->capacity.speculation.max_drafts, next.load),
+       next.spare_for_drafts, sequence.max_length - 1 - seat.reach()});
+  cache_.Grow(seat.lease, seat.reach() + wanted);
+  return static_cast<int32_t>(std::min(wanted, seat.room() - seat.reach()));
+}
+
+void Scheduler::AddRun(Sequence& sequence, NextStep& next) {
+  Step::Run& run =
+      next.step.runs.emplace_back(sequence.NextRun(next.spare_rows, AllowDrafts(sequence, next)));
   run.save = cache_.TakeSnapshot(sequence.seat->lease, sequence.seat->fed);
-  draft.sequences.push_back(&sequence);
-  draft.spare_rows -= run.rows();
-  draft.uses += run.uses ? run.uses->size() : 0;
+  next.sequences.push_back(&sequence);
+  next.spare_rows -= run.rows() + run.max_drafts;
+  next.spare_for_drafts -= run.max_drafts;
+  next.uses += run.uses ? run.uses->size() : 0;
 }
 
 // Returns the one sequence that may run, if any is under suspicion.
@@ -264,12 +303,12 @@ Sequence* Scheduler::IsolateSuspect() {
   return &found->second;
 }
 
-Scheduler::Draft Scheduler::Compose() {
+Scheduler::NextStep Scheduler::Compose() {
   const Sequence* suspect = IsolateSuspect();
   // Running sequences take the pages that they need before any waiting one may start.
   bool short_of_pages = false;
   for (auto& [id, sequence] : sequences_) {
-    if (sequence.runnable() && !cache_.Grow(sequence.seat->lease, sequence.seat->fed + 1)) {
+    if (sequence.runnable() && !cache_.Grow(sequence.seat->lease, sequence.seat->reach())) {
       short_of_pages = true;
     }
   }
@@ -277,43 +316,41 @@ Scheduler::Draft Scheduler::Compose() {
 
   // Decodes go first, so that a long prompt slows the running streams but does not stall them.
   std::vector<Sequence*> order;
+  NextStep next{.spare_rows = ring_->capacity.max_num_batched_tokens};
   for (auto& [id, sequence] : sequences_) {
-    if (sequence.runnable() &&
-        sequence.seat->fed < std::ssize(sequence.seat->lease.pages) * kPageTokens) {
-      order.push_back(&sequence);
-    }
+    if (!sequence.runnable() || sequence.seat->reach() > sequence.seat->room()) continue;
+    order.push_back(&sequence);
+    next.load += std::max<int64_t>(sequence.unfed(), 1);
   }
+  next.spare_for_drafts = std::max<int64_t>(next.spare_rows - next.load, 0);
   std::ranges::stable_partition(order, [](const Sequence* s) { return s->unfed() <= 1; });
-  Draft draft{.spare_rows = ring_->capacity.max_num_batched_tokens};
   for (Sequence* sequence : order) {
-    if (draft.spare_rows > 0) AddRun(*sequence, draft);
+    if (next.spare_rows > 0) AddRun(*sequence, next);
   }
 
   // In order of arrival, so that a long prompt is not overtaken for ever.
   for (auto& [id, sequence] : sequences_) {
     if (sequence.seat || (suspect != nullptr && &sequence != suspect)) continue;
-    if (short_of_pages || !TryStart(sequence, draft)) break;
-    AddRun(sequence, draft);
+    if (short_of_pages || !TryStart(sequence, next)) break;
+    AddRun(sequence, next);
   }
-  return draft;
+  return next;
 }
 
 // Returns whether there was anything to run.
 bool Scheduler::QueueStep() {
-  Draft draft = Compose();
-  if (draft.sequences.empty()) return false;
+  NextStep next = Compose();
+  if (next.sequences.empty()) return false;
   QueuedStep& queued = queued_.emplace_back();
-  draft.step.number = queued.number = next_step_++;
-  for (size_t i = 0; i < draft.sequences.size(); ++i) {
-    const Step::Run& run = draft.step.runs[i];
-    Sequence& sequence = *draft.sequences[i];
+  next.step.number = queued.number = next_step_++;
+  for (size_t i = 0; i < next.sequences.size(); ++i) {
+    const Step::Run& run = next.step.runs[i];
+    Sequence& sequence = *next.sequences[i];
     cache_.Publish(sequence.seat->lease, sequence.keys, sequence.seat->fed, run.save);
     queued.runs.push_back({sequence.request.id, std::ssize(run.targets), run.sample,
-                           run.alternatives, sequence.seat->fed});
-    queued.outputs += run.outputs();
-    queued.alternatives += run.outputs() * run.alternatives;
+                           run.alternatives, sequence.seat->fed, run.max_drafts});
   }
-  effects_.emplace_back(Dispatch{ring_->ring, {ring_->epoch, std::move(draft.step)}});
+  effects_.emplace_back(Dispatch{ring_->ring, {ring_->epoch, std::move(next.step)}});
   return true;
 }
 

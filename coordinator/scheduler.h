@@ -59,19 +59,24 @@ class Scheduler {
       bool sample;
       int32_t alternatives;
       int64_t end;
+      int32_t max_drafts;
     };
+
+    // Whether a rank's result has the lengths that the runs and its own verdicts call for.
+    bool Fits(const StepResult& result) const;
+
     uint64_t number = 0;
     std::vector<Run> runs;
-    size_t outputs = 0;
-    size_t alternatives = 0;
     std::map<WorkerId, StepResult> answers;
   };
 
   // A step that is being put together.
-  struct Draft {
+  struct NextStep {
     Step step;
     std::vector<Sequence*> sequences;  // One for each run.
     int64_t spare_rows = 0;
+    int64_t load = 0;              // The rows that running sequences want, without drafts.
+    int64_t spare_for_drafts = 0;  // What those leave.
     size_t uses = 0;
   };
 
@@ -91,10 +96,11 @@ class Scheduler {
   void QueueSteps();
   bool ReleaseIdle();
   void EvictYoungest();
-  bool TryStart(Sequence& sequence, const Draft& draft);
-  void AddRun(Sequence& sequence, Draft& draft);
+  bool TryStart(Sequence& sequence, const NextStep& next);
+  int32_t AllowDrafts(Sequence& sequence, const NextStep& next);
+  void AddRun(Sequence& sequence, NextStep& next);
   Sequence* IsolateSuspect();
-  Draft Compose();
+  NextStep Compose();
   bool QueueStep();
 
   int64_t vocabulary_;

@@ -35,7 +35,7 @@ Sequence::Sequence(const Request& asked, int64_t max_model_len)
   keys.Cover(tokens);
 }
 
-Step::Run Sequence::NextRun(int64_t budget) {
+Step::Run Sequence::NextRun(int64_t budget, int32_t max_drafts) {
   Seat& at = seat.value();
   // Rows before this need no output.
   int64_t quiet_until = scoring() ? scored : std::ssize(tokens);
@@ -53,7 +53,8 @@ Step::Run Sequence::NextRun(int64_t budget) {
                 .sampling = request.sampling,
                 .silent_after = static_cast<int32_t>(std::max<int64_t>(quiet_until - end, 0)),
                 .alternatives = request.alternatives,
-                .restore = std::exchange(at.restore, std::nullopt)};
+                .restore = std::exchange(at.restore, std::nullopt),
+                .max_drafts = max_drafts};
   run.pages.assign(at.lease.pages.begin() + at.pages_sent, at.lease.pages.end());
   if (unfed() > 0) {
     run.tokens.assign(tokens.begin() + at.fed, tokens.begin() + end);
@@ -65,6 +66,7 @@ Step::Run Sequence::NextRun(int64_t budget) {
   }
   at.pages_sent = std::ssize(at.lease.pages);
   at.fed = end;
+  at.drafts_in_flight += max_drafts;
   ++at.steps_in_flight;
   return run;
 }
@@ -76,11 +78,11 @@ void Sequence::Interrupt() {
 }
 
 void Sequence::Record(Progress& progress) {
-  for (const Outcome& drawn : progress.drawn) {
-    tokens.push_back(drawn.token.id);
-    if (std::ranges::count(request.stop_tokens, drawn.token.id) > 0) {
-      progress.finish = FinishReason::kStop;
-    }
+  for (size_t i = 0; i < progress.drawn.size(); ++i) {
+    tokens.push_back(progress.drawn[i].token.id);
+    if (std::ranges::count(request.stop_tokens, tokens.back()) == 0) continue;
+    progress.finish = FinishReason::kStop;
+    progress.drawn.resize(i + 1);
   }
   keys.Cover(tokens);
   scores_heard += std::ssize(progress.scored);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "coordinator/acceptance.h"
 #include "coordinator/paged_cache.h"
 #include "coordinator/request.h"
 #include "core/step.h"
@@ -18,19 +19,24 @@ struct Sequence {
     bool uses_sent = false;
     int steps_in_flight = 0;
     bool evicted = false;
+    int64_t drafts_in_flight = 0;  // Those that are accepted will be fed too.
+
+    // The most tokens that it can have in the cache after one more row.
+    int64_t reach() const { return fed + drafts_in_flight + 1; }
+    int64_t room() const { return std::ssize(lease.pages) * kPageTokens; }
   };
 
   Sequence(const Request& asked, int64_t max_model_len);
 
   int64_t unfed() const { return std::ssize(tokens) - seat->fed; }
-  bool runnable() const { return seat && !ended && !seat->evicted && seat->fed + 1 < max_length; }
+  bool runnable() const { return seat && !ended && !seat->evicted && seat->reach() < max_length; }
   bool scoring() const { return scored + 1 < std::ssize(request.prompt); }
   // The most tokens that can be taken from the cache: every output needs its row computed.
   int64_t reusable() const { return scoring() ? scored : std::ssize(tokens) - 1; }
 
   // Of at most `budget` rows. The sequence must be runnable, and counts the run as sent.
-  Step::Run NextRun(int64_t budget);
-  // Takes in a run's outputs, and sets `finish` if they are the last.
+  Step::Run NextRun(int64_t budget, int32_t max_drafts);
+  // Takes in a run's outputs. If they are the last, it sets `finish` and drops any past a stop.
   void Record(Progress& progress);
 
   // The ring has gone, with the cache and the steps in flight.
@@ -44,6 +50,7 @@ struct Sequence {
   int64_t scores_heard = 0;  // The same, of those that have come back.
   int64_t furthest = 0;      // The most tokens that a finished step has left in the cache.
   int strikes = 0;           // Rings that were lost in one of its steps since it last got further.
+  Acceptance acceptance;
   bool started = false;
   bool ended = false;  // Like eviction, this gives up the seat once no queued step names it.
   std::optional<Seat> seat;

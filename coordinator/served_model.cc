@@ -29,7 +29,7 @@ std::vector<int32_t> CheckedTokenMap(const ServedModel& model,
 ModelDescription CheckBeforeDownloading(const std::string& name, const std::string& revision,
                                         const CheckpointOptions& options) {
   const auto [folder, commit] = ResolveModel({name, revision, ModelFiles::kConfig});
-  ModelDescription announced = DescribeFolder(folder);
+  ModelDescription announced = DescribeFolder(folder, options.with_drafter);
   ChooseVariant(announced, options.variant, folder);
   if (commit.empty()) return announced;
   const hub::Headers headers = hub::FetchHeaders(name, commit, hub::ReadSettings());
@@ -45,7 +45,7 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
   const auto [folder, commit] = ResolveModel({name, revision});
   // Workers are told the choice, since their paths may suggest another.
   const std::string variant = announced.variant.empty() ? "auto" : announced.variant;
-  const Checkpoint checkpoint(folder, {variant, options.engram_paths});
+  const Checkpoint checkpoint(folder, {variant, options.engram_paths, options.with_drafter});
   // GCC 12 destroys a member in bare braces twice if a later one throws, so its type is named.
   ServedModel model{name,
                     folder,

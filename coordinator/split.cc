@@ -63,17 +63,20 @@ class Dealer {
 // and what keeps every format's blocks whole.
 class Units {
  public:
-  explicit Units(const ModelDescription& model) : units_(model.layers.size()) {
+  Units(const ModelDescription& model, bool exact) : units_(model.layers.size()) {
     for (Layer& layer : units_) layer.fill(1);
     for (const TensorSpec& tensor : model.tensors) {
       const Split& split = tensor.split;
       if (split.stride >= (split.columns ? tensor.cols : tensor.rows))
         continue;  // It is never cut.
       const CutUnits blocks = UnitsOf(tensor.format);
-      const int64_t block = split.columns ? blocks.cols : blocks.rows;
+      const int64_t cell =
+          split.axis == Split::Axis::kChannels ? kExpertCell : CellOf(tensor.format, split.stride);
+      const int64_t block = !split.columns ? blocks.rows : exact ? cell : blocks.cols;
       const bool shared = split.axis == Split::Axis::kChannels &&
                           tensor.index >= model.layers[tensor.layer].experts.experts;
-      int64_t& unit = units_[tensor.layer][shared ? kShared : static_cast<size_t>(split.axis)];
+      const int64_t layer = split.axis == Split::Axis::kVocabulary ? 0 : tensor.layer;
+      int64_t& unit = units_[layer][shared ? kShared : static_cast<size_t>(split.axis)];
       unit = std::lcm(unit, block / std::gcd(block, split.stride));
     }
   }
@@ -93,14 +96,14 @@ class Units {
   std::vector<Layer> units_;
 };
 
-int64_t HeadUnit(const Units& units, const AttentionBlock& attention, int64_t layer,
-                 int64_t ranks) {
+int64_t HeadUnit(const Units& units, const AttentionBlock& attention, int64_t layer, int64_t ranks,
+                 bool exact) {
   // Where a format's block spans several KV heads, their groups of queries stay together.
   const int64_t kv_unit = units.Of(Split::Axis::kKvHeads, layer);
   const int64_t unit = units.Of(Split::Axis::kQueryHeads, layer);
   // So do output groups, unless ranks outnumber them: each holder of one reads all of its matrix.
-  const bool output_groups =
-      std::holds_alternative<SparseAttention>(attention.kind) && ranks <= attention.kv_heads;
+  const bool output_groups = std::holds_alternative<SparseAttention>(attention.kind) &&
+                             (exact || ranks <= attention.kv_heads);
   // A group's own matrix counts its blocks from the group's first head.
   const bool blocks_across_groups =
       std::holds_alternative<SparseAttention>(attention.kind) && attention.group() % unit != 0;
@@ -118,9 +121,9 @@ LayerShard WithKvHeads(Extent<QueryHeads> heads, int64_t group) {
 }  // namespace
 
 std::vector<Shard> SplitModel(const ModelDescription& model, Placement placement,
-                              std::span<const double> shares) {
+                              std::span<const double> shares, bool exact) {
   using Axis = Split::Axis;
-  const Units units(model);
+  const Units units(model, exact);
   std::vector<Shard> shards;
   for (const Extent<Vocabulary>& tokens : Dealer(shares).Deal<Vocabulary>(
            model.vocabulary, units.Of(Axis::kVocabulary, 0, kVocabularyUnit))) {
@@ -132,7 +135,7 @@ std::vector<Shard> SplitModel(const ModelDescription& model, Placement placement
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     const auto& [attention, experts] = model.layers[layer];
     const auto heads = head_dealer.Deal<QueryHeads>(
-        attention.heads, HeadUnit(units, attention, layer, std::ssize(shares)));
+        attention.heads, HeadUnit(units, attention, layer, std::ssize(shares), exact));
     for (size_t r = 0; r < shards.size(); ++r) {
       shards[r].layers.push_back(WithKvHeads(heads[r], attention.group()));
     }

@@ -14,8 +14,8 @@ enum class Placement {
 };
 
 // Gives each rank whole units of every axis, in proportion to its positive entry in `shares`. This
-// is the only place that divides a model among ranks.
+// is the only place that divides a model among ranks. For exact mode, it cuts no cell of a sum.
 std::vector<Shard> SplitModel(const ModelDescription& model, Placement placement,
-                              std::span<const double> shares);
+                              std::span<const double> shares, bool exact = false);
 
 }  // namespace ringlet

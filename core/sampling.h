@@ -23,10 +23,10 @@ struct Sampling {
   int32_t min_length = 0;        // No stop token is drawn for an earlier position.
   bool biased = false;           // Some token has a bias.
 
-  constexpr bool steered() const {
-    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0 ||
-           min_length > 0 || biased;
+  constexpr bool penalised() const {
+    return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
   }
+  constexpr bool steered() const { return penalised() || min_length > 0 || biased; }
   constexpr bool greedy() const { return temperature == 0; }
   constexpr bool uses_top_k() const { return !greedy() && top_k > 0; }
   constexpr bool uses_top_p() const { return !greedy() && top_p < 1; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/sampling.h"
+#include "core/speculation.h"
 
 namespace ringlet {
 
@@ -35,7 +36,11 @@ struct Step {
     // and must have been made at `position`. One is written after them all.
     std::optional<int32_t> restore;
     std::optional<int32_t> save;
+    // For a run with no tokens and no penalty: how many drafts the ranks may append. It draws one
+    // more token for each that turns out to be what it would have drawn.
+    int32_t max_drafts = 0;
 
+    // Neither counts drafts.
     int64_t rows() const { return tokens.empty() ? 1 : static_cast<int64_t>(tokens.size()); }
     int64_t outputs() const { return static_cast<int64_t>(targets.size()) + (sample ? 1 : 0); }
   };
@@ -46,11 +51,12 @@ struct Step {
 
 struct StepResult {
   uint64_t number = 0;
-  std::vector<ScoredToken> tokens;  // Run by run: the targets, then the sampled token.
+  std::vector<ScoredToken> tokens;  // Run by run: the targets, then the sampled tokens.
   uint64_t digest = 0;              // Of all routing and tokens so far. Ranks must agree on it.
   // For each token, as many as its run asks for: the likeliest in this rank's share of the
   // vocabulary, from the best down, and padded with ScoredToken::kNone.
   std::vector<ScoredToken> alternatives;
+  std::vector<Verdict> verdicts;  // For each run that allows drafts.
 };
 
 }  // namespace ringlet

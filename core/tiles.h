@@ -15,6 +15,11 @@ inline constexpr int64_t kPanelRows = 16;
 inline constexpr int64_t kChannelUnit = 32;
 inline constexpr int64_t kVocabularyUnit = 128;
 
+// Exact mode sums an expert's channels in cells of this many, which every format's blocks divide.
+inline constexpr int64_t kExpertCell = 128;
+// The most cells that one of its sums can take without wrapping.
+inline constexpr int64_t kMaxCells = 1 << 13;
+
 // How many tokens can be taken back from a sequence of a model that keeps only a window of them.
 inline constexpr int64_t kTakeBackTokens = 16;
 

@@ -1,5 +1,7 @@
 #include "core/weight_format.h"
 
+#include <numeric>
+
 #include "core/csf_plane.h"
 #include "core/tiles.h"
 #include "core/trellis.h"
@@ -21,6 +23,10 @@ CutUnits UnitsOf(const WeightFormat& format) {
       break;
   }
   return {1, 1};
+}
+
+int64_t CellOf(const WeightFormat& format, int64_t stride) {
+  return std::lcm(std::lcm(stride, kMxGroup), UnitsOf(format).cols);
 }
 
 int64_t StoredBytes(const WeightFormat& format, int64_t rows, int64_t cols) {

@@ -44,6 +44,10 @@ struct CutUnits {
 };
 CutUnits UnitsOf(const WeightFormat& format);
 
+// The inputs that exact mode sums together, in a matrix that has `stride` of them for each head:
+// the fewest whole heads at which every kernel can cut it.
+int64_t CellOf(const WeightFormat& format, int64_t stride);
+
 // In a checkpoint.
 int64_t StoredBytes(const WeightFormat& format, int64_t rows, int64_t cols);
 

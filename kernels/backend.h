@@ -54,6 +54,8 @@ class Backend {
 
   // Whether each row's result has the same bits whatever else is in the batch.
   virtual bool batch_invariant() const = 0;
+  // Makes that so for all later operations, and for any share of the heads or of the outputs.
+  virtual void KeepInvariant() = 0;
 
   // Null if each operation has ended when it returns.
   virtual DeviceQueue* queue() = 0;
@@ -144,8 +146,8 @@ class Backend {
                           DeviceSpan<const float> bias, float scale, DeviceSpan<const float> weight,
                           float epsilon, Matrix<float> y) = 0;
 
-  // y = scale * x * weight^T + bias. `bias` may be empty. The bits do not depend on the thread
-  // count.
+  // y = scale * x * weight^T + bias. `bias` is empty, or one row for all, or a row for each. The
+  // bits do not depend on the thread count.
   virtual void Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
                        float scale, Matrix<float> y) = 0;
 
@@ -232,6 +234,10 @@ class Backend {
   virtual void CollapseStreams(Matrix<const float> streams, Matrix<const float> coefficients,
                                DeviceSpan<const float> norm, float epsilon, Matrix<float> y) = 0;
 
+  // Writes the mean of each row's streams to the columns of y from `first_column` on.
+  virtual void AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                              int64_t first_column) = 0;
+
   // Engram. A row of `memory` is a key for each stream and then a value, which is added to each
   // stream as far as that matches its key. The keys are overwritten.
   virtual void AddMemory(Matrix<float> streams, Matrix<float> memory,
@@ -254,6 +260,19 @@ class Backend {
   // y[row] = the sum over its picks p, in a fixed order, of weight * down * hidden[p].
   virtual void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                            DeviceSpan<const Expert> experts, Matrix<float> y) = 0;
+
+  // ---- Exact mode. `sums` is [rows, outputs + 1], as kernels/rules/fixed_sums.h describes. ----
+
+  // As Project, with a term for each `cell` inputs, which is a value of CellOf.
+  virtual void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                            Matrix<int64_t> sums) = 0;
+
+  // As ExpertsDown, with a term for each kExpertCell channels of each pick.
+  virtual void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                                DeviceSpan<const Expert> experts, Matrix<int64_t> sums) = 0;
+
+  // A row that had a term out of range becomes NaN.
+  virtual void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) = 0;
 
   // ---- Sampling: see worker/sampler.h for how these fit together. ----
 

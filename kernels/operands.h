@@ -5,6 +5,7 @@
 #include "core/extent.h"
 #include "core/router.h"
 #include "core/sampling.h"
+#include "kernels/rules/exp_sum.h"
 #include "kernels/views.h"
 
 // The compound operands of Backend's operations.
@@ -78,11 +79,10 @@ struct LogitRequest {
 struct alignas(8) Candidate {
   double score = 0;  // The highest wins; -infinity if this share has nothing to offer.
   int32_t token = 0;
-  float logit = 0;  // This and the next two are the model's own, not steered.
-  float max_logit = 0;
-  float sum_exp = 0;  // Of the share's logits less max_logit.
+  float logit = 0;  // The model's own, not steered.
   float max_steered = 0;
   int32_t unused = 0;  // Padding would be added up too.
+  ExpSum total;        // Of the model's own logits.
 };
 
 // The search for the lowest logit that a request's filters keep. It fixes one byte of that logit

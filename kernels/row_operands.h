@@ -81,6 +81,9 @@ struct AttendedRows {
   RecentRows recent;
   PagedRows entries;
   Matrix<const ScoredEntry> selection;  // Of the entries. With no columns, all that it sees.
+  int64_t block = 1;  // Rows come in blocks of this many, and each sees what its block's last does.
+
+  constexpr int64_t Viewpoint(int64_t r) const { return r / block * block + block - 1; }
 };
 
 // Projects some columns of a matrix into some columns of another.

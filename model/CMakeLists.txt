@@ -14,7 +14,7 @@ ringlet_library(model
           families/sparse_tensors.cc families/table_writer.cc families/tensor_table.cc
           families/deepseek_v3.cc families/deepseek_v4.cc families/deepseek_v41.cc
           families/granitemoe.cc families/llama.cc families/minimax_m2.cc families/qwen2.cc
-          families/qwen3.cc families/qwen3_moe.cc
+          families/dspark.cc families/qwen3.cc families/qwen3_moe.cc
           formats/announced.cc formats/catalogue.cc formats/format.cc formats/part_reader.cc
           formats/csf.cc formats/exl3.cc formats/flat.cc formats/fp8.cc formats/mxfp4.cc
           formats/plain.cc formats/transposed.cc

@@ -36,7 +36,7 @@ std::unique_ptr<StoredMatrix> Find(Catalogue& catalogue, const ModelDescription&
     for (const char* prefix : {"", "model."}) {  // transformers adds it to names that lack it.
       auto stored = FindAs(catalogue, model, spec, spelling, prefix + spelling.name);
       if (!stored) continue;
-      const bool looked_up = spec.role == Role::kEmbedding || spec.holding == Holding::kOnDisk;
+      const bool looked_up = spec.is_embedding() || spec.holding == Holding::kOnDisk;
       if (looked_up && !CanLookUp(spec, stored->format)) {
         catalogue.Refuse(stored->parts[0].name,
                          "is a lookup table in a format whose rows cannot be read alone. Use a "
@@ -86,8 +86,8 @@ std::vector<fs::path> ListEngramFiles(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-ModelDescription DescribeFolder(const fs::path& folder) {
-  return Describe(Config::Read(MetadataFile(folder, "config.json")));
+ModelDescription DescribeFolder(const fs::path& folder, bool with_drafter) {
+  return Describe(Config::Read(MetadataFile(folder, "config.json")), with_drafter);
 }
 
 ModelDescription DescribeStored(ModelDescription announced, std::span<const FileHeader> headers,
@@ -103,7 +103,7 @@ ModelDescription DescribeStored(ModelDescription announced, std::span<const File
 
 Checkpoint::Checkpoint(const fs::path& folder, const CheckpointOptions& options) {
   const Config config = Config::Read(MetadataFile(folder, "config.json"));
-  model_ = Describe(config);
+  model_ = Describe(config, options.with_drafter);
   ChooseVariant(model_, options.variant, folder);
   if (!options.engram_paths.empty() && !model_.engram) {
     throw InputError("A {} model has no Engram tables. Leave out --engram-path.", model_.family);

@@ -15,7 +15,7 @@
 namespace ringlet {
 
 // Describes the model in a folder from its config.json alone.
-ModelDescription DescribeFolder(const std::filesystem::path& folder);
+ModelDescription DescribeFolder(const std::filesystem::path& folder, bool with_drafter = false);
 
 // Gives each tensor the format that it has in `headers`, of which there is at least one. Throws
 // InputError as a Checkpoint does.
@@ -26,6 +26,7 @@ struct CheckpointOptions {
   std::string variant = "auto";  // For ChooseVariant.
   // Files, or folders of them, with the Engram tables that the model's own folder lacks.
   std::vector<std::string> engram_paths;
+  bool with_drafter = false;
 };
 
 // A model's folder, with every tensor of its description found and checked against the headers.

@@ -13,12 +13,13 @@ namespace {
 struct Family {
   std::string_view model_type;
   ModelDescription (*describe)(const Config&);
+  void (*add_drafter)(const Config&, ModelDescription&) = nullptr;
 };
 
 constexpr std::array kFamilies = {
     Family{"deepseek_v3", DescribeDeepseekV3},
     Family{"deepseek_v4", DescribeDeepseekV4},
-    Family{"deepseek_v41", DescribeDeepseekV41},
+    Family{"deepseek_v41", DescribeDeepseekV41, AddDspark},
     Family{"granitemoe", DescribeGraniteMoe},
     Family{"llama", DescribeLlama},
     Family{"minimax_m2", DescribeMinimaxM2},
@@ -57,7 +58,7 @@ std::string NamesOf(const std::filesystem::path& folder) {
 
 }  // namespace
 
-ModelDescription Describe(const Config& config) {
+ModelDescription Describe(const Config& config, bool with_drafter) {
   std::string model_type = config.Text({"model_type"});
   // As transformers saves the language model of a checkpoint that also has a vision tower.
   if (model_type.ends_with("_text")) model_type.resize(model_type.size() - 5);
@@ -67,6 +68,13 @@ ModelDescription Describe(const Config& config) {
     if (family.model_type != model_type) continue;
     ModelDescription model = family.describe(config);
     model.family = model_type;
+    if (with_drafter && family.add_drafter == nullptr) {
+      throw InputError(
+          "Ringlet has no DSpark drafter for a {} model. Give --speculative-config the method "
+          "ngram.",
+          model_type);
+    }
+    if (with_drafter) family.add_drafter(config, model);
     AnnounceFormats(config, model);
     return model;
   }

@@ -61,6 +61,8 @@ struct SparseAttention {
   int64_t window = 0;
   bool query_norm = false;
   bool round_output = false;
+  // In a drafter: the rows of a block, which see one another and the window, and are not kept.
+  int64_t draft_block = 0;
   Rotary rotary;
 
   int64_t ratio = 0;           // 0: the window alone.
@@ -135,6 +137,15 @@ struct Engram {
   int64_t rows_per_token() const { return std::ssize(hashing.front().primes); }
 };
 
+// DSpark: a few more layers, which guess a block of tokens at once from the inputs of some others.
+struct DraftModel {
+  int64_t first_layer = 0;
+  int64_t block = 0;
+  int32_t noise_token = 0;    // Stands for the tokens that are yet to be guessed.
+  std::vector<int64_t> taps;  // Those other layers.
+  int64_t markov_rank = 0;    // Of the term by which each guess follows from the one before.
+};
+
 // A model as data. It knows nothing of ranks.
 struct ModelDescription {
   std::string family;
@@ -150,13 +161,17 @@ struct ModelDescription {
   Rotary rotary;
   std::optional<HyperConnections> hyper_connections;
   std::optional<Engram> engram;
-  std::vector<Layer> layers;
+  std::optional<DraftModel> drafter;  // Only if it was asked for.
+  std::vector<Layer> layers;          // Those of a drafter come last.
   std::vector<TensorSpec> tensors;
+
+  // The layers that a token passes through.
+  int64_t depth() const { return drafter ? drafter->first_layer : std::ssize(layers); }
 };
 
 // Throws InputError for an unknown family, a missing dimension or a feature that we do not have.
 // Formats are those that the config announces; a Checkpoint corrects them.
-ModelDescription Describe(const Config& config);
+ModelDescription Describe(const Config& config, bool with_drafter = false);
 
 // Sets the release: `variant`, or for "auto" the one that the name of the model's folder suggests.
 // Throws InputError if the family has no such variant.

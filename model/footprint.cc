@@ -18,12 +18,24 @@ constexpr int64_t kBytesPerPick = 24;        // Before and after grouping.
 constexpr int64_t kBytesPerEntry = 8;        // In a selection or a pool.
 constexpr int64_t kBytesPerExpert = 176;     // Its entry in a layer's table, and its picks.
 constexpr int64_t kBytesPerHead = 160;       // The same, where heads have matrices of their own.
-constexpr int64_t kBytesPerLogitRow = 4160;  // Candidates of every rank, and a histogram.
+constexpr int64_t kBytesPerLogitRow = 6720;  // Candidates of every rank, and a histogram.
 
 int64_t ResidentBytes(const TensorSpec& tensor, const Region& region) {
   if (tensor.holding == Holding::kOnDisk) return 0;
   if (tensor.flat()) return region.rows * 4;
   return ResidentSizeOf(tensor.format, region.rows, region.cols).bytes();
+}
+
+// Its taps for each row of a step; and a residual, a head and a sampler for the rows of its blocks.
+int64_t DrafterBytes(const ModelDescription& model, const Shard& shard, const Capacity& capacity,
+                     int64_t residual) {
+  const DraftModel& drafter = *model.drafter;
+  const int64_t tokens = shard.vocabulary.size();
+  return capacity.max_num_batched_tokens * 4 * std::ssize(drafter.taps) * model.hidden +
+         capacity.logit_rows() * (4 * (residual + model.hidden + tokens) + kBytesPerRow) +
+         capacity.logit_rows() / drafter.block *
+             (4 * (tokens + drafter.markov_rank + 1) + kBytesPerLogitRow) +
+         capacity.max_num_seqs * 8;
 }
 
 int64_t ScratchBytes(const ModelDescription& model, const Shard& shard, const Capacity& capacity) {
@@ -39,6 +51,8 @@ int64_t ScratchBytes(const ModelDescription& model, const Shard& shard, const Ca
             kBytesPerEntry * (widths.selection + widths.pool));
   bytes +=
       capacity.logit_rows() * (4 * (model.hidden + shard.vocabulary.size()) + kBytesPerLogitRow);
+  if (capacity.exact) bytes += capacity.max_num_batched_tokens * 8 * (model.hidden + 1);
+  if (model.drafter) bytes += DrafterBytes(model, shard, capacity, residual);
   bytes += capacity.max_num_seqs * 4 * (2 + capacity.pages_per_sequence());
   // One row more is the host's.
   bytes += (capacity.max_num_seqs + 1) * shard.vocabulary.size() * int64_t{sizeof(TokenUse)};
@@ -96,6 +110,10 @@ Footprint FootprintOf(const ModelDescription& model, const Shard& shard, const C
     footprint.cache_bytes += CacheBytesOf(model.layers[i].attention, shard.layers[i], capacity);
   }
   if (model.engram) AddEngram(model, capacity, footprint);
+  if (capacity.speculation.method == Speculation::Method::kNgram) {  // Its tokens and page tables.
+    footprint.process_bytes += 4 * (capacity.cache_pages * kPageTokens +
+                                    capacity.max_num_seqs * capacity.pages_per_sequence());
+  }
   // Huge pages leave up to 2 MiB unused in each 256 MiB that a back end maps.
   footprint.process_bytes += (footprint.weight_bytes + footprint.cache_bytes) / 128;
   return footprint;

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/exchange.h"
+#include "core/speculation.h"
 #include "core/tiles.h"
 #include "model/description.h"
 #include "model/shard.h"
@@ -20,6 +21,8 @@ struct Capacity {
   bool trained_cache = false;  // A family that has packed rows of its own uses them instead.
   bool prefix_cache = false;
   int64_t snapshots = 0;  // Of what a slot holds apart from its pages, for the prefix cache.
+  bool exact = false;     // Results have the same bits however the work is divided.
+  Speculation speculation;
 
   int64_t pages_per_sequence() const { return DivideUp(max_model_len, kPageTokens); }
   // Snapshots are kept as further slots, which no run names.

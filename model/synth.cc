@@ -49,7 +49,7 @@ constexpr std::string_view kChatTemplate = R"(
 
 // Sized so that activations stay near 1 and routing depends on the token.
 void SetSizeOfValues(const TensorSpec& spec, RandomMatrix& matrix) {
-  const bool looked_up = spec.role == Role::kEmbedding || spec.holding == Holding::kOnDisk;
+  const bool looked_up = spec.is_embedding() || spec.holding == Holding::kOnDisk;
   if (spec.flat() && spec.role != Role::kStreamFunction) {
     matrix.centre = 1;
     matrix.spread = 0.25F / std::sqrt(3.0F);
@@ -145,7 +145,7 @@ void WriteContainer(const Parts& parts, const std::string& family, const fs::pat
 
 int64_t WriteSyntheticModel(const SynthModel& synth, uint64_t seed, const fs::path& folder) {
   const Config config = Config::Parse(synth.config_json, "config.json");
-  ModelDescription model = Describe(config);
+  ModelDescription model = Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
   for (TensorSpec& spec : model.tensors) {
     if (synth.csf_container && spec.format.encoding == Encoding::kMxfp4) {
       spec.format.encoding = Encoding::kMxfp4Csf;

@@ -10,13 +10,15 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The members of a config, in pieces of which the later win.
+// Of a JSON object, in pieces of which the later win.
+using Members = std::array<std::string_view, 4>;
+
 struct Preset {
   std::string_view name;
   std::string_view model_type;
   std::string_view architecture;
   std::string_view format;
-  std::array<std::string_view, 3> members;
+  Members members;
 };
 
 constexpr std::string_view kCommon = R"(
@@ -62,6 +64,11 @@ constexpr std::string_view kV41 = R"(
   "candidate_block_size": 4, "engram_layer_ids": [1, 3], "engram_max_ngram_size": 4,
   "engram_vocab_size": 101, "engram_n_heads": 2, "engram_head_dim": 64, "engram_pad_token_id": 2,
   "engram_compressed_vocab_size": 922, "rms_norm_eps": 1e-20)";
+
+constexpr std::string_view kDspark = R"(
+  "num_nextn_predict_layers": 2, "dspark_block_size": 5, "dspark_noise_token_id": 1000,
+  "dspark_target_layer_ids": [2, 4], "dspark_markov_rank": 33, "dspark_n_routed_experts": 3,
+  "dspark_num_experts_per_tok": 2)";
 
 // DeepSeek-V4.1-Flash, but for the number of layers, of experts and of rows in its Engram table.
 constexpr std::string_view kSlice = R"(
@@ -110,6 +117,11 @@ constexpr std::array kPresets = {
            "DeepseekV41",
            "mxfp4",
            {kTinyPacked, kTinySparse, kV41}},
+    Preset{"tiny-dspark",
+           "deepseek_v41",
+           "DeepseekV41",
+           "mxfp4",
+           {kTinyPacked, kTinySparse, kV41, kDspark}},
     Preset{
         "deepseek-v41-slice", "deepseek_v41", "DeepseekV41", "mxfp4", {kTinySparse, kV41, kSlice}},
     Preset{"bench-moe", "qwen3_moe", "Qwen3Moe", "mxfp4-all", {kBench}},
@@ -119,7 +131,7 @@ constexpr std::array kPresets = {
 // The members of `quantization_config`.
 struct Format {
   std::string_view name;
-  std::array<std::string_view, 3> members;
+  Members members;
 };
 
 constexpr std::string_view kFp8 = R"(
@@ -144,7 +156,7 @@ constexpr std::array kFormats = {
     Format{"exl3", {R"("quant_method": "exl3", "bits": 3, "head_bits": 6, "codebook": "mul1")"}},
 };
 
-Json Join(Json object, const std::array<std::string_view, 3>& pieces) {
+Json Join(Json object, const Members& pieces) {
   for (const std::string_view members : pieces) {
     object.update(Json::parse(fmt::format("{{{}}}", members)));
   }

@@ -59,6 +59,11 @@ enum class Role {
   kEngramProjection,
   kEngramQueryWeight,
   kEngramKeyWeight,
+
+  kDraftContext,  // From the tapped layers to what the drafter's blocks attend to.
+  kDraftContextNorm,
+  kMarkovEmbedding,
+  kMarkovHead,
 };
 
 // Who reads the streams.
@@ -112,6 +117,7 @@ struct TensorSpec {
   WeightFormat format;
   std::vector<Spelling> spellings;  // The published one first.
 
+  bool is_embedding() const { return role == Role::kEmbedding || role == Role::kMarkovEmbedding; }
   bool flat() const { return holding == Holding::kVector || holding == Holding::kIndices; }
   int64_t stored_bytes() const {
     return holding == Holding::kIndices ? 8 * rows : StoredBytes(format, rows, cols);

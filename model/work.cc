@@ -1,12 +1,14 @@
 #include "model/work.h"
 
 #include <cmath>
+#include <span>
 
 namespace ringlet {
 namespace {
 
 // The share of tokens that read the whole tensor. Vectors and single rows are too small to count.
 double ReadShare(const ModelDescription& model, const TensorSpec& tensor) {
+  if (tensor.layer >= model.depth()) return 0;
   if (tensor.role == Role::kStreamFunction) return 1;
   if (tensor.holding != Holding::kMatrix || (tensor.role == Role::kEmbedding && !model.tied_head))
     return 0;
@@ -30,7 +32,7 @@ Work WorkOf(const ModelDescription& model) {
   }
   // One for the embedding and one to choose the token.
   int64_t all_reduces = 2;
-  for (const Layer& layer : model.layers) {
+  for (const Layer& layer : std::span(model.layers).first(model.depth())) {
     const auto* grouped = std::get_if<GroupedQueryAttention>(&layer.attention.kind);
     all_reduces +=
         grouped != nullptr && grouped->norm == GroupedQueryAttention::Norm::kAcrossHeads ? 3 : 2;

@@ -7,7 +7,7 @@
 
 namespace ringlet {
 
-// The least work that a model asks for, however it is split.
+// The least work that a model asks for, however it is split. A drafter's is left out.
 struct Work {
   int64_t decode_bytes_per_token = 0;   // Weights read, each once.
   int64_t prefill_flops_per_token = 0;  // In the layers' matrices; attention is left out.

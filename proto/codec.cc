@@ -93,6 +93,11 @@ void Put(const StepResult& result, v1::WorkerMessage::StepResult* out) {
     out->add_alternative_tokens(token.id);
     out->add_alternative_logprobs(token.logprob);
   }
+  for (const Verdict& verdict : result.verdicts) {
+    v1::WorkerMessage::StepResult::Verdict* to = out->add_verdicts();
+    to->set_drafted(verdict.drafted);
+    to->set_accepted(verdict.accepted);
+  }
 }
 
 std::vector<ScoredToken> Zip(const google::protobuf::RepeatedField<int32_t>& ids,
@@ -104,8 +109,12 @@ std::vector<ScoredToken> Zip(const google::protobuf::RepeatedField<int32_t>& ids
 }
 
 StepResult Get(const v1::WorkerMessage::StepResult& in) {
-  return {in.number(), Zip(in.tokens(), in.logprobs()), in.digest(),
-          Zip(in.alternative_tokens(), in.alternative_logprobs())};
+  StepResult result{.number = in.number(), .digest = in.digest()};
+  result.tokens = Zip(in.tokens(), in.logprobs());
+  result.alternatives = Zip(in.alternative_tokens(), in.alternative_logprobs());
+  for (const auto& verdict : in.verdicts())
+    result.verdicts.push_back({verdict.drafted(), verdict.accepted()});
+  return result;
 }
 
 void Put(const Shard& shard, v1::Shard* out) {
@@ -141,6 +150,11 @@ void Put(const Capacity& capacity, v1::Capacity* out) {
   out->set_trained_cache(capacity.trained_cache);
   out->set_prefix_cache(capacity.prefix_cache);
   out->set_snapshots(capacity.snapshots);
+  out->set_exact(capacity.exact);
+  out->set_draft_method(static_cast<int32_t>(capacity.speculation.method));
+  out->set_max_drafts(capacity.speculation.max_drafts);
+  out->set_shortest_match(capacity.speculation.shortest_match);
+  out->set_longest_match(capacity.speculation.longest_match);
 }
 
 Capacity Get(const v1::Capacity& in) {
@@ -152,7 +166,10 @@ Capacity Get(const v1::Capacity& in) {
           DecodeEnum(in.wire(), Wire::kF32),
           in.trained_cache(),
           in.prefix_cache(),
-          in.snapshots()};
+          in.snapshots(),
+          in.exact(),
+          {DecodeEnum(in.draft_method(), Speculation::Method::kDspark), in.max_drafts(),
+           in.shortest_match(), in.longest_match()}};
 }
 
 void Put(const Wiring& wiring, v1::Wiring* out) {
@@ -392,6 +409,7 @@ void Put(const Step& step, v1::Step* out) {
     if (run.uses) Put(*run.uses, to->mutable_uses());
     if (run.restore) to->set_restore(*run.restore);
     if (run.save) to->set_save(*run.save);
+    to->set_max_drafts(run.max_drafts);
   }
 }
 
@@ -413,6 +431,7 @@ Step Get(const v1::Step& in) {
     if (run.has_uses()) step.runs.back().uses = Get(run.uses());
     if (run.has_restore()) step.runs.back().restore = run.restore();
     if (run.has_save()) step.runs.back().save = run.save();
+    step.runs.back().max_drafts = run.max_drafts();
   }
   return step;
 }

@@ -20,7 +20,7 @@
 namespace ringlet {
 
 // Raise it with any change to cluster.proto, the arena or the schedules.
-inline constexpr uint32_t kProtocolVersion = 5;
+inline constexpr uint32_t kProtocolVersion = 6;
 
 inline constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(500);
 

@@ -42,7 +42,7 @@ class Experts final : public Sublayer {
 
     const Matrix<float> channels = scratch.Take(picks, widest_);
     backend_.ExpertsUp(x, routing, experts_, block_.limit, channels);
-    backend_.ExpertsDown(channels, routing, experts_, partial);
+    batch.epilogue.ExpertsDown(channels, routing, experts_, partial);
   }
 
   DeviceSpan<const int64_t> expert_picks() const override { return picks_; }

@@ -3,35 +3,37 @@
 #include <algorithm>
 
 #include "core/hash.h"
-#include "core/overloaded.h"
 
 namespace ringlet {
 namespace {
 
-std::unique_ptr<Sublayer> MakeAttention(const SublayerParts& parts, int64_t layer,
-                                        SharedEntries& shared) {
-  return std::visit(
-      Overloaded{
-          [&](const GroupedQueryAttention&) { return MakeGroupedQueryAttention(parts, layer); },
-          [&](const LatentAttention&) { return MakeLatentAttention(parts, layer); },
-          [&](const SparseAttention&) { return MakeSparseAttention(parts, layer, shared); }},
-      parts.model.layers[layer].attention.kind);
+std::unique_ptr<Drafter> MakeDrafter(const SublayerParts& parts, const Batch& context) {
+  switch (parts.capacity.speculation.method) {
+    case Speculation::Method::kNgram:
+      return MakeNgramDrafter(parts.capacity);
+    case Speculation::Method::kDspark:
+      return MakeDsparkDrafter(parts, context);
+    case Speculation::Method::kNone:
+      break;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-ForwardPass::ForwardPass(const SublayerParts& parts, Collective& collective)
+ForwardPass::ForwardPass(const SublayerParts& parts, Collective& collective,
+                         std::unique_ptr<Drafter> drafter)
     : backend_(parts.backend),
-      collective_(collective),
       model_(parts.model),
       capacity_(parts.capacity),
       vocabulary_(parts.shard.vocabulary),
-      embedding_(parts.weights.MatrixOf(Role::kEmbedding)),
-      head_(model_.tied_head ? embedding_ : parts.weights.MatrixOf(Role::kHead)),
-      frequencies_(backend_.Store<float>(model_.rotary.frequencies)),
+      head_(HeadOf(parts)),
       engram_(model_.engram ? std::make_unique<EngramMemory>(parts) : nullptr),
-      residual_(MakeResidual(parts, engram_.get())),
+      layers_(parts, {0, model_.depth(), capacity_.max_num_batched_tokens}, engram_.get()),
       space_(backend_, model_, parts.shard, capacity_),
+      epilogue_(MakeEpilogue(backend_, collective, model_.hidden, capacity_)),
+      context_{{}, {}, space_, collective, *epilogue_},
+      drafter_(drafter ? std::move(drafter) : MakeDrafter(parts, context_)),
       sampler_(backend_, collective, capacity_.logit_rows()),
       requests_(backend_.Allocate<LogitRequest>(capacity_.max_num_batched_tokens)),
       chosen_(backend_.Allocate<ScoredToken>(capacity_.max_num_batched_tokens)),
@@ -42,17 +44,16 @@ ForwardPass::ForwardPass(const SublayerParts& parts, Collective& collective)
       head_input_(backend_.Allocate<float>(capacity_.logit_rows() * model_.hidden)),
       logits_(backend_.Allocate<float>(capacity_.logit_rows() * vocabulary_.size())),
       step_rows_(model_, capacity_) {
-  SharedEntries shared;
-  for (int64_t layer = 0; layer < std::ssize(model_.layers); ++layer) {
-    sublayers_.push_back(MakeAttention(parts, layer, shared));
-    sublayers_.push_back(MakeExperts(parts, layer));
-  }
+  result_.verdicts.reserve(capacity_.max_num_seqs);
   result_.tokens.reserve(capacity_.max_num_batched_tokens);
   result_.alternatives.reserve(likeliest_.size);
 }
 
 const StepResult& ForwardPass::Run(const Step& step) {
+  const std::span<Draft> drafts = step_rows_.OpenDrafts(step);
+  if (drafter_) drafter_->Propose(drafts);
   step_rows_.Read(step);
+  if (drafter_) drafter_->Read(step, step_rows_.resolved_rows());
   for (const Step::Run& run : step.runs) Prepare(run);
   if (engram_) engram_->Request(step_rows_.resolved_rows());
   const DeviceSpan<TokenRow> rows = Upload(step);
@@ -60,9 +61,8 @@ const StepResult& ForwardPass::Run(const Step& step) {
     backend_.ResolveRows(rows, space_.sequences);
     ChooseTokens(RunLayers(rows), rows);
   };
-  // Steps of one row a sequence come again and again in a few shapes, and are too short to hide the
-  // cost of enqueueing them.
-  if (rows.size == std::ssize(step.runs)) {
+  // Decodes come again and again in a few shapes, and are too short to hide the cost of enqueueing.
+  if (std::ranges::all_of(step.runs, [](const Step::Run& run) { return run.rows() == 1; })) {
     backend_.Repeat(KeyOfStep(), enqueue);
   } else {
     enqueue();
@@ -73,19 +73,17 @@ const StepResult& ForwardPass::Run(const Step& step) {
 
   result_.number = step.number;
   DownloadResult();
-  const std::span requests = step_rows_.requests();
-  for (size_t i = 0; i < requests.size(); ++i) {
-    if (requests[i].target != LogitRequest::kSample) continue;
-    const TokenRow next = step_rows_.Drawn(requests[i], result_.tokens[i].id);
-    if (engram_) engram_->Expect(next);
+  step_rows_.Settle(result_);
+  for (const Step::Run& run : step.runs) {
+    if (engram_ && run.sample) engram_->Expect(step_rows_.Next(run.slot));
   }
   return result_;
 }
 
 std::vector<std::vector<int64_t>> ForwardPass::ExpertPicks() {
-  std::vector<std::vector<int64_t>> picks(model_.layers.size());
+  std::vector<std::vector<int64_t>> picks(model_.depth());
   for (size_t layer = 0; layer < picks.size(); ++layer) {
-    const DeviceSpan<const int64_t> on_device = sublayers_[2 * layer + 1]->expert_picks();
+    const DeviceSpan<const int64_t> on_device = layers_.sublayers()[2 * layer + 1]->expert_picks();
     picks[layer].resize(on_device.size);
     backend_.Download(picks[layer].data(), on_device);
   }
@@ -105,7 +103,8 @@ void ForwardPass::Prepare(const Step::Run& run) {
 }
 
 void ForwardPass::CopySlot(int64_t from, int64_t to) {
-  for (const std::unique_ptr<Sublayer>& sublayer : sublayers_) sublayer->CopySlot(from, to);
+  layers_.CopySlot(from, to);
+  if (drafter_) drafter_->CopySlot(from, to);
   if (engram_) engram_->CopySlot(from, to);
 }
 
@@ -119,14 +118,6 @@ void ForwardPass::DownloadResult() {
   backend_.Download(alternatives.data(), likeliest_.First(std::ssize(alternatives)));
   backend_.Download(&result_.digest, space_.digest);
   backend_.Synchronize();
-
-  size_t kept = 0;
-  for (size_t i = 0; i < requests.size(); ++i) {
-    for (int32_t place = 0; place < requests[i].alternatives; ++place) {
-      alternatives[kept++] = alternatives[i * kMaxAlternatives + place];
-    }
-  }
-  alternatives.resize(kept);
 }
 
 uint64_t ForwardPass::KeyOfStep() const {
@@ -151,22 +142,14 @@ DeviceSpan<TokenRow> ForwardPass::Upload(const Step& step) {
 }
 
 Matrix<const float> ForwardPass::RunLayers(DeviceSpan<const TokenRow> rows) {
-  const Matrix<float> turns = Shaped(space_.turns, rows.size, 2 * frequencies_.size);
-  backend_.ComputeTurns(rows, frequencies_, model_.rotary.scale, turns);
   const std::optional<Shortcut>& shortcut = step_rows_.shortcut();
-
-  // Every update is a sum over the ranks. That of the embedding has one term that is not zero.
-  Matrix<float> update = Shaped(space_.update, rows.size, model_.hidden);
-  backend_.Embed(embedding_, vocabulary_, rows, update);
-  for (int64_t next = 0;; ++next) {
-    const Batch batch{rows.First(update.rows), turns, space_, collective_};
-    const Matrix<float> input = Shaped(space_.normed, update.rows, model_.hidden);
-    collective_.AllReduce(update.Flat());
-    residual_->Advance(batch, next, update, input);
-    if (next == std::ssize(sublayers_)) return input;
-    if (shortcut && next == 2 * shortcut->layer) update = update.Top(step_rows_.deep_rows());
-    sublayers_[next]->Run(batch, input, update);
-  }
+  const Matrix<const float> hidden =
+      layers_.Run(context_.With(rows), {shortcut ? shortcut->layer : -1, step_rows_.deep_rows()},
+                  [&](int64_t layer, Matrix<const float> state) {
+                    if (drafter_) drafter_->Observe(layer, state);
+                  });
+  if (drafter_) drafter_->Conclude(rows.First(hidden.rows));
+  return hidden;
 }
 
 void ForwardPass::ChooseTokens(Matrix<const float> hidden, DeviceSpan<const TokenRow> rows) {

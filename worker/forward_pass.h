@@ -4,7 +4,8 @@
 #include <vector>
 
 #include "core/step.h"
-#include "worker/residual.h"
+#include "worker/drafter.h"
+#include "worker/layer_stack.h"
 #include "worker/sampler.h"
 #include "worker/step_rows.h"
 
@@ -13,8 +14,9 @@ namespace ringlet {
 // Runs steps on one rank's shard, for any family and any back end.
 class ForwardPass {
  public:
-  // Allocates all that a step will need.
-  ForwardPass(const SublayerParts& parts, Collective& collective);
+  // Allocates all that a step will need. `drafter` replaces the one that the capacity names.
+  ForwardPass(const SublayerParts& parts, Collective& collective,
+              std::unique_ptr<Drafter> drafter = nullptr);
 
   // The result lasts until the next call. Throws Error for a step that exceeds the capacity, or if
   // the ring breaks.
@@ -35,19 +37,18 @@ class ForwardPass {
   void ChooseTokens(Matrix<const float> hidden, DeviceSpan<const TokenRow> rows);
 
   Backend& backend_;
-  Collective& collective_;
   const ModelDescription& model_;
   Capacity capacity_;
   Extent<Vocabulary> vocabulary_;
 
-  Weight embedding_;
   Weight head_;
-  DeviceSpan<const float> frequencies_;
   std::unique_ptr<EngramMemory> engram_;
-  std::unique_ptr<Residual> residual_;
-  std::vector<std::unique_ptr<Sublayer>> sublayers_;
+  LayerStack layers_;
 
   Workspace space_;
+  std::unique_ptr<Epilogue> epilogue_;
+  Batch context_;                     // With no rows.
+  std::unique_ptr<Drafter> drafter_;  // May be null.
   Sampler sampler_;
   DeviceSpan<LogitRequest> requests_;
   DeviceSpan<ScoredToken> chosen_;

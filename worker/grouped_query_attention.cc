@@ -41,7 +41,7 @@ class GroupedQuery final : public Sublayer {
     const Matrix<float> attended = scratch.Take(x.rows, queries.cols);
     backend_.WriteCache(keys, values, batch.rows, pages, cache_);
     backend_.Attend(queries, heads_, block_.scale, batch.rows, pages, cache_, attended);
-    backend_.Project(attended, output_, {}, 1, partial);
+    batch.epilogue.Project(attended, output_, block_.head_dim, partial);
   }
 
  private:

@@ -11,8 +11,9 @@ namespace {
 
 constexpr int kReportsPerLogLine = 5;
 
-Checkpoint OpenCheckpoint(const ModelSource& source, const ModelOverride& local,
-                          Telemetry& telemetry, const std::stop_token& stop) {
+Checkpoint OpenCheckpoint(const ModelWork& work, const ModelOverride& local, Telemetry& telemetry,
+                          const std::stop_token& stop) {
+  const ModelSource& source = work.model;
   ModelRequest request{.name = local.name.empty() ? source.name : local.name};
   if (!source.revision.empty()) request.revision = source.revision;
   std::filesystem::path folder;
@@ -26,8 +27,10 @@ Checkpoint OpenCheckpoint(const ModelSource& source, const ModelOverride& local,
     throw InputError("{} If this node keeps the model elsewhere, give its worker --model.",
                      error.what());
   }
-  Checkpoint checkpoint(folder, {source.variant, local.engram_paths.empty() ? source.engram_paths
-                                                                            : local.engram_paths});
+  Checkpoint checkpoint(
+      folder,
+      {source.variant, local.engram_paths.empty() ? source.engram_paths : local.engram_paths,
+       work.capacity.speculation.needs_drafter()});
   if (checkpoint.fingerprint() != source.fingerprint) {
     throw InputError(
         "The checkpoint in {} differs from the coordinator's in its config or its weights. "
@@ -67,8 +70,7 @@ const ShardWeights& HeldShard::Provide(const Assignment& assignment, const Abort
 void HeldShard::Load(const Assignment& assignment, const AbortSignal& abort,
                      const std::stop_token& stop) {
   const auto& work = std::get<ModelWork>(assignment.work);
-  auto loaded =
-      std::make_unique<Loaded>(Loaded{OpenCheckpoint(work.model, local_, telemetry_, stop)});
+  auto loaded = std::make_unique<Loaded>(Loaded{OpenCheckpoint(work, local_, telemetry_, stop)});
   loaded->storage = make_storage_(assignment.on_gpu);
   const TimePoint start = Clock::now();
   const int rank = Index(assignment.wiring.self);

@@ -61,7 +61,7 @@ class Latent final : public Sublayer {
                         {}, block_.scale, batch.rows, pages, gathered);
     const Matrix<float> values = scratch.Take(x.rows, heads * kind_.value_dim);
     backend_.ProjectBlocks(gathered, out_of_latent_, values);
-    backend_.Project(values, output_, {}, 1, partial);
+    batch.epilogue.Project(values, output_, kind_.value_dim, partial);
   }
 
  private:

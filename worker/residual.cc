@@ -6,36 +6,37 @@
 namespace ringlet {
 namespace {
 
-std::vector<DeviceSpan<const float>> InputNorms(const SublayerParts& parts) {
+std::vector<DeviceSpan<const float>> InputNorms(const SublayerParts& parts, LayerRange range) {
   std::vector<DeviceSpan<const float>> norms;
-  for (int64_t layer = 0; layer < std::ssize(parts.model.layers); ++layer) {
+  for (int64_t layer = range.first; layer < range.end; ++layer) {
     norms.push_back(parts.weights.VectorOf(Role::kAttentionNorm, layer));
     norms.push_back(parts.weights.VectorOf(Role::kExpertsNorm, layer));
   }
-  norms.push_back(parts.weights.VectorOf(Role::kFinalNorm));
+  norms.push_back(parts.weights.VectorOf(Role::kFinalNorm, range.first));
   return norms;
 }
 
 class PlainResidual final : public Residual {
  public:
-  explicit PlainResidual(const SublayerParts& parts)
+  PlainResidual(const SublayerParts& parts, LayerRange range)
       : backend_(parts.backend),
         model_(parts.model),
-        norms_(InputNorms(parts)),
+        norms_(InputNorms(parts, range)),
         biases_(norms_.size()),
-        state_(backend_.Allocate<float>(parts.capacity.max_num_batched_tokens * model_.hidden)) {
-    for (int64_t layer = 0; layer < std::ssize(model_.layers); ++layer) {
-      biases_[2 * layer + 1] = parts.weights.VectorOf(Role::kOutputBias, layer);
+        state_(backend_.Allocate<float>(range.rows * model_.hidden)) {
+    for (int64_t layer = range.first; layer < range.end; ++layer) {
+      biases_[2 * (layer - range.first) + 1] = parts.weights.VectorOf(Role::kOutputBias, layer);
     }
   }
 
-  void Advance(const Batch&, int64_t next, Matrix<const float> update,
-               Matrix<float> input) const override {
+  Matrix<const float> Advance(const Batch&, int64_t next, Matrix<const float> update,
+                              Matrix<float> input) const override {
     const Matrix<float> state = Shaped(state_, update.rows, update.cols);
     if (next == 0) backend_.Zero(state.Flat());
     backend_.AddAndNorm(state, update, biases_[next],
                         next == 0 ? model_.embedding_scale : model_.residual_scale, norms_[next],
                         model_.norm_epsilon, input);
+    return state;
   }
 
  private:
@@ -48,16 +49,15 @@ class PlainResidual final : public Residual {
 
 class HyperResidual final : public Residual {
  public:
-  HyperResidual(const SublayerParts& parts, EngramMemory* memory)
+  HyperResidual(const SublayerParts& parts, LayerRange range, EngramMemory* memory)
       : backend_(parts.backend),
         model_(parts.model),
         connections_(*model_.hyper_connections),
         memory_(memory),
-        norms_(InputNorms(parts)) {
-    const int64_t rows = parts.capacity.max_num_batched_tokens;
-    streams_ = backend_.Allocate<float>(rows * connections_.streams * model_.hidden);
+        norms_(InputNorms(parts, range)) {
+    streams_ = backend_.Allocate<float>(range.rows * connections_.streams * model_.hidden);
     for (DeviceSpan<float>& storage : coefficients_) {
-      storage = backend_.Allocate<float>(rows * connections_.coefficients());
+      storage = backend_.Allocate<float>(range.rows * connections_.coefficients());
     }
     const auto add = [&](int64_t layer, StreamUse use) {
       weights_.push_back({connections_.streams,
@@ -66,15 +66,15 @@ class HyperResidual final : public Residual {
                           parts.weights.VectorOf(Role::kStreamScale, layer, use),
                           connections_.iterations, connections_.epsilon, model_.norm_epsilon});
     };
-    for (int64_t layer = 0; layer < std::ssize(model_.layers); ++layer) {
+    for (int64_t layer = range.first; layer < range.end; ++layer) {
       add(layer, kForAttention);
       add(layer, kForExperts);
     }
-    add(0, kForHead);  // Empty if the connections lag.
+    add(range.first, kForHead);  // Empty if the connections lag.
   }
 
-  void Advance(const Batch& batch, int64_t next, Matrix<const float> update,
-               Matrix<float> input) const override {
+  Matrix<const float> Advance(const Batch& batch, int64_t next, Matrix<const float> update,
+                              Matrix<float> input) const override {
     const Matrix<float> streams = Shaped(streams_, update.rows, connections_.streams * update.cols);
     const auto coefficients = [&](int64_t sublayer) {
       return sublayer < 0
@@ -87,6 +87,7 @@ class HyperResidual final : public Residual {
       backend_.WeighStreams(streams, weights_[next], coefficients(next));
     backend_.CollapseStreams(streams, coefficients(connections_.lagged ? next - 1 : next),
                              norms_[next], model_.norm_epsilon, input);
+    return streams;
   }
 
  private:
@@ -102,9 +103,10 @@ class HyperResidual final : public Residual {
 
 }  // namespace
 
-std::unique_ptr<Residual> MakeResidual(const SublayerParts& parts, EngramMemory* memory) {
-  if (parts.model.hyper_connections) return std::make_unique<HyperResidual>(parts, memory);
-  return std::make_unique<PlainResidual>(parts);
+std::unique_ptr<Residual> MakeResidual(const SublayerParts& parts, LayerRange range,
+                                       EngramMemory* memory) {
+  if (parts.model.hyper_connections) return std::make_unique<HyperResidual>(parts, range, memory);
+  return std::make_unique<PlainResidual>(parts, range);
 }
 
 }  // namespace ringlet

@@ -78,9 +78,11 @@ class Sparse final : public Sublayer {
     recipe.normed = kind_.query_norm ? width : 0;
     backend_.PrepareRows(queries, recipe, batch.rows);
     const Matrix<float> gathered = scratch.Take(x.rows, queries.cols);
-    backend_.AttendRows(queries, {width, width, kind_.window, window, shared_.entries, selection},
+    backend_.AttendRows(queries,
+                        {width, width, kind_.window + kind_.draft_block, window, shared_.entries,
+                         selection, std::max<int64_t>(kind_.draft_block, 1)},
                         sinks_, block_.scale, batch.rows, batch.space.sequences.pages, gathered);
-    backend_.KeepRows(window, batch.rows);
+    if (kind_.draft_block == 0) backend_.KeepRows(window, batch.rows);
 
     // The values were turned, being the keys too.
     recipe = Turning(width);
@@ -89,7 +91,12 @@ class Sparse final : public Sublayer {
     backend_.PrepareRows(gathered, recipe, batch.rows);
     const Matrix<float> grouped = scratch.Take(x.rows, groups_.blocks.size * kind_.output_rank);
     backend_.ProjectBlocks(gathered, groups_, grouped);
-    backend_.Project(grouped, output_, {}, 1, partial);
+    batch.epilogue.Project(grouped, output_, kind_.output_rank, partial);
+  }
+
+  void Remember(const Batch& batch, Matrix<const float> x) const override {
+    Scratch scratch(backend_, batch);
+    backend_.KeepRows(PackWindow(batch, x, scratch), batch.rows);
   }
 
   void CopySlot(int64_t from, int64_t to) const override {

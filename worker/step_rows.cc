@@ -24,8 +24,7 @@ bool HasWindow(const Layer& layer) {
 
 std::optional<Shortcut> Shortcut::Of(const ModelDescription& model) {
   int64_t reach = kTakeBackTokens;
-  for (int64_t layer = std::ssize(model.layers) - 1; layer >= 0 && HasWindow(model.layers[layer]);
-       --layer) {
+  for (int64_t layer = model.depth() - 1; layer >= 0 && HasWindow(model.layers[layer]); --layer) {
     const auto& attention = std::get<SparseAttention>(model.layers[layer].attention.kind);
     if (attention.makes_entries) return Shortcut{layer, reach};
     reach += attention.window;
@@ -42,12 +41,28 @@ StepRows::StepRows(const ModelDescription& model, const Capacity& capacity)
   rows_.reserve(capacity.max_num_batched_tokens);
   resolved_rows_.reserve(capacity.max_num_batched_tokens);
   requests_.reserve(capacity.max_num_batched_tokens);
+  drafts_.reserve(capacity.max_num_seqs);
+  before_drafts_.reserve(capacity.max_num_seqs);
+}
+
+std::span<Draft> StepRows::OpenDrafts(const Step& step) {
+  drafts_.clear();
+  for (const Step::Run& run : step.runs) {
+    if (run.max_drafts == 0) continue;
+    RequireOfStep(run.slot >= 0 && run.slot < capacity_.max_num_seqs);
+    RequireOfStep(run.max_drafts > 0 &&
+                  run.max_drafts <= std::min(kMaxDrafts, capacity_.speculation.max_drafts));
+    RequireOfStep(run.tokens.empty() && run.sample && !run.sampling.penalised());
+    drafts_.push_back({Next(run.slot), run.sampling, run.max_drafts});
+  }
+  return drafts_;
 }
 
 void StepRows::Read(const Step& step) {
   rows_.clear();
   resolved_rows_.clear();
   requests_.clear();
+  before_drafts_.clear();
   const auto shallow = [&](const Step::Run& run) {
     return shortcut_ && run.outputs() == 0 && run.silent_after >= shortcut_->reach;
   };
@@ -82,21 +97,70 @@ void StepRows::Add(const Step::Run& run) {
 
   for (int32_t i = 0; i < run.rows(); ++i) {
     const auto row = static_cast<int32_t>(rows_.size());
-    rows_.push_back({run.slot, continues ? TokenRow::kContinue : run.tokens[i], run.position + i});
     resolved_rows_.push_back({run.slot, continues ? slot.last_token : run.tokens[i],
                               static_cast<int32_t>(position + i)});
+    // The device does not hear which drafts were taken back, so it cannot continue by itself.
+    const bool on_device = continues && capacity_.speculation.max_drafts == 0;
+    rows_.push_back(on_device ? TokenRow{run.slot, TokenRow::kContinue} : resolved_rows_.back());
     if (i < std::ssize(run.targets))
       requests_.push_back({row, run.targets[i], {}, run.alternatives});
     if (run.sample && i == run.rows() - 1) {
       requests_.push_back({row, LogitRequest::kSample, run.sampling, run.alternatives});
     }
   }
+  if (run.max_drafts > 0) AddDraft(run);
 }
 
-TokenRow StepRows::Drawn(const LogitRequest& request, int32_t token) {
-  const TokenRow& row = resolved_rows_[request.row];
-  slots_[row.slot].last_token = token;
-  return {row.slot, token, row.position + 1};
+void StepRows::AddDraft(const Step::Run& run) {
+  const Draft& draft = drafts_.at(before_drafts_.size());
+  Slot& slot = slots_[run.slot];
+  RequireOfStep(std::ssize(rows_) + draft.count <= capacity_.max_num_batched_tokens &&
+                slot.length + draft.count <= capacity_.max_model_len);
+  before_drafts_.push_back(requests_.size() - 1);
+  for (const int32_t token : std::span(draft.tokens).first(draft.count)) {
+    requests_.push_back({static_cast<int32_t>(rows_.size()), LogitRequest::kSample, run.sampling,
+                         run.alternatives});
+    rows_.push_back({run.slot, token, static_cast<int32_t>(slot.length++)});
+    resolved_rows_.push_back(rows_.back());
+  }
+  slot.furthest = std::max(slot.furthest, slot.length);
+}
+
+void StepRows::Settle(StepResult& result) {
+  size_t next = 0;
+  size_t kept = 0;
+  size_t listed = 0;
+  const auto keep_next = [&] {
+    const LogitRequest& request = requests_[next];
+    for (int32_t place = 0; place < request.alternatives; ++place) {
+      result.alternatives[listed++] = result.alternatives[next * kMaxAlternatives + place];
+    }
+    const ScoredToken token = result.tokens[kept++] = result.tokens[next++];
+    if (request.target != LogitRequest::kSample) return;
+    const TokenRow& row = resolved_rows_[request.row];
+    slots_[row.slot].last_token = token.id;
+    slots_[row.slot].length = row.position + 1;
+  };
+
+  result.verdicts.clear();
+  for (size_t d = 0; d < drafts_.size(); ++d) {
+    while (next <= before_drafts_[d]) keep_next();
+    const Draft& draft = drafts_[d];
+    int32_t accepted = 0;
+    for (; accepted < draft.count && draft.tokens[accepted] == result.tokens[kept - 1].id;
+         ++accepted) {
+      keep_next();
+    }
+    next += draft.count - accepted;
+    result.verdicts.push_back({draft.count, accepted});
+  }
+  while (next < requests_.size()) keep_next();
+  result.tokens.resize(kept);
+  result.alternatives.resize(listed);
+}
+
+TokenRow StepRows::Next(int32_t slot) const {
+  return {slot, slots_[slot].last_token, static_cast<int32_t>(slots_[slot].length)};
 }
 
 }  // namespace ringlet

@@ -7,6 +7,7 @@
 #include "core/step.h"
 #include "kernels/operands.h"
 #include "model/footprint.h"
+#include "worker/draft.h"
 
 namespace ringlet {
 
@@ -19,12 +20,15 @@ struct Shortcut {
   static std::optional<Shortcut> Of(const ModelDescription& model);
 };
 
-// The host's side of a step: checks it and lays it out as rows. It allocates only when it is made.
+// The host's side of a step: checks it, lays it out as rows, and takes back the drafts that fail.
+// It allocates only when it is made.
 class StepRows {
  public:
   StepRows(const ModelDescription& model, const Capacity& capacity);
 
-  // Throws Error for a step that exceeds the capacity.
+  // Both throw Error for a step that exceeds the capacity. The first gives an empty draft for each
+  // run that allows some, and the second lays out what has been put in them since.
+  std::span<Draft> OpenDrafts(const Step& step);
   void Read(const Step& step);
 
   // The rows that go through every layer come first.
@@ -35,8 +39,12 @@ class StepRows {
 
   // The same rows, completed as the device will complete them.
   std::span<const TokenRow> resolved_rows() const { return resolved_rows_; }
-  // Notes what was drawn for a request, and returns it as the row that would continue its sequence.
-  TokenRow Drawn(const LogitRequest& request, int32_t token);
+
+  // Takes a token for each request, and kMaxAlternatives for each or for none. Leaves those that
+  // were asked for and follow no rejected draft, and moves each sequence to its last draw.
+  void Settle(StepResult& result);
+  // The row that would continue a sequence.
+  TokenRow Next(int32_t slot) const;
 
  private:
   struct Slot {
@@ -46,6 +54,7 @@ class StepRows {
   };
 
   void Add(const Step::Run& run);
+  void AddDraft(const Step::Run& run);
 
   Capacity capacity_;
   int64_t vocabulary_;
@@ -55,6 +64,8 @@ class StepRows {
   std::vector<TokenRow> rows_;
   std::vector<TokenRow> resolved_rows_;
   std::vector<LogitRequest> requests_;
+  std::vector<Draft> drafts_;
+  std::vector<size_t> before_drafts_;  // For each draft, the request that should draw its first.
   int64_t deep_rows_ = 0;
 };
 

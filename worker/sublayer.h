@@ -14,9 +14,12 @@ class Sublayer {
  public:
   virtual ~Sublayer() = default;
 
-  // Writes this rank's partial, which the caller sums over the ranks. Sparse attention may be asked
-  // for that of only the first rows; it still caches them all.
+  // Gives this rank's partial to the batch's epilogue. Sparse attention may be asked for that of
+  // only the first rows; it still caches them all.
   virtual void Run(const Batch& batch, Matrix<const float> x, Matrix<float> partial) const = 0;
+
+  // For a drafter's attention: puts rows in its window, and does no more.
+  virtual void Remember(const Batch& /*batch*/, Matrix<const float> /*x*/) const {}
 
   // Copies what it keeps of a sequence apart from its pages.
   virtual void CopySlot(int64_t /*from*/, int64_t /*to*/) const {}
@@ -35,6 +38,13 @@ struct SublayerParts {
   std::span<const int32_t> token_map;  // Engram's.
   // Any thread may call it, to show that a long wait gets on. Throws if the epoch has ended.
   std::function<void()> pulse = [] {};
+};
+
+// Some consecutive layers, and the most rows that pass through them at one time.
+struct LayerRange {
+  int64_t first = 0;
+  int64_t end = 0;
+  int64_t rows = 0;
 };
 
 // Of the last layer that made entries.

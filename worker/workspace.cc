@@ -15,7 +15,7 @@ Workspace::Workspace(Backend& backend, const ModelDescription& model, const Shar
   const auto floats = [&](int64_t width) { return backend.Allocate<float>(max_rows * width); };
   rows = backend.Allocate<TokenRow>(max_rows);
   normed = floats(model.hidden);
-  update = floats(model.hidden);
+  update = backend.Allocate<float>(RoundUp(max_rows * model.hidden, 2));
   turns = floats(model.rotary.channels());
   scratch = floats(widths.scratch);
   routing = {backend.Allocate<int32_t>(widths.experts + 1),

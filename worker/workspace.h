@@ -3,6 +3,7 @@
 #include "kernels/backend.h"
 #include "model/block_sizes.h"
 #include "worker/collective.h"
+#include "worker/epilogue.h"
 
 namespace ringlet {
 
@@ -29,6 +30,11 @@ struct Batch {
   Matrix<const float> turns;
   const Workspace& space;
   Collective& collective;
+  const Epilogue& epilogue;
+
+  Batch With(DeviceSpan<const TokenRow> other_rows) const {
+    return {other_rows, turns, space, collective, epilogue};
+  }
 };
 
 // One block's turn at the scratch memory. WidthsOf must know all that it takes.

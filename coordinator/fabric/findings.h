@@ -30,8 +30,8 @@ void DiagnoseLinks(const FabricReport& report, const Topology& topology,
                    std::vector<Finding>& findings);
 
 // A report with all that follows from it.
-struct Verdict {
-  explicit Verdict(FabricReport facts)
+struct FabricVerdict {
+  explicit FabricVerdict(FabricReport facts)
       : report(std::move(facts)),
         topology(DeriveTopology(report)),
         findings(Diagnose(report, topology)) {}

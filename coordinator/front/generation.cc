@@ -64,6 +64,7 @@ void Generation::Deliver(size_t index, const Progress& progress) {
   delta.choice = static_cast<int>(index);
   usage_.completion_tokens += std::ssize(delta.drawn);
   metrics_.OnTokens(open.times, std::ssize(delta.drawn));
+  metrics_.OnVerdict(progress.verdict);
   if (delta.ending) {
     metrics_.OnSuccess(open.times, NameOf(delta.ending->reason));
     Close(open);

@@ -63,6 +63,17 @@ struct Metrics::Series {
   prometheus::Family<Counter>& failures =
       Counters("request_failure_total", "Requests that were refused or cut short.");
 
+  Counter& drafts =
+      Counters("spec_decode_num_drafts_total", "Times that a sequence was given drafts.").Add({});
+  Counter& drafted = Counters("spec_decode_num_draft_tokens_total", "Drafted tokens.").Add({});
+  Counter& accepted =
+      Counters("spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.").Add({});
+  prometheus::Family<Counter>& accepted_by_position = Counters(
+      "spec_decode_num_accepted_tokens_per_pos_total", "The same, by their place in the draft.");
+  Counter& AcceptedAt(int32_t position) {
+    return accepted_by_position.Add({{"position", std::to_string(position)}});
+  }
+
   Histogram& first_token = Seconds("time_to_first_token", "From arrival to the first token.");
   Histogram& between_tokens = Seconds("inter_token_latency", "From one token to the next.");
   Histogram& per_token =
@@ -111,6 +122,16 @@ void Metrics::OnTokens(RequestTimes& times, int64_t count) {
   series_->generation_tokens.Increment(static_cast<double>(count));
 }
 
+void Metrics::OnVerdict(const Verdict& verdict) {
+  if (verdict.drafted == 0) return;
+  series_->drafts.Increment();
+  series_->drafted.Increment(verdict.drafted);
+  series_->accepted.Increment(verdict.accepted);
+  for (int32_t position = 0; position < verdict.accepted; ++position) {
+    series_->AcceptedAt(position).Increment();
+  }
+}
+
 void Metrics::OnSuccess(const RequestTimes& times, const char* reason) {
   series_->successes.Add({{"finished_reason", reason}}).Increment();
   series_->end_to_end.Observe(SecondsSince(times.arrived));
@@ -129,6 +150,8 @@ void Metrics::OnFailure(const char* cause) {
 
 std::string Metrics::Scrape(const ClusterView& view, const SchedulerLoad& load,
                             int world_size) const {
+  const int32_t positions = view.admitted ? view.admitted->plan.capacity.speculation.max_drafts : 0;
+  for (int32_t position = 0; position < positions; ++position) series_->AcceptedAt(position);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(series_->registry.Collect()) +
          serializer.Serialize(ClusterMetrics(view, load, world_size, series_->labels));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/clock.h"
+#include "core/speculation.h"
 
 namespace ringlet {
 
@@ -30,6 +31,7 @@ class Metrics {
 
   void OnStarted(RequestTimes& times, int64_t cached_tokens);
   void OnTokens(RequestTimes& times, int64_t count);
+  void OnVerdict(const Verdict& verdict);
   void OnSuccess(const RequestTimes& times, const char* reason);
   // `cause` is kAbandoned, or the name of a kind of rejection.
   void OnFailure(const char* cause);

@@ -49,7 +49,23 @@ Floats Project(Rig& rig, const WeightFormat& format, int64_t rows) {
   const RandomMatrix matrix(format, 48, rows == 1 ? 544 : 96, rig.seed);
   const Matrix<float> y = rig.Output(rows, matrix.rows());
   const Matrix<float> x = rig.Input(rows, matrix.cols());
-  rig.backend.Project(x, matrix.On(rig.backend), rig.Vector(y.cols), 0.5F, y);
+  const DeviceSpan<float> bias = rig.Vector(rows == 9 ? y.Flat().size : y.cols);
+  rig.backend.Project(x, matrix.On(rig.backend), bias, 0.5F, y);
+  return Joined(rig, y);
+}
+
+Matrix<int64_t> SumsFor(Rig& rig, Matrix<float> y) {
+  return Shaped(rig.backend.Store<int64_t>(std::vector<int64_t>(y.rows * (y.cols + 1), 7)), y.rows,
+                y.cols + 1);
+}
+
+Floats ProjectCells(Rig& rig, const WeightFormat& format) {
+  const RandomMatrix matrix(format, 48, 288, rig.seed);
+  const Matrix<float> y = rig.Output(2, matrix.rows());
+  const Matrix<int64_t> sums = SumsFor(rig, y);
+  const Matrix<float> x = rig.Input(y.rows, matrix.cols());
+  rig.backend.ProjectCells(x, matrix.On(rig.backend), CellOf(format, 64), sums);
+  rig.backend.WidenSums(sums, y);
   return Joined(rig, y);
 }
 
@@ -80,7 +96,11 @@ Floats Experts(Rig& rig, const WeightFormat& format) {
   const Matrix<float> y = rig.Output(kRows, 64);
   rig.backend.ExpertsUp(rig.Input(kRows, 64), routing, experts, 10, hidden);
   rig.backend.ExpertsDown(hidden, routing, experts, y);
-  return Joined(rig, y);
+  const Matrix<float> exact = rig.Output(kRows, 64);
+  const Matrix<int64_t> sums = SumsFor(rig, exact);
+  rig.backend.ExpertsDownCells(hidden, routing, experts, sums);
+  rig.backend.WidenSums(sums, exact);
+  return Joined(rig, y, exact);
 }
 
 Floats Route(Rig& rig) {
@@ -183,15 +203,15 @@ Floats RoundRows(Rig& rig) {
   return all;
 }
 
-Floats AttendRows(Rig& rig) {
+Floats AttendRows(Rig& rig, int64_t block) {
   const Sequence sequence(rig.backend);
   const RecentRows recent = Recent(rig, sequence, {96, DType::kBf16, 64}, 40);
   const PagedRows entries = sequence.Entries(
       rig.backend, {96, DType::kBf16, 96, RowFormat::Code::kFineE2m1, 16}, rig.Input(kLength, 96));
   const Matrix<float> y = rig.Output(5, 3 * 64);
   const Matrix<float> queries = rig.Input(5, 3 * 96);
-  rig.backend.AttendRows(queries, {96, 64, 32, recent, entries}, rig.Vector(3), 0.5F, sequence.step,
-                         sequence.pages, y);
+  rig.backend.AttendRows(queries, {96, 64, 32, recent, entries, {}, block}, rig.Vector(3), 0.5F,
+                         sequence.step, sequence.pages, y);
   return Joined(rig, y);
 }
 
@@ -225,7 +245,9 @@ Floats HyperConnections(Rig& rig) {
                        coefficients);
   backend.MixStreams(streams, rig.Input(2, kHidden), coefficients);
   backend.CollapseStreams(streams, coefficients, gate.First(kHidden), 1e-6F, y);
-  return Joined(rig, streams, y);
+  const Matrix<float> means = rig.Input(2, 2 * kHidden);
+  backend.AverageStreams(streams, kHidden, means, kHidden);
+  return Joined(rig, streams, y, means);
 }
 
 Floats Sample(Rig& rig) {
@@ -303,6 +325,8 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
       check(fmt::format("{} in a batch of {}", named.name, rows), products,
             [&](Rig& rig) { return Project(rig, named.format, rows); });
     }
+    check(fmt::format("{} in cells", named.name), products,
+          [&](Rig& rig) { return ProjectCells(rig, named.format); });
   }
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
     check(fmt::format("{} experts", named.name), products,
@@ -313,7 +337,8 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
           [&](Rig& rig) { return Attend(rig, dtype); });
   }
   check("block projections", products, ProjectBlocks);
-  check("attention over packed rows", products, AttendRows);
+  check("attention over packed rows", products, [](Rig& rig) { return AttendRows(rig, 1); });
+  check("attention within a block", products, [](Rig& rig) { return AttendRows(rig, 5); });
   check("routing", kReordered, Route);
   check("embeddings and norms", kReordered, EmbedAndNorm);
   check("head norms and rotation", kReordered, NormAndTurnHeads);

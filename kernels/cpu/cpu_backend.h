@@ -42,6 +42,10 @@ class CpuBackend final : public HostBackend {
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
+  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                    Matrix<int64_t> sums) override;
+  void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                        DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
 
   // attention.cc
   KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) override;

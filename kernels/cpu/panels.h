@@ -62,6 +62,9 @@ struct PackedPanels {
   const std::byte* rest;
   int64_t count;
   int64_t depth;
+  // CSF's scales cannot be entered in the middle. The first group to use, and the groups of a row.
+  int64_t first_group;
+  int64_t groups;
 };
 
 struct CsfPanel {

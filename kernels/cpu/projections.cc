@@ -1,4 +1,5 @@
 #include <array>
+#include <atomic>
 
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/weights.h"
@@ -58,25 +59,50 @@ class Block {
   };
 
   Product Times(const Simd& simd, const Weight& weight) const {
-    Product product;
-    product.first_row = rows.begin;
-    const WeightFormat& format = weight.format;
-    if (format.encoding == Encoding::kPlain) {
-      simd.multiply(inputs_.data(), rows.size(),
-                    PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size()),
-                    product.values.data());
-    } else {
-      (format.encoding == Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_rounded)(
-          inputs_.data(), rows.size(), PackedPanelsOf(weight, outputs.begin, outputs.size()),
-          product.values.data());
+    return Times(simd, weight, inputs_.data(), {0, weight.cols});
+  }
+
+  // Adds each cell's product to the fixed-point sums. target(r) gives row r's factor and its sums.
+  template <class Target>
+  void AddCells(const Simd& simd, const Weight& weight, int64_t cell, const Target& target) const {
+    std::array<const float*, kBlockRows> x;
+    for (int64_t first = 0; first < weight.cols; first += cell) {
+      for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + first;
+      const Product product =
+          Times(simd, weight, x.data(), {first, std::min(weight.cols, first + cell)});
+      for (int64_t r = rows.begin; r < rows.end; ++r) {
+        const auto [factor, sums] = target(r);
+        if (simd.add_fixed(factor, product.Row(r), outputs.size(), sums + outputs.begin)) continue;
+        std::atomic_ref(sums[weight.rows]).store(1, std::memory_order_relaxed);
+      }
     }
-    return product;
   }
 
   Range rows;
   Range outputs;
 
  private:
+  // `x` points to the first of those inputs.
+  Product Times(const Simd& simd, const Weight& weight, const float* const* x, Range inputs) const {
+    Product product;
+    product.first_row = rows.begin;
+    const WeightFormat& format = weight.format;
+    if (format.encoding == Encoding::kPlain) {
+      Panels panels =
+          PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size());
+      panels.data += inputs.begin * panels.pitch;
+      panels.depth = inputs.size();
+      simd.multiply(x, rows.size(), panels, product.values.data());
+    } else {
+      (format.encoding == Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_rounded)(
+          x, rows.size(),
+          WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()), inputs.begin,
+                     inputs.size()),
+          product.values.data());
+    }
+    return product;
+  }
+
   std::array<const float*, kBlockRows> inputs_;
 };
 
@@ -105,7 +131,8 @@ void CpuBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan
           for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
             float* out = y.Row(r) + first;
             if (bias.size > 0) {
-              simd_.combine(scale, product.Row(r), 1, &bias[first], end - first, out);
+              simd_.combine(scale, product.Row(r), 1, &bias[r * y.cols % bias.size + first],
+                            end - first, out);
             } else {
               simd_.scale(scale, product.Row(r), end - first, out);
             }
@@ -182,6 +209,39 @@ void CpuBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
               simd_.combine(pick.weight, product.Row(p), 1, sum, block.outputs.size(), sum);
             }
           });
+    }
+  });
+}
+
+void CpuBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                              Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  const int64_t pieces = PiecesFor(pool_, weight.rows);
+  pool_.For(pieces, [&](int64_t piece) {
+    Block::ForEach(
+        {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces), weight,
+        [&](int64_t r) { return x.Row(r); },
+        [&](const Block& block) {
+          block.AddCells(simd_, weight, cell,
+                         [&](int64_t r) { return std::pair(1.0F, sums.Row(r)); });
+        });
+  });
+}
+
+void CpuBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                                  DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  const auto target = [&](int64_t p) {
+    return std::pair(routing.picks[p].weight, sums.Row(routing.picks[p].row));
+  };
+  const int64_t pieces = PiecesFor(pool_, sums.cols - 1);
+  pool_.For(pieces, [&](int64_t piece) {
+    for (int64_t e = 0; e < experts.size; ++e) {
+      const Weight& down = experts[e].down;
+      Block::ForEach(
+          PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces), down,
+          [&](int64_t p) { return hidden.Row(p); },
+          [&](const Block& block) { block.AddCells(simd_, down, kExpertCell, target); });
     }
   });
 }

@@ -31,15 +31,9 @@ void CpuBackend::AddFloats(std::span<const Addend> addends, int64_t count, void*
 }
 
 std::pair<float, float> CpuBackend::MaxAndSumExp(const float* values, int64_t count) {
-  // In stretches, because a long F32 sum would lose the many small terms.
-  constexpr int64_t kStretch = 512;
   const float largest = simd_.max(values, count);
   const float shift = std::max(largest, std::numeric_limits<float>::lowest());
-  double total = 0;
-  for (int64_t i = 0; i < count; i += kStretch) {
-    total += simd_.sum_exp(values + i, shift, 1, std::min(kStretch, count - i), nullptr);
-  }
-  return {largest, static_cast<float>(total)};
+  return {largest, simd_.sum_exp(values, shift, 1, count, nullptr)};
 }
 
 }  // namespace ringlet

@@ -42,6 +42,8 @@ struct Simd {
   void (*combine)(float a, const float* x, float b, const float* z, int64_t count, float* y);
   // y = a * x. y may be x.
   void (*scale)(float a, const float* x, int64_t count, float* y);
+  // Adds a * x to fixed-point sums. If some term does not fit it returns false, and spoils them.
+  bool (*add_fixed)(float a, const float* x, int64_t count, int64_t* sums);
   // y = silu(min(gate, limit)) * clamp(up, -limit, limit).
   void (*swiglu)(const float* gate, const float* up, float limit, int64_t count, float* y);
   // y = x / sqrt(mean(x^2) + epsilon) * weight. `weight` may be null, and y may be x.

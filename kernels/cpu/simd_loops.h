@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd_rows.h"
 #include "kernels/cpu/simd_scaled.h"
 #include "kernels/cpu/simd_trellis.h"
+#include "kernels/rules/fixed_sums.h"
 
 // The loops of Simd, written once over a vector type V of eight floats. A file per instruction set
 // defines V in an unnamed namespace, which keeps these instances local to it. Call no other inline
@@ -37,6 +38,30 @@ void Combine(float a, const float* x, float b, const float* z, int64_t count, fl
 template <class V>
 void Scale(float a, const float* x, int64_t count, float* y) {
   ForLanes<V>(count, [&](auto at) { at.Store(V::Splat(a) * at.Load(x), y); });
+}
+
+// ToFixed and FitsFixed, four terms at a time.
+template <class V>
+bool AddFixed(float a, const float* x, int64_t count, int64_t* sums) {
+  using Terms = float __attribute__((vector_size(16)));
+  using Doubles = double __attribute__((vector_size(32)));
+  using Sums = uint64_t __attribute__((vector_size(32)));
+  auto fits = Terms{} == 0;
+  const auto add = [&](int64_t first, int64_t lanes) __attribute__((always_inline)) {
+    Terms terms = {};
+    Sums total = {};
+    __builtin_memcpy(&terms, x + first, lanes * sizeof(float));
+    __builtin_memcpy(&total, sums + first, lanes * sizeof(int64_t));
+    terms *= a;
+    fits &= (terms > -kFixedRange) & (terms < kFixedRange);
+    const Doubles wide = {terms[0], terms[1], terms[2], terms[3]};
+    total += Sums(wide * double{kFixedScale} + kRoundingShift) - kRoundingShiftBits;
+    __builtin_memcpy(sums + first, &total, lanes * sizeof(int64_t));
+  };
+  int64_t done = 0;
+  for (; done + 4 <= count; done += 4) add(done, 4);
+  for (; done < count; ++done) add(done, 1);
+  return (fits[0] & fits[1] & fits[2] & fits[3]) != 0;
 }
 
 template <class V>
@@ -180,6 +205,7 @@ constexpr Simd MakeSimd(const char* name,
           .unpack = Unpack<V>,
           .combine = Combine<V>,
           .scale = Scale<V>,
+          .add_fixed = AddFixed<V>,
           .swiglu = Swiglu<V>,
           .rms_norm = RmsNorm<V>,
           .add_positive = AddPositive<V>,

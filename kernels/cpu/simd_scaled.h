@@ -55,6 +55,7 @@ struct Stretch {
 template <class V>
 void ExpandCsfScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t count,
                      GroupScales& to) {
+  first += panels.first_group;
   const auto* panel = reinterpret_cast<const CsfPanel*>(panels.scales + p * panels.scale_stride);
   const auto* masks = reinterpret_cast<const uint16_t*>(panel + 1) + first;
   for (int half = 0; half < 2; ++half) {
@@ -66,7 +67,7 @@ void ExpandCsfScales(const PackedPanels& panels, int64_t p, int64_t first, int64
       __builtin_memcpy(&to.of[g][8 * half], &scales, sizeof scales);
     }
   }
-  const auto groups = static_cast<uint32_t>(panels.depth / kMxGroup);
+  const auto groups = static_cast<uint32_t>(panels.groups);
   for (uint32_t i = panel->first_exception; i < panel->end_exception; ++i) {
     const uint32_t exception = reinterpret_cast<const uint32_t*>(panels.rest)[i];
     const uint32_t position = exception % kCsfMaxScales;

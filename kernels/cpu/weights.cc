@@ -131,8 +131,32 @@ void WriteTiles(const PackedMatrix& piece, int64_t row, int64_t first_col, const
 PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs) {
   const ResidentSize size = ResidentSizeOf(weight.format, weight.rows, weight.cols);
   const PanelPlace place = PlaceOf(weight, size, first);
-  return {weight.format,         place.codes, size.codes_per_panel,          place.scales,
-          size.scales_per_panel, place.rest,  DivideUp(outputs, kPanelRows), weight.cols};
+  return {weight.format,
+          place.codes,
+          size.codes_per_panel,
+          place.scales,
+          size.scales_per_panel,
+          place.rest,
+          DivideUp(outputs, kPanelRows),
+          weight.cols,
+          0,
+          weight.cols / kMxGroup};
+}
+
+PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth) {
+  panels.depth = depth;
+  if (first == 0) return panels;
+  // What the earlier inputs would take up by themselves.
+  const ResidentSize skipped = ResidentSizeOf(panels.format, kPanelRows, first);
+  panels.codes += skipped.codes_per_panel;
+  if (panels.format.encoding == Encoding::kMxfp4Csf) {
+    panels.first_group = first / kMxGroup;
+  } else if (panels.format.encoding == Encoding::kExl3) {
+    panels.rest += 2 * first;
+  } else {
+    panels.scales += skipped.scales_per_panel;
+  }
+  return panels;
 }
 
 Weight CpuBackend::AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) {

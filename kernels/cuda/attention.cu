@@ -322,7 +322,8 @@ void Run(Stream& stream, const Scratch& scratch, bool may_round, Attention atten
       queries * static_cast<int64_t>(sizeof(Softmax) + attention.value_width * sizeof(float));
   grid.z = attention.splits =
       SplitsFor(grid.x * grid.y, 256,
-                std::min({int64_t{64}, most.keys / (2 * kTileKeys), scratch.bytes / split_bytes}));
+                std::min({int64_t{scratch.may_split ? 64 : 1}, most.keys / (2 * kTileKeys),
+                          scratch.bytes / split_bytes}));
   attention.softmaxes = reinterpret_cast<Softmax*>(scratch.data);
   if (attention.splits > 1)
     attention.partials = reinterpret_cast<float*>(attention.softmaxes + queries * attention.splits);

@@ -17,6 +17,8 @@ struct Scratch {
   std::byte* data = nullptr;
   int64_t bytes = 0;
   unsigned* counters = nullptr;  // For LastToArrive. They are zero between operations.
+  // Whether sums may be split to fill the device, which is done in more parts for a small batch.
+  bool may_split = true;
 };
 
 // What kernels count for themselves, so that a graph needs no new arguments to run again.
@@ -34,8 +36,8 @@ class CudaBackend final : public Backend, private DeviceQueue {
   ~CudaBackend() override;
 
   std::string arithmetic() const override { return gpu_.arithmetic; }
-  // Sums are split to fill the device, in more parts for a small batch.
-  bool batch_invariant() const override { return false; }
+  bool batch_invariant() const override { return !scratch_.may_split; }
+  void KeepInvariant() override { scratch_.may_split = false; }
   DeviceQueue* queue() override { return this; }
 
   std::byte* AllocateBytes(int64_t bytes) override { return memory_.OnDevice(bytes); }
@@ -83,6 +85,11 @@ class CudaBackend final : public Backend, private DeviceQueue {
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
+  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                    Matrix<int64_t> sums) override;
+  void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                        DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
+  void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) override;
 
   // cached_rows.cu
   void PrepareRows(Matrix<float> x, const RowRecipe& recipe,
@@ -117,6 +124,8 @@ class CudaBackend final : public Backend, private DeviceQueue {
                   Matrix<const float> coefficients) override;
   void CollapseStreams(Matrix<const float> streams, Matrix<const float> coefficients,
                        DeviceSpan<const float> norm, float epsilon, Matrix<float> y) override;
+  void AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                      int64_t first_column) override;
   void AddMemory(Matrix<float> streams, Matrix<float> memory, DeviceSpan<const float> query_weight,
                  DeviceSpan<const float> key_weight, float epsilon) override;
 

@@ -75,6 +75,7 @@ struct SharedRows {
   };
 
   __device__ List KeysOf(int64_t r) const {
+    r = attended.Viewpoint(r);
     const int recent = Min(rows[r].position + 1, static_cast<int>(attended.window));
     if (attended.selection.cols == 0)
       return {*this, r, recent,

@@ -67,7 +67,7 @@ __device__ void Accumulate(const Products& p, const Weight& weight, const uint16
   static_assert(kStages >= 2 && kWarpPanels == 2);
 
   const WeightLayout layout(weight.format, weight.rows, weight.cols);
-  const int share = (layout.groups + p.splits - 1) / p.splits;
+  const int share = p.cell > 0 ? p.cell / kGroupInputs : (layout.groups + p.splits - 1) / p.splits;
   const int begin = static_cast<int>(blockIdx.z) * share;
   const int end = Min(layout.groups, begin + share);
   const int first_panel = (static_cast<int>(blockIdx.y) * kMultiplyWarps + Warp()) * kWarpPanels;
@@ -185,8 +185,11 @@ __device__ inline void Finish(const Products& p, int job, int matrix, int line, 
     if (trellis)
       value *= TrellisScale(weight, WeightLayout(weight.format, weight.rows, weight.cols).scales,
                             output);
-    if (p.kind != Products::Kind::kUp) {
-      y[output] = p.scale * value + (p.bias.size > 0 ? p.bias[output] : 0);
+    if (p.cell > 0) {
+      p.AddCell(line, output, value);
+    } else if (p.kind != Products::Kind::kUp) {
+      const int64_t bias_row = p.bias.size > weight.rows ? line * weight.rows : 0;
+      y[output] = p.scale * value + (p.bias.size > 0 ? p.bias[bias_row + output] : 0);
     } else if (matrix == 0) {
       const float gate = Min(value, p.limit);
       y[output] = gate / (1 + std::exp(-gate));
@@ -206,6 +209,7 @@ __global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
   const Piece piece = FindPiece(p, static_cast<int>(blockIdx.x), kOctets * 8);
   const int first_output = static_cast<int>(blockIdx.y) * kTileOutputs;
   if (piece.lines <= 0 || first_output >= p.WeightOf(piece.job, 0).rows) return;
+  if (p.cell > 0 && static_cast<int>(blockIdx.z) * p.cell >= p.WeightOf(piece.job, 0).cols) return;
 
 #pragma unroll 1
   for (int matrix = 0; matrix < p.matrices(); ++matrix) {
@@ -220,15 +224,16 @@ __global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         sums[j] = Shared<float>()[i * kSumPitch + Lane() + j * kLanes];
-        if (p.splits > 1)
+        if (p.has_partials())
           p.Partial(matrix, static_cast<int>(blockIdx.z),
                     line)[first_output + Lane() + j * kLanes] = sums[j];
       }
-      if (p.splits == 1) Finish(p, piece.job, matrix, line, sums);
+      if (!p.has_partials()) Finish(p, piece.job, matrix, line, sums);
     }
     __syncthreads();
   }
-  if (p.splits == 1 || !LastToArrive(&p.counters[blockIdx.y * gridDim.x + blockIdx.x], p.splits))
+  if (!p.has_partials() ||
+      !LastToArrive(&p.counters[blockIdx.y * gridDim.x + blockIdx.x], p.splits))
     return;
 
 #pragma unroll 1

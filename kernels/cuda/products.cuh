@@ -5,6 +5,7 @@
 #include "kernels/cuda/decoders.cuh"
 #include "kernels/operands.h"
 #include "kernels/row_operands.h"
+#include "kernels/rules/fixed_sums.h"
 
 namespace ringlet::cuda {
 
@@ -25,6 +26,8 @@ struct Products {
 
   constexpr int matrices() const { return kind == Kind::kUp ? 2 : 1; }
   constexpr int terms() const { return may_round ? 1 : 3; }
+  // Whether the splits of a sum meet in scratch memory.
+  constexpr bool has_partials() const { return splits > 1 && cell == 0; }
   constexpr bool of_experts() const { return kind == Kind::kUp || kind == Kind::kDown; }
 
   __device__ int JobOf(int line) const {
@@ -67,6 +70,16 @@ struct Products {
     return staged + (int64_t{matrix * terms() + term} * lines + line - first_line) * depth;
   }
 
+  // Adds a cell's product to the fixed-point sums.
+  __device__ void AddCell(int line, int output, float product) const {
+    using Sum = unsigned long long;  // The type that atomicAdd takes.
+    const bool picked = kind == Kind::kDown;
+    const float term = picked ? routing.picks[line].weight * product : product;
+    auto* row = reinterpret_cast<Sum*>(sums.Row(picked ? routing.picks[line].row : line));
+    const bool fits = FitsFixed(term);
+    atomicAdd(row + (fits ? output : sums.cols - 1), static_cast<Sum>(fits ? ToFixed(term) : 1));
+  }
+
   __device__ float* Partial(int matrix, int split, int line) const {
     return partials + (int64_t{matrix * splits + split} * lines + line - first_line) * width;
   }
@@ -83,6 +96,11 @@ struct Products {
   const Expert* experts = nullptr;
   Routing routing;
   float limit = 0;
+
+  // In exact mode, for kDense and kDown: each split is a cell of this many inputs, and goes to
+  // `sums` in place of y.
+  int cell = 0;
+  Matrix<int64_t> sums;
 
   bool may_round = false;
   int depth = 0;   // No weight has more inputs. It is a multiple of kHadamardBlock...

@@ -66,6 +66,11 @@ __global__ void CombineKernel(const __grid_constant__ Products p, int picks_per_
   y.Row(blockIdx.x)[output] = sum;
 }
 
+__global__ void WidenSumsKernel(Matrix<const int64_t> sums, Matrix<float> y) {
+  const int64_t i = int64_t{blockIdx.y} * Threads() + Thread();
+  if (i < y.cols) y.Row(blockIdx.x)[i] = FromFixed(sums.Row(blockIdx.x), y.cols, i);
+}
+
 __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const TokenRow* rows,
                             Matrix<float> y) {
   const WeightFormat& format = table.format;
@@ -124,13 +129,15 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
   };
   // Each split has enough groups to fill the pipeline.
   p.splits = SplitsFor(int64_t{pieces(extents.lines)} * tiles, tile.wanted_blocks,
-                       std::min(32, p.depth / 256));
+                       std::min(scratch.may_split ? 32 : 1, p.depth / 256));
+  if (p.cell > 0) p.splits = static_cast<int>(DivideUp(extents.most_inputs, p.cell));
+  const bool combines = p.kind == Kind::kDown && p.cell == 0;
   RINGLET_CHECK(tile.wanted_blocks <= Scratch::kCounters);
 
   const int64_t staged_bytes = int64_t{2} * p.matrices() * p.terms() * p.depth;
-  const int64_t partial_bytes = p.splits > 1 ? int64_t{4} * p.matrices() * p.splits * p.width : 0;
-  const int64_t line_bytes =
-      staged_bytes + partial_bytes + (p.kind == Kind::kDown ? 4 * output.cols : 0);
+  const int64_t partial_bytes =
+      p.has_partials() ? int64_t{4} * p.matrices() * p.splits * p.width : 0;
+  const int64_t line_bytes = staged_bytes + partial_bytes + (combines ? 4 * output.cols : 0);
   const int64_t most_lines = scratch.bytes / std::max<int64_t>(line_bytes, 1);
   RINGLET_CHECK(most_lines > 0);
   p.counters = scratch.counters;
@@ -138,8 +145,7 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
     p.lines = static_cast<int>(std::min(most_lines, extents.lines - p.first_line));
     p.staged = reinterpret_cast<uint16_t*>(scratch.data);
     p.partials = reinterpret_cast<float*>(scratch.data + p.lines * staged_bytes);
-    if (p.kind == Kind::kDown)
-      p.y = {p.partials + p.lines * partial_bytes / 4, p.lines, output.cols};
+    if (combines) p.y = {p.partials + p.lines * partial_bytes / 4, p.lines, output.cols};
     Launch(stream, StageKernel,
            {p.lines, std::max<int64_t>(1, DivideUp(p.depth, kStageWarps * kHadamardBlock)),
             p.matrices(), kStageWarps * kLanes},
@@ -148,7 +154,7 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
            {pieces(p.lines), tiles, p.splits, kMultiplyWarps * kLanes,
             MultiplySharedBytes(tile.octets)},
            p);
-    if (p.kind != Kind::kDown) continue;
+    if (!combines) continue;
     Launch(stream, CombineKernel,
            {.x = output.rows, .y = DivideUp(output.cols, 128), .threads = 128}, p,
            static_cast<int>(extents.lines / output.rows), output);
@@ -211,6 +217,38 @@ void CudaBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing
             .routing = routing,
             .may_round = may_round_},
            {routing.picks.size, hidden.cols, y.cols});
+}
+
+void CudaBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                               Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  Multiply(stream_, scratch_,
+           {.x = x.Top(sums.rows),
+            .weight = weight,
+            .cell = static_cast<int>(cell),
+            .sums = sums,
+            .may_round = may_round_},
+           {sums.rows, weight.cols, weight.rows});
+}
+
+void CudaBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                                   DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  Multiply(stream_, scratch_,
+           {.kind = Kind::kDown,
+            .jobs = static_cast<int>(experts.size),
+            .x = hidden,
+            .experts = experts.data,
+            .routing = routing,
+            .cell = kExpertCell,
+            .sums = sums,
+            .may_round = may_round_},
+           {routing.picks.size, hidden.cols, sums.cols - 1});
+}
+
+void CudaBackend::WidenSums(Matrix<const int64_t> sums, Matrix<float> y) {
+  Launch(stream_, WidenSumsKernel, {.x = y.rows, .y = DivideUp(y.cols, 128), .threads = 128}, sums,
+         y);
 }
 
 }  // namespace ringlet::cuda

@@ -1,9 +1,32 @@
+#include "core/tiles.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/rules/sampling.h"
 
 namespace ringlet::cuda {
 namespace {
+
+// Warps take a cell at a time. Every thread gets the result.
+__device__ ExpSum SumExponentials(const float* logits, int64_t count) {
+  ExpSum sum;
+  for (int64_t first = Warp() * kVocabularyUnit; first < count;
+       first += Warps() * kVocabularyUnit) {
+    const int64_t end = Min(count, first + kVocabularyUnit);
+    float largest = kRuledOut;
+    for (int64_t i = first + Lane(); i < end; i += kLanes) largest = Max(largest, logits[i]);
+    largest = WarpReduce(largest, Larger());
+    float relative = 0;
+    for (int64_t i = first + Lane(); i < end; i += kLanes) {
+      if (logits[i] != kRuledOut) relative += std::exp(logits[i] - largest);
+    }
+    sum.Add(ExpSum::OfCell(largest, WarpReduce(relative, Plus())));
+  }
+  sum.RaiseTo(BlockReduce(sum.empty() ? std::numeric_limits<float>::lowest() : sum.top, Larger()));
+  sum.broken = BlockReduce(sum.broken, Larger());
+#pragma unroll
+  for (int64_t& bin : sum.bins) bin = BlockReduce(Lane() == 0 ? bin : int64_t{0}, Plus());
+  return sum;
+}
 
 // A block for each request.
 __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> cutoffs, int rank,
@@ -12,17 +35,10 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
   const SteeredLogits logits(shard, blockIdx.x);
   const float* own = logits.own();
   const int64_t count = shard.tokens.size();
-  Candidate best{.score = kRuledOut, .max_logit = kRuledOut, .max_steered = kRuledOut};
-  for (int64_t i = Thread(); i < count; i += Threads()) {
-    best.max_logit = Max(best.max_logit, own[i]);
+  Candidate best{.score = kRuledOut, .max_steered = kRuledOut};
+  for (int64_t i = Thread(); i < count; i += Threads())
     best.max_steered = Max(best.max_steered, logits[i]);
-  }
-  best.max_logit = BlockReduce(best.max_logit, Larger());
   best.max_steered = BlockReduce(best.max_steered, Larger());
-  for (int64_t i = Thread(); i < count; i += Threads()) {
-    if (own[i] != kRuledOut) best.sum_exp += std::exp(own[i] - best.max_logit);
-  }
-  best.sum_exp = BlockReduce(best.sum_exp, Plus());
 
   if (request.target == LogitRequest::kSample && !request.sampling.greedy()) {
     Draw(logits, shard.tokens, Thread(), Threads(),
@@ -39,6 +55,7 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
       break;
     }
   }
+  best.total = SumExponentials(own, count);
   // Of the threads with the best score, the one with the lowest token writes.
   const bool leads = best.score == BlockReduce(best.score, Larger());
   const int64_t claim =

@@ -112,6 +112,16 @@ __global__ void CollapseStreamsKernel(Matrix<const float> streams, Matrix<const 
   Normalise(sums, norm, epsilon, y.cols, sums);
 }
 
+__global__ void AverageStreamsKernel(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                                     int64_t first_column) {
+  const float share = static_cast<float>(hidden) / static_cast<float>(streams.cols);
+  for (int64_t channel = Thread(); channel < hidden; channel += Threads()) {
+    float sum = 0;
+    for (int64_t i = channel; i < streams.cols; i += hidden) sum += streams.Row(blockIdx.x)[i];
+    y.Row(blockIdx.x)[first_column + channel] = share * sum;
+  }
+}
+
 // A block for each stream of each row.
 __global__ void AddMemoryKernel(Matrix<float> streams, Matrix<const float> memory,
                                 const float* query_weight, const float* key_weight, float epsilon) {
@@ -136,7 +146,7 @@ void CudaBackend::WeighStreams(Matrix<const float> streams, const StreamWeights&
   const int64_t blocks = DivideUp(streams.rows, kWeighRows);
   const int64_t bytes = kWeighRows * (weights.base.size + 1) * int64_t{sizeof(float)};
   const int slices = SplitsFor(blocks, std::min<int64_t>(512, scratch_.bytes / bytes),
-                               std::min<int64_t>(64, streams.cols / 256));
+                               std::min<int64_t>(scratch_.may_split ? 64 : 1, streams.cols / 256));
   Launch(stream_, WeighStreamsKernel, {blocks, slices, 1, kWeighRows * kLanes, bytes}, streams,
          weights, coefficients, reinterpret_cast<float*>(scratch_.data), scratch_.counters);
 }
@@ -153,6 +163,12 @@ void CudaBackend::CollapseStreams(Matrix<const float> streams, Matrix<const floa
   const auto weighed = static_cast<int>(coefficients.cols > 0 ? streams.cols / y.cols : 0);
   Launch(stream_, CollapseStreamsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, streams,
          coefficients, weighed, norm.data, epsilon, y);
+}
+
+void CudaBackend::AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                                 int64_t first_column) {
+  Launch(stream_, AverageStreamsKernel, {.x = streams.rows, .threads = ThreadsFor(hidden)}, streams,
+         hidden, y, first_column);
 }
 
 void CudaBackend::AddMemory(Matrix<float> streams, Matrix<float> memory,

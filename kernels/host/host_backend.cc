@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/hash.h"
+#include "kernels/rules/fixed_sums.h"
 
 namespace ringlet {
 
@@ -85,6 +86,12 @@ void HostBackend::NormAcrossHeads(Matrix<float> x, int64_t head_dim, Matrix<cons
         std::accumulate(first, first + heads, 0.0F) / static_cast<float>(heads * head_dim);
     const float factor = 1 / std::sqrt(mean + epsilon);
     for (int64_t i = 0; i < x.cols; ++i) x.Row(r)[i] = x.Row(r)[i] * factor * weight[i];
+  });
+}
+
+void HostBackend::WidenSums(Matrix<const int64_t> sums, Matrix<float> y) {
+  ForEach(y.rows, [&](int64_t r) {
+    for (int64_t i = 0; i < y.cols; ++i) y.Row(r)[i] = FromFixed(sums.Row(r), y.cols, i);
   });
 }
 

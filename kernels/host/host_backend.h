@@ -15,6 +15,7 @@ namespace ringlet {
 class HostBackend : public Backend {
  public:
   bool batch_invariant() const final { return true; }
+  void KeepInvariant() final {}
   DeviceQueue* queue() final { return nullptr; }
 
   std::byte* AllocateBytes(int64_t bytes) final { return memory_.Allocate(bytes); }
@@ -58,8 +59,12 @@ class HostBackend : public Backend {
                   Matrix<const float> coefficients) final;
   void CollapseStreams(Matrix<const float> streams, Matrix<const float> coefficients,
                        DeviceSpan<const float> norm, float epsilon, Matrix<float> y) final;
+  void AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                      int64_t first_column) final;
   void AddMemory(Matrix<float> streams, Matrix<float> memory, DeviceSpan<const float> query_weight,
                  DeviceSpan<const float> key_weight, float epsilon) final;
+
+  void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) final;
 
   void GatherRows(Matrix<const float> x, DeviceSpan<const LogitRequest> requests,
                   Matrix<float> y) final;
@@ -102,8 +107,8 @@ class HostBackend : public Backend {
   virtual void AddFloats(std::span<const Addend> addends, int64_t count, void* publish,
                          bool publish_bf16, float* keep) = 0;
 
-  // The largest of `count` > 0 values, and the sum of exp(value - largest). Values of -infinity add
-  // nothing, even if there are no others.
+  // The largest of 1 to kVocabularyUnit values, and the sum of exp(value - largest). Values of
+  // -infinity add nothing, even if there are no others.
   virtual std::pair<float, float> MaxAndSumExp(const float* values, int64_t count) = 0;
 
  private:

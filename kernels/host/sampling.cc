@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/tiles.h"
 #include "kernels/host/host_backend.h"
 
 namespace ringlet {
@@ -12,13 +13,17 @@ void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff
   Zero(candidates.Flat());
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     Candidate& best = candidates.Row(i)[Index(rank)];
-    best = {.score = kRuledOut, .max_logit = kRuledOut, .max_steered = kRuledOut};
+    best = {.score = kRuledOut, .max_steered = kRuledOut};
     if (shard.tokens.empty()) continue;
     const LogitRequest& request = shard.requests[i];
     const SteeredLogits logits(shard, i);
     const int64_t count = shard.logits.cols;
-    std::tie(best.max_logit, best.sum_exp) = MaxAndSumExp(logits.own(), count);
-    if (!logits.steered()) best.max_steered = best.max_logit;
+    for (int64_t first = 0; first < count; first += kVocabularyUnit) {
+      const auto [largest, sum] =
+          MaxAndSumExp(logits.own() + first, std::min(kVocabularyUnit, count - first));
+      best.total.Add(ExpSum::OfCell(largest, sum));
+      if (!logits.steered()) best.max_steered = std::max(best.max_steered, largest);
+    }
     for (int64_t t = 0; logits.steered() && t < count; ++t) {
       best.max_steered = std::max(best.max_steered, logits[t]);
     }

@@ -96,6 +96,17 @@ void HostBackend::CollapseStreams(Matrix<const float> streams, Matrix<const floa
   });
 }
 
+void HostBackend::AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
+                                 int64_t first_column) {
+  const float share = static_cast<float>(hidden) / static_cast<float>(streams.cols);
+  ForEach(streams.rows, [&](int64_t r) {
+    float* mean = y.Row(r) + first_column;
+    std::fill_n(mean, hidden, 0.0F);
+    for (int64_t first = 0; first < streams.cols; first += hidden)
+      Combine(share, streams.Row(r) + first, 1, mean, hidden, mean);
+  });
+}
+
 void HostBackend::AddMemory(Matrix<float> streams, Matrix<float> memory,
                             DeviceSpan<const float> query_weight,
                             DeviceSpan<const float> key_weight, float epsilon) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels/reference/reference_backend.h"
+#include "kernels/rules/fixed_sums.h"
 
 namespace ringlet {
 namespace {
@@ -36,6 +37,20 @@ std::vector<double> Times(int64_t rows, const Input& input, const Weight& weight
   Multiply(rows, input, weight,
            [&](int64_t r, int64_t n, double product) { y[r * weight.rows + n] += product; });
   return y;
+}
+
+// Adds factor * x * weight^T to a row of fixed-point sums, a cell of the inputs at a time.
+void AddCells(const float* x, const Weight& weight, int64_t cell, float factor, int64_t* sums) {
+  for (int64_t first = 0; first < weight.cols; first += cell) {
+    std::vector<float> only_cell(weight.cols);
+    std::copy_n(x + first, std::min(cell, weight.cols - first), only_cell.begin() + first);
+    const std::vector<double> products =
+        Times(1, [&](int64_t) { return only_cell.data(); }, weight);
+    for (int64_t n = 0; n < weight.rows; ++n) {
+      const auto term = static_cast<float>(factor * products[n]);
+      FitsFixed(term) ? sums[n] += ToFixed(term) : sums[weight.rows] = 1;
+    }
+  }
 }
 
 }  // namespace
@@ -78,7 +93,7 @@ void ReferenceBackend::Project(Matrix<const float> x, const Weight& weight,
                                DeviceSpan<const float> bias, float scale, Matrix<float> y) {
   const std::vector<double> products = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
   for (int64_t i = 0; i < std::ssize(products); ++i) {
-    y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % y.cols] : 0));
+    y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
   }
 }
 
@@ -126,6 +141,22 @@ void ReferenceBackend::ExpertsDown(Matrix<const float> hidden, const Routing& ro
           const Routing::Pick& pick = routing.picks[first + p];
           y.Row(pick.row)[n] += static_cast<float>(pick.weight * product);
         });
+  }
+}
+
+void ReferenceBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                                    Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  for (int64_t r = 0; r < sums.rows; ++r) AddCells(x.Row(r), weight, cell, 1, sums.Row(r));
+}
+
+void ReferenceBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                                        DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  Zero(sums.Flat());
+  for (int64_t p = 0; p < routing.picks.size; ++p) {
+    const Routing::Pick& pick = routing.picks[p];
+    AddCells(hidden.Row(p), experts[pick.expert].down, kExpertCell, pick.weight,
+             sums.Row(pick.row));
   }
 }
 

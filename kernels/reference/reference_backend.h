@@ -27,6 +27,10 @@ class ReferenceBackend final : public HostBackend {
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
+  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                    Matrix<int64_t> sums) override;
+  void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
+                        DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
 
   // row_operations.cc
   void AddAndNorm(Matrix<float> residual, Matrix<const float> update, DeviceSpan<const float> bias,

@@ -49,6 +49,7 @@ constexpr std::byte* RingPlace(const RecentRows& recent, DeviceSpan<const TokenR
 template <class Visit>
 void ForAttendedRows(const AttendedRows& attended, DeviceSpan<const TokenRow> rows, int64_t r,
                      Matrix<const int32_t> pages, const Visit& visit) {
+  r = attended.Viewpoint(r);
   const int64_t end = rows[r].position + 1;
   for (int64_t position = std::max<int64_t>(0, end - attended.window); position < end; ++position) {
     visit(attended.recent.format, RecentRow(attended.recent, rows, r, position));

@@ -163,21 +163,20 @@ RINGLET_ANYWHERE void NarrowCutoff(const int64_t* counts, const Sampling& sampli
 class LogSoftmax {
  public:
   RINGLET_ANYWHERE LogSoftmax(Matrix<const Candidate> candidates, int64_t index) {
-    const Candidate* offers = candidates.Row(index);
+    ExpSum total;
     for (int64_t rank = 0; rank < candidates.cols; ++rank)
-      largest_ = std::max(largest_, offers[rank].max_logit);
-    double total = 0;
-    for (int64_t rank = 0; rank < candidates.cols; ++rank)
-      total += offers[rank].sum_exp * std::exp(double{offers[rank].max_logit} - largest_);
-    log_total_ = std::log(total);
+      total.Add(candidates.Row(index)[rank].total);
+    base_ = total.base();
+    log_total_ = total.empty() ? std::numeric_limits<double>::quiet_NaN() : total.LogAboveBase();
   }
 
   constexpr float operator()(float logit) const {
-    return static_cast<float>(double{logit} - largest_ - log_total_);
+    const double logprob = logit - base_ - log_total_;
+    return logprob > 0 ? 0 : static_cast<float>(logprob);  // The total was rounded.
   }
 
  private:
-  float largest_ = kRuledOut;
+  double base_ = 0;
   double log_total_ = 0;
 };
 

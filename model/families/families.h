@@ -15,6 +15,7 @@ ModelDescription DescribeQwen2(const Config& config);
 ModelDescription DescribeQwen3(const Config& config);
 ModelDescription DescribeQwen3Moe(const Config& config);
 
+void AddDspark(const Config& config, ModelDescription& model);
 void MakeDeepseekV41Of1017(ModelDescription& model);
 
 }  // namespace ringlet

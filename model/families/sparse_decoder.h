@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "model/description.h"
+#include "model/families/table_writer.h"
 
 // What DeepSeek-V4 and its successor have in common.
 namespace ringlet {
@@ -25,5 +26,7 @@ void AddIndexer(const Config& config, SparseAttention& attention);
 
 // Fills model.tensors, under DeepSeek's names and those of transformers.
 ModelDescription WithSparseTensors(ModelDescription model);
+// Those of one layer, but for Engram's.
+void AddSparseLayer(TableWriter& layer);
 
 }  // namespace ringlet

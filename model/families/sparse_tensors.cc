@@ -128,7 +128,7 @@ void AddEngram(TableWriter& layer, int64_t table_rows) {
 
 }  // namespace
 
-ModelDescription WithSparseTensors(ModelDescription model) {
+void AddSparseLayer(TableWriter& layer) {
   const ExpertNames names = {
       .norms = {"ffn_norm.weight", "post_attention_layernorm.weight"},
       .routers = {"ffn.gate.weight", "mlp.gate.weight"},
@@ -137,6 +137,13 @@ ModelDescription WithSparseTensors(ModelDescription model) {
       .separate = {{"ffn.experts.", ExpertNames::kNumbered}},
       .stacked = {{"mlp.experts.gate_up_proj", "mlp.experts.down_proj"}},
       .shared = {{"ffn.shared_experts.", ExpertNames::kNumbered}, {"mlp.shared_experts."}}};
+  AddStreamWeights(layer, kForAttention, "hc_attn_", "attn_hc.");
+  AddSparseAttention(layer);
+  AddStreamWeights(layer, kForExperts, "hc_ffn_", "ffn_hc.");
+  layer.AddExperts(names);
+}
+
+ModelDescription WithSparseTensors(ModelDescription model) {
   TableWriter top(model);
   top.AddEnds({"embed.weight", "embed_tokens.weight"}, {"norm.weight"},
               {"head.weight", "lm_head.weight"});
@@ -148,10 +155,7 @@ ModelDescription WithSparseTensors(ModelDescription model) {
       model.engram->tables.push_back(model.tensors.size());
       AddEngram(layer, model.engram->hashing[t].rows());
     }
-    AddStreamWeights(layer, kForAttention, "hc_attn_", "attn_hc.");
-    AddSparseAttention(layer);
-    AddStreamWeights(layer, kForExperts, "hc_ffn_", "ffn_hc.");
-    layer.AddExperts(names);
+    AddSparseLayer(layer);
   }
   return model;
 }

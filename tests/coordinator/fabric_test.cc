@@ -48,7 +48,7 @@ void ExpectEndsAgree(const Sparks& sparks, std::span<const Wiring> wirings,
 }
 
 // Runs an inspection to its end, and checks every wiring that comes of it.
-Verdict Inspect(const Sparks& sparks, std::optional<Transport> wanted = std::nullopt) {
+FabricVerdict Inspect(const Sparks& sparks, std::optional<Transport> wanted = std::nullopt) {
   const auto timeout = std::chrono::seconds(1);
   Inspection inspection(static_cast<int>(sparks.nodes.size()), wanted, 1, timeout);
   std::set<uint64_t> keys;
@@ -67,14 +67,14 @@ Verdict Inspect(const Sparks& sparks, std::optional<Transport> wanted = std::nul
     }
   }
   EXPECT_TRUE(inspection.finished());
-  Verdict verdict(inspection.report());
+  FabricVerdict verdict(inspection.report());
   ExpectEndsAgree(sparks, RingWirings(verdict.report, verdict.topology, 1, timeout),
                   verdict.topology.order);
   return verdict;
 }
 
 // Such as "0-1 verbs x2", by node.
-std::vector<std::string> LinksOf(const Verdict& verdict) {
+std::vector<std::string> LinksOf(const FabricVerdict& verdict) {
   std::vector<std::string> links;
   links.reserve(verdict.topology.links.size());
   for (const ChosenLink& link : verdict.topology.links) {
@@ -84,7 +84,7 @@ std::vector<std::string> LinksOf(const Verdict& verdict) {
   return links;
 }
 
-std::vector<std::string> FindingsOf(const Verdict& verdict) {
+std::vector<std::string> FindingsOf(const FabricVerdict& verdict) {
   std::vector<std::string> lines;
   lines.reserve(verdict.findings.size());
   for (const Finding& finding : verdict.findings) {
@@ -121,7 +121,7 @@ TEST(Cabling, PutsAShuffledRingInCableOrder) {
       }
       std::shuffle(sparks.nodes.begin(), sparks.nodes.end(), random);
 
-      const Verdict verdict = Inspect(sparks);
+      const FabricVerdict verdict = Inspect(sparks);
       EXPECT_THAT(FindingsOf(verdict), IsEmpty());
       EXPECT_EQ(verdict.topology.shape, count <= 3 ? Shape::kMesh : Shape::kRing);
       const std::vector<int>& order = verdict.topology.order;
@@ -141,7 +141,7 @@ TEST(Cabling, PutsAShuffledRingInCableOrder) {
 TEST(Cabling, ASwitchGivesAMesh) {
   Sparks sparks(5);
   sparks.Plug({{0, 0}, {1, 0}, {2, 1}, {3, 0}, {4, 1}});
-  const Verdict verdict = Inspect(sparks);
+  const FabricVerdict verdict = Inspect(sparks);
   EXPECT_EQ(verdict.topology.shape, Shape::kMesh);
   EXPECT_EQ(verdict.topology.links.size(), 10U);
   EXPECT_THAT(FindingsOf(verdict), IsEmpty());
@@ -150,7 +150,7 @@ TEST(Cabling, ASwitchGivesAMesh) {
 TEST(Cabling, FallsBackLinkByLinkAndSaysWhy) {
   Sparks sparks = Sparks::Ring(3);
   sparks.fault = BreakFirstCable(static_cast<int>(Transport::kUcx));
-  Verdict verdict = Inspect(sparks);
+  FabricVerdict verdict = Inspect(sparks);
   EXPECT_THAT(LinksOf(verdict), ElementsAre("0-1 ucx x2", "0-2 verbs x2", "1-2 verbs x2"));
   EXPECT_THAT(verdict.topology.links[0].fallback_reason, HasSubstr("No verbs."));
   EXPECT_EQ(verdict.topology.links[1].fallback_reason, "");
@@ -164,7 +164,7 @@ TEST(Cabling, FallsBackLinkByLinkAndSaysWhy) {
 TEST(Cabling, JoinsOnlyIslandsOverTheManagementNetwork) {
   Sparks sparks(3);
   sparks.Plug({{0, 0}, {1, 1}});
-  const Verdict verdict = Inspect(sparks);
+  const FabricVerdict verdict = Inspect(sparks);
   EXPECT_THAT(LinksOf(verdict), ElementsAre("0-1 verbs x2", "0-2 ucx x1", "1-2 ucx x1"));
   EXPECT_EQ(verdict.topology.links[1].fallback_reason, "No working RoCE ports join them.");
 }
@@ -176,7 +176,7 @@ TEST(Cabling, NeverReplacesANamedTransport) {
   EXPECT_THAT(LinksOf(Inspect(sparks, Transport::kUcx)), ElementsAre("0-1 ucx x2"));
   sparks.fault = BreakFirstCable(static_cast<int>(Transport::kUcx));
   for (const Transport wanted : {Transport::kShm, Transport::kVerbs}) {
-    const Verdict verdict = Inspect(sparks, wanted);
+    const FabricVerdict verdict = Inspect(sparks, wanted);
     EXPECT_FALSE(verdict.topology.usable());
     EXPECT_THAT(FindingsOf(verdict), testing::Contains(testing::ContainsRegex(fmt::format(
                                          "^unreachable: spark1.* over {}.*auto", NameOf(wanted)))));
@@ -204,7 +204,7 @@ Sparks WithASharedHost() {
 TEST(Cabling, WorkersOnOneHostShareMemoryOrADevice) {
   const Sparks sparks = WithASharedHost();
   EXPECT_THAT(LinksOf(Inspect(sparks)), ElementsAre("0-1 verbs x2", "0-2 shm x1", "1-2 verbs x2"));
-  const Verdict verdict = Inspect(sparks, Transport::kVerbs);
+  const FabricVerdict verdict = Inspect(sparks, Transport::kVerbs);
   EXPECT_THAT(LinksOf(verdict), ElementsAre("0-1 verbs x2", "0-2 verbs x1", "1-2 verbs x2"));
   EXPECT_THAT(FindingsOf(verdict), IsEmpty());
 }
@@ -359,7 +359,7 @@ void ExpectFindings(const std::vector<std::string>& names) {
       expected.emplace_back(testing::ContainsRegex(pattern));
     }
   }
-  const Verdict verdict = Inspect(sparks);
+  const FabricVerdict verdict = Inspect(sparks);
   EXPECT_THAT(FindingsOf(verdict), testing::UnorderedElementsAreArray(expected));
   EXPECT_TRUE(verdict.topology.usable());
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include <gtest/gtest.h>
 
@@ -27,12 +28,14 @@ struct Stream {
   std::vector<float> prompt_logprobs;
   std::vector<int32_t> tokens;
   std::optional<FinishReason> finish;
+  std::vector<Verdict> verdicts;  // Of each step.
 
   void Add(const Progress& progress) {
     EXPECT_FALSE(finish) << "A stream goes on after its end.";
     for (const Outcome& scored : progress.scored) prompt_logprobs.push_back(scored.token.logprob);
     for (const Outcome& drawn : progress.drawn) tokens.push_back(drawn.token.id);
     finish = progress.finish;
+    verdicts.push_back(progress.verdict);
   }
 };
 
@@ -75,8 +78,9 @@ class FakeRing {
     const std::vector<Page> before = pages_;
     int64_t rows = 0;
     for (const Step::Run& run : step.runs) {
-      rows += run.rows();
+      rows += run.rows() + run.max_drafts;
       Feed(run, Prepare(run, before), result.tokens);
+      if (run.max_drafts > 0) result.verdicts.push_back(Verify(run, result.tokens));
     }
     for (const Step::Run& run : step.runs) {
       if (!run.save) continue;
@@ -86,6 +90,12 @@ class FakeRing {
     EXPECT_LE(rows, capacity_.max_num_batched_tokens);
     return result;
   }
+
+  std::function<Verdict(int32_t allowed, uint64_t context)> judge = [](int32_t allowed,
+                                                                       uint64_t context) {
+    const auto drafted = std::min(allowed, static_cast<int32_t>(Mix(context, 1) % 12));
+    return Verdict{drafted, std::min(drafted, static_cast<int32_t>(Mix(context, 2) % 8))};
+  };
 
  private:
   struct Slot {
@@ -139,6 +149,20 @@ class FakeRing {
       outputs.push_back({slot.last_token = NextToken(context, run.sampling, slot.draws++), 0});
     }
     slot.silent_until = std::max(slot.silent_until, slot.length + run.silent_after);
+  }
+
+  // Rejected drafts leave wrong tokens behind them in the pages.
+  Verdict Verify(const Step::Run& run, std::vector<ScoredToken>& outputs) {
+    Slot& slot = slots_.at(run.slot);
+    EXPECT_TRUE(run.tokens.empty() && !run.sampling.penalised());
+    EXPECT_LE(run.max_drafts, capacity_.speculation.max_drafts);
+    EXPECT_LE(slot.length + run.max_drafts, capacity_.max_model_len);
+    for (int64_t at = slot.length; at < slot.length + run.max_drafts; ++at) {
+      pages_.at(slot.pages.at(at / kPageTokens))[at % kPageTokens] = -1;
+    }
+    const Verdict verdict = judge(run.max_drafts, slot.window);
+    for (int32_t i = 0; i < verdict.accepted; ++i) Feed(run, slot.window, outputs);
+    return verdict;
   }
 
   Capacity capacity_;

@@ -104,7 +104,7 @@ TEST(Codec, RefusesMalformedMessages) {
 }
 
 TEST(SavedReport, OfFormatOneStillOpens) {
-  const Verdict verdict(ReadReport(kSavedReport));
+  const FabricVerdict verdict(ReadReport(kSavedReport));
   EXPECT_EQ(verdict.topology.shape, Topology::Shape::kRing);
   EXPECT_THAT(verdict.topology.order, testing::ElementsAre(1, 3, 0, 2));
   EXPECT_TRUE(verdict.findings.empty());

@@ -298,7 +298,8 @@ Capacity AnyCapacity(Dice& dice) {
           .max_num_batched_tokens = dice(16, 128),
           .cache_pages = dice(2, 6),
           .prefix_cache = true,
-          .snapshots = dice(0, 1) * 2};
+          .snapshots = dice(0, 1) * 2,
+          .speculation = {.max_drafts = static_cast<int32_t>(dice(0, 1) * 3)}};
 }
 
 TEST(Recovery, NoHistoryLosesOrRepeatsAToken) {

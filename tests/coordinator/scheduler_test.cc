@@ -71,6 +71,8 @@ class Simulation {
     }
   }
 
+  FakeRing& ring() { return ring_; }
+
   std::vector<std::deque<Scheduler::Answer>> answers;  // By rank, not yet delivered.
   std::map<RequestId, Request> requests;
   std::map<RequestId, Stream> streams;
@@ -130,14 +132,16 @@ Request RandomRequest(Dice& dice, int64_t max_model_len, Simulation& simulation)
 TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
   int recomputed = 0;
   int recomputed_while_scoring = 0;
+  int accepted = 0;
   std::array<int, 2> reused{};  // Without snapshots, and with them.
-  for (uint64_t seed = 0; seed < 600 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 900 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(Mix(0, seed));
     const int64_t pages = dice(1, 8);
     Capacity capacity{dice(2, pages * kPageTokens), dice(1, 6), dice(1, dice(1, 200)), pages};
     capacity.prefix_cache = seed % 3 > 0;
     capacity.snapshots = seed % 3 == 2 ? dice(1, 4) : 0;
+    if (seed >= 600) capacity.speculation.max_drafts = dice(1, kMaxDrafts);
     const int ranks = dice(1, 3);
     Simulation simulation(capacity, ranks);
     std::set<RequestId> cancelled;
@@ -166,13 +170,85 @@ TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
       EXPECT_EQ(got.prompt_logprobs, wanted.prompt_logprobs);
       EXPECT_EQ(got.finish, wanted.finish);
       if (got.cached_tokens > 0) ++reused.at(seed % 3 - 1);
+      for (const Verdict& verdict : got.verdicts) accepted += verdict.accepted;
     }
     recomputed += simulation.recomputed;
     recomputed_while_scoring += simulation.recomputed_while_scoring;
   }
   EXPECT_GT(recomputed, 100);
+  EXPECT_GT(accepted, 1000);
   EXPECT_GT(recomputed_while_scoring, 10);
   EXPECT_THAT(reused, testing::Each(testing::Gt(100)));
+}
+
+class DraftingTest : public testing::Test {
+ protected:
+  DraftingTest() { Judge(/*right=*/true); }
+
+  void Judge(bool right) {
+    simulation.ring().judge = [=](int32_t allowed, uint64_t) {
+      return Verdict{allowed, right ? allowed : 0};
+    };
+  }
+  // The mean over a stream's steps.
+  double DraftsOf(RequestId id) {
+    const std::vector<Verdict>& verdicts = simulation.streams[id].verdicts;
+    double drafted = 0;
+    for (const Verdict& verdict : verdicts) drafted += verdict.drafted;
+    return drafted / static_cast<double>(verdicts.size());
+  }
+
+  Simulation simulation{{.max_model_len = 1000,
+                         .max_num_seqs = 32,
+                         .max_num_batched_tokens = 512,
+                         .cache_pages = 256,
+                         .speculation = {.max_drafts = 6}},
+                        2};
+};
+
+TEST_F(DraftingTest, AStopAmongSixAcceptedDraftsEndsTheStreamThere) {
+  Request request{.prompt = {1, 2, 3}, .sampling = {.seed = 1}, .max_tokens = 50};
+  const std::vector<int32_t> whole = Undisturbed(request, 1000).tokens;
+  request.stop_tokens = {whole[4]};
+  const RequestId id = simulation.Submit(request);
+  simulation.Drain();
+  const Stream& got = simulation.streams[id];
+  EXPECT_EQ(got.verdicts.back(), (Verdict{6, 6}));
+  EXPECT_EQ(got.tokens, std::vector(whole.begin(), whole.begin() + 5));
+  EXPECT_EQ(got.finish, FinishReason::kStop);
+  EXPECT_EQ(simulation.load.free_pages, 256);
+}
+
+TEST_F(DraftingTest, DraftsFollowTheirAcceptance) {
+  Judge(/*right=*/false);
+  const RequestId id = simulation.Submit({.prompt = {1}, .max_tokens = 900});
+  for (int answer = 0; answer < 400; ++answer) simulation.Answer(answer % 2);
+  EXPECT_LT(DraftsOf(id), 0.7);
+  Judge(/*right=*/true);
+  simulation.streams[id].verdicts.clear();
+  simulation.Drain();
+  EXPECT_GT(DraftsOf(id), 5);
+}
+
+TEST_F(DraftingTest, DraftsGiveWayToLoad) {
+  simulation.ring().judge = [](int32_t allowed, uint64_t) {
+    return Verdict{allowed, std::min(allowed, 2)};
+  };
+  const Request request{.prompt = {1}, .max_tokens = 300};
+  const RequestId alone = simulation.Submit(request);
+  simulation.Drain();
+  const RequestId crowded = simulation.Submit(request);
+  for (int i = 1; i < 32; ++i) simulation.Submit(request);
+  simulation.Drain();
+  EXPECT_GT(DraftsOf(alone), 3);
+  EXPECT_LT(DraftsOf(crowded), 2.5);
+}
+
+TEST_F(DraftingTest, RanksThatDisagreeOnAVerdictBreakTheRing) {
+  simulation.Submit({.prompt = {1}, .max_tokens = 50});
+  simulation.answers[1].back().result.verdicts.at(0).drafted = 5;
+  simulation.Drain();
+  EXPECT_THAT(simulation.broken, HasSubstr("Rank 1 disagrees"));
 }
 
 class PrefixTest : public testing::TestWithParam<int64_t> {

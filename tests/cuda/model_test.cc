@@ -4,16 +4,15 @@
 
 #include "kernels/reference/reference_backend.h"
 #include "tests/cuda/backends.h"
-#include "tests/worker/tiny_model.h"
+#include "tests/worker/drafted_streams.h"
+#include "tests/worker/exactness.h"
 
 namespace ringlet {
 namespace {
 
-using PresetAndFormat = std::pair<const char*, const char*>;
-
 class GpuModelTest : public GpuTest, public testing::WithParamInterface<PresetAndFormat> {
  protected:
-  const TinyModel model{SynthPreset(GetParam().first, GetParam().second)};
+  TinyModel model{SynthPreset(GetParam().first, GetParam().second)};
 };
 
 INSTANTIATE_TEST_SUITE_P(Families, GpuModelTest,
@@ -55,6 +54,34 @@ TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
     errors[i] = std::fabs(got[i].logprob - expected[i].logprob);
   std::ranges::sort(errors);
   EXPECT_LT(errors[errors.size() / 2], 0.02);
+}
+
+// Emulation is slow, so each ring is tried either alone or busy, and all sizes only on two models.
+TEST_P(GpuModelTest, InExactModeNothingButTheTokensDecidesTheBits) {
+  model.capacity.exact = model.capacity.trained_cache = true;
+  const auto run = [&](int ranks, bool busy) {
+    return OutputsOfOne(
+        model, model.Split(ranks), [] { return MakeGpuBackend(Activations::kMayRound); }, 6, busy);
+  };
+  const Tokens expected = run(1, /*busy=*/false);
+  const std::string_view preset = GetParam().first;
+  const bool all_sizes = preset == "tiny-moe" || preset == "tiny-deepseek-v41";
+  for (int ranks = 1; ranks <= 8; ++ranks) {
+    if (!all_sizes && ranks != 3) continue;
+    EXPECT_EQ(run(ranks, /*busy=*/ranks % 2 == 1), expected) << ranks;
+  }
+}
+
+TEST_F(GpuTest, DsparkDraftsAsOnTheReference) {
+  TinyModel model(SynthPreset("tiny-dspark"), {.with_drafter = true});
+  model.capacity.speculation = {Speculation::Method::kDspark, 2};
+  const Sampling hot{.temperature = 8, .seed = 2};
+  const DraftedStreams got(model, 1, [] { return MakeGpuBackend(); }, hot, 9);
+  const DraftedStreams expected(model, 1, MakeReferenceBackend, hot, 9);
+  for (int slot = 0; slot < 2; ++slot)
+    ExpectClose(got.draws[slot], expected.draws[slot], kReordered);
+  EXPECT_EQ(got.total, expected.total);
+  EXPECT_GT(got.total.accepted, 0);
 }
 
 // The decodes are replayed, while what steers them changes.

@@ -67,7 +67,7 @@ void Run(std::string_view bytes) {
   const std::string_view text = input.Field();
   const Config config = Config::Parse(text, "config.json");
   if (IsLarge(config)) return;
-  ModelDescription model = Describe(config);
+  ModelDescription model = Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
   if (!model.variant.empty()) ChooseVariant(model, "1017", Scratch());
   CheckNumbers(model);
   CheckTensors(model);
@@ -92,7 +92,8 @@ std::vector<std::string> Seeds() {
     seeds.push_back(ReadTestData("models" / family / "config.json"));
   }
   seeds.back() += '\0' + ReadTestData("models/qwen3_moe/generation_config.json");
-  for (const char* preset : {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41"}) {
+  for (const char* preset :
+       {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41", "tiny-dspark"}) {
     seeds.push_back(SynthPreset(preset).config_json);
   }
   for (const char* format : {"mxfp4-all", "mxfp4-ct", "exl3"}) {

@@ -352,6 +352,24 @@ TEST_F(BackendTest, ExpertsDown) {
   }));
 }
 
+TEST_F(BackendTest, ATermOutOfRangeSpoilsItsRowAndNoOther) {
+  constexpr int64_t kCell = 32;
+  const auto project = [&](Rig& rig) {
+    // The first row's terms are each too large, though they may cancel.
+    Floats x = rig.Next(3 * 2 * kCell);
+    for (float& value : std::span(x).first(2 * kCell)) value *= 1e12F;
+    x[3 * kCell] = kNan;
+    const Matrix<int64_t> sums = Shaped(rig.backend.Allocate<int64_t>(3 * 8), 3, 8);
+    const Matrix<float> y = rig.Output(3, 7);
+    rig.backend.ProjectCells(Shaped(rig.backend.Store<float>(x), 3, 2 * kCell),
+                             rig.Weights(DType::kBf16, 7, 2 * kCell), kCell, sums);
+    rig.backend.WidenSums(sums, y);
+    for (const float value : rig.Fetch(y.Top(2).Flat())) EXPECT_TRUE(std::isnan(value));
+    return rig.Fetch(RowsOf(y, 2, 1).Flat());
+  };
+  EXPECT_TRUE(rc::check([&] { AssertAgreement({2 * kCell, 2 * kCell}, project); }));
+}
+
 TEST_F(BackendTest, ProposeTokensSumsTheWholeShare) {
   EXPECT_TRUE(rc::check([&] {
     const Extent<Vocabulary> tokens{5, 6 + AnySize(1500)};
@@ -364,7 +382,9 @@ TEST_F(BackendTest, ProposeTokensSumsTheWholeShare) {
                              backend.Store<LogitRequest>(requests), backend.Allocate<TokenRow>(1)},
                             {}, Rank{1}, table);
       const Candidate got = rig.Fetch(table.Flat())[1];
-      return Floats{static_cast<float>(got.token), got.logit, got.max_logit, got.sum_exp};
+      return Floats{static_cast<float>(got.token), got.logit, got.max_steered,
+                    static_cast<float>(
+                        std::exp(got.total.base() + got.total.LogAboveBase() - got.max_steered))};
     });
   }));
 }

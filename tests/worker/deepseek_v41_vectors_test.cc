@@ -91,6 +91,28 @@ class Recorder final : public ProfiledBackend {
   int layer_ = 0;
 };
 
+// The logits of every draw, as far as one rank has them.
+class LogitRecorder final : public ProfiledBackend {
+ public:
+  LogitRecorder() : ProfiledBackend(std::make_unique<CpuBackend>(1)) {}
+
+  void ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
+                    const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
+                    DeviceSpan<uint64_t> digest) override {
+    ProfiledBackend::ChooseTokens(shard, candidates, sequences, chosen, digest);
+    const int64_t last = shard.logits.rows - 1;
+    draws.push_back(
+        {shard.tokens, {shard.logits.Row(last), shard.logits.Row(last + 1)}, chosen[last].id});
+  }
+
+  struct Draw {
+    Extent<Vocabulary> share;
+    std::vector<float> logits;
+    int32_t token;
+  };
+  std::vector<Draw> draws;  // The last of each call.
+};
+
 // Rising, with NaN as infinity.
 std::vector<float> Errors(std::span<const float> got, std::span<const float> expected) {
   EXPECT_EQ(got.size(), expected.size());
@@ -105,10 +127,11 @@ float Median(const std::vector<float>& errors) { return errors.at(errors.size() 
 
 class V41Vectors : public VectorTest {
  protected:
-  void Open(const std::string& mode) {
+  void Open(const std::string& mode, bool with_drafter = false) {
     tensors = Load(folder / "deepseek-v41-tiny/expected.safetensors");
     model.emplace([&](const std::filesystem::path&) {
-      return Checkpoint(folder / "deepseek-v41-tiny", {mode == "rounded_1017" ? "1017" : "auto"});
+      return Checkpoint(folder / "deepseek-v41-tiny",
+                        {mode == "rounded_1017" ? "1017" : "auto", {}, with_drafter});
     });
     model->capacity = {192, 1, kTokens, 3, DType::kF32, Wire::kF32, mode != "plain"};
     model->token_map = Array<int32_t>("engram.token_map");
@@ -153,6 +176,48 @@ class V41Vectors : public VectorTest {
     return recording;
   }
 
+  // Tokens [begin, end), after which the text's own next token is bound to be drawn.
+  Step::Run Forced(int32_t slot, int32_t begin, int32_t end) const {
+    const std::vector<int32_t> tokens = Array<int32_t>("tokens");
+    Step::Run run{.slot = slot,
+                  .tokens = {tokens.begin() + begin, tokens.begin() + end},
+                  .position = begin,
+                  .pages = {2, 0, 1},
+                  .sample = true,
+                  .sampling = {.temperature = 0, .biased = true}};
+    run.uses.emplace().emplace_back(tokens.at(end), TokenUse{.bias = 1000});
+    return run;
+  }
+
+  // After `steps`, slot 1 must have run up to `position`. It drafts second in its step, if slot 0
+  // `has_neighbour`.
+  void ExpectDrafts(int ranks, const Steps& steps, int position, bool has_neighbour = false) const {
+    const std::string name = fmt::format("plain.draft.{}.", position);
+    const std::vector<float> logits = Floats(name + "logits");
+    const std::vector<int32_t> tokens = Array<int32_t>(name + "tokens");
+    Step drafting{0, {Drafting(0), Drafting(1)}};
+    if (!has_neighbour) drafting.runs = {Drafting(1)};
+    model->Serve(
+        model->Split(ranks), [] { return std::make_unique<LogitRecorder>(); },
+        [&](ForwardPass& pass, Backend& backend, int) {
+          for (const Step& step : steps) pass.Run(step);
+          auto& draws = dynamic_cast<LogitRecorder&>(backend).draws;
+          draws.clear();
+          pass.Run(drafting);
+          for (size_t i = 0; i < 5; ++i) {
+            const auto& [share, got, token] = draws.at(i);
+            EXPECT_EQ(token, tokens[i + 1]);
+            if (share.empty()) continue;
+            const auto expected = std::span(logits).subspan(i * 521 + share.begin, share.size());
+            EXPECT_LT(Errors(got, expected).back(), 2e-4) << name << i;
+          }
+        });
+  }
+
+  static Step::Run Drafting(int32_t slot) {
+    return {.slot = slot, .sample = true, .sampling = {.temperature = 0}, .max_drafts = 5};
+  }
+
   std::optional<TinyModel> model;
 };
 
@@ -189,6 +254,37 @@ TEST_F(V41Vectors, Plain) {
     if (ranks > 1) continue;
     EXPECT_LT(Errors(seen["logits_last8"], Floats("plain.logits_last8")).back(), 2e-4);
   }
+}
+
+TEST_F(V41Vectors, Dspark) {
+  Open("plain", /*with_drafter=*/true);
+  model->capacity.max_num_seqs = 2;
+  model->capacity.cache_pages = 4;
+  model->capacity.snapshots = 1;
+  model->capacity.speculation = {Speculation::Method::kDspark, 5};
+  for (const int ranks : kWorldSizes) {
+    SCOPED_TRACE(ranks);
+    model->capacity.exact = ranks % 2 == 0;
+    for (const int position : {9, 158})
+      ExpectDrafts(ranks, {{0, {Forced(1, 0, position + 1)}}}, position);
+  }
+
+  // Beside another sequence, after drafts that were taken back.
+  Step::Run neighbour = Forced(0, 0, 20);
+  neighbour.pages = {3};
+  ExpectDrafts(
+      2, {{0, {Forced(1, 0, 153)}}, {0, {Drafting(1)}}, {0, {neighbour, Forced(1, 154, 159)}}}, 158,
+      /*has_neighbour=*/true);
+
+  // From a snapshot, of a prompt that mostly took the shortcut.
+  Step::Run skipped = Forced(0, 0, 100);
+  skipped.sample = false;
+  skipped.silent_after = 50;
+  Step::Run saved = Forced(0, 100, 150);
+  saved.save = 0;
+  Step::Run resumed = Forced(1, 150, 159);
+  resumed.restore = 0;
+  ExpectDrafts(2, {{0, {skipped}}, {0, {saved}}, {0, {resumed}}}, 158);
 }
 
 TEST_F(V41Vectors, Rounded) {

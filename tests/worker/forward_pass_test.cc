@@ -18,10 +18,7 @@ class FamilyTest : public testing::TestWithParam<const char*> {
   TinyModel model{SynthPreset(GetParam())};
 };
 
-INSTANTIATE_TEST_SUITE_P(Presets, FamilyTest,
-                         testing::Values("tiny-llama", "tiny-qwen2", "tiny-qwen3", "tiny-moe",
-                                         "tiny-granitemoe", "tiny-minimax", "tiny-deepseek-v3",
-                                         "tiny-deepseek-v4", "tiny-deepseek-v41"));
+INSTANTIATE_TEST_SUITE_P(Presets, FamilyTest, testing::ValuesIn(kFamilyPresets));
 
 TEST_P(FamilyTest, CpuAgreesWithTheReference) {
   const Tokens expected = model.Run(MixedSteps(), model.Split(1), MakeReferenceBackend);
@@ -40,16 +37,11 @@ TEST_P(FamilyTest, AnyNumberOfRanksAgreesWithOne) {
 }
 
 TEST_P(FamilyTest, TheFootprintBoundsWhatIsAllocated) {
-  // The footprint allows for every rank's candidates, and rounds up the records of each row.
-  constexpr int64_t kSlack = 2 * kKiB * kLogitRows + 24 * kKiB;
   for (const auto& shards : {model.Split(1), model.Split(4)}) {
     model.capacity.trained_cache = shards.size() > 1;
     model.Serve(shards, MakeCpuBackend, [&](ForwardPass&, Backend& backend, int rank) {
-      const Footprint planned =
-          FootprintOf(model.checkpoint().model(), shards[rank], model.capacity);
-      const int64_t bound = planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes;
-      EXPECT_LE(backend.allocated_bytes(), bound);
-      EXPECT_GE(backend.allocated_bytes(), bound - kSlack);
+      ExpectFootprint(FootprintOf(model.checkpoint().model(), shards[rank], model.capacity),
+                      backend, kLogitRows);
     });
   }
 }
@@ -139,7 +131,8 @@ TEST_F(StepTest, OneThatExceedsTheCapacityIsRefused) {
                        {6, {{.tokens = {1031}}}},
                        {7, {{.tokens = {-1}}}},
                        {8, {{.tokens = {1}, .targets = {1031}}}},
-                       {9, {{.tokens = {1}, .targets = {1}, .sample = true}}}};
+                       {9, {{.tokens = {1}, .targets = {1}, .sample = true}}},
+                       {10, {{.sample = true, .max_drafts = 1}}}};
   model.Serve(model.Split(1), MakeCpuBackend, [&](ForwardPass& pass, Backend&, int) {
     for (const Step& step : steps) {
       EXPECT_THAT([&] { pass.Run(step); }, FailsWith<Error>("exceeds")) << step.number;

@@ -130,12 +130,13 @@ TEST_P(SparseModelTest, ASublayerSpendsAtMostThreeCallsOnItsResidual) {
       [&](Backend& backend, Collective& ring) {
         const ShardWeights weights(backend, model.checkpoint(), shard, AbortSignal());
         const Workspace space(backend, description, shard, kCapacity);
-        const auto residual =
-            MakeResidual({backend, description, shard, kCapacity, weights}, nullptr);
+        const auto residual = MakeResidual({backend, description, shard, kCapacity, weights},
+                                           {0, description.depth(), 2}, nullptr);
+        const auto epilogue = MakeEpilogue(backend, ring, description.hidden, kCapacity);
         auto& profiled = dynamic_cast<ProfiledBackend&>(backend);
         profiled.TakeUses();
         for (int64_t next = 0; next <= 2 * std::ssize(description.layers); ++next) {
-          residual->Advance({space.rows.First(2), {}, space, ring}, next,
+          residual->Advance({space.rows.First(2), {}, space, ring, *epilogue}, next,
                             Shaped(space.update, 2, description.hidden),
                             Shaped(space.normed, 2, description.hidden));
           int64_t calls = 0;

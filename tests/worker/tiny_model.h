@@ -63,13 +63,25 @@ inline void ExpectClose(std::span<const ScoredToken> got, std::span<const Scored
   }
 }
 
+inline constexpr std::array kFamilyPresets = {
+    "tiny-llama",   "tiny-qwen2",       "tiny-qwen3",       "tiny-moe",         "tiny-granitemoe",
+    "tiny-minimax", "tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41"};
+
+// The footprint allows for every rank's candidates, and rounds up the records of each row.
+inline void ExpectFootprint(const Footprint& planned, const Backend& backend, int64_t logit_rows) {
+  const int64_t slack = int64_t{sizeof(Candidate)} * kMaxRanks * logit_rows + 24 * kKiB;
+  const int64_t bound = planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes;
+  EXPECT_LE(backend.allocated_bytes(), bound);
+  EXPECT_GE(backend.allocated_bytes(), bound - slack);
+}
+
 // A small model on ranks that are threads.
 class TinyModel {
  public:
-  explicit TinyModel(const SynthModel& synth)
+  explicit TinyModel(const SynthModel& synth, const CheckpointOptions& options = {})
       : TinyModel([&](const std::filesystem::path& folder) {
           WriteSyntheticModel(synth, 1, folder);
-          return Checkpoint(folder);
+          return Checkpoint(folder, options);
         }) {}
   // `open` may write the model into the folder that it is given.
   explicit TinyModel(const std::function<Checkpoint(const std::filesystem::path&)>& open)
@@ -83,23 +95,26 @@ class TinyModel {
     return map;
   }();
 
+  std::function<std::unique_ptr<Drafter>()> make_drafter = [] { return nullptr; };
+
   const Checkpoint& checkpoint() const { return checkpoint_; }
 
   std::vector<Shard> Split(int ranks, Placement placement = Placement::kStriped) const {
-    return SplitModel(checkpoint_.model(), placement, std::vector<double>(ranks, 1));
+    return SplitModel(checkpoint_.model(), placement, std::vector<double>(ranks, 1),
+                      capacity.exact);
   }
 
   // Calls body(pass, backend, rank) on each rank once it has loaded.
   void Serve(const std::vector<Shard>& shards, const MakeBackend& make_backend,
              const std::function<void(ForwardPass&, Backend&, int)>& body) const {
-    OnLocalRing(static_cast<int>(shards.size()), make_backend,
-                [&](Backend& backend, Collective& ring) {
-                  const Shard& shard = shards[Index(ring.rank())];
-                  const ShardWeights weights(backend, checkpoint_, shard, AbortSignal());
-                  ForwardPass pass(
-                      {backend, checkpoint_.model(), shard, capacity, weights, token_map}, ring);
-                  body(pass, backend, Index(ring.rank()));
-                });
+    OnLocalRing(
+        static_cast<int>(shards.size()), make_backend, [&](Backend& backend, Collective& ring) {
+          const Shard& shard = shards[Index(ring.rank())];
+          const ShardWeights weights(backend, checkpoint_, shard, AbortSignal());
+          ForwardPass pass({backend, checkpoint_.model(), shard, capacity, weights, token_map},
+                           ring, make_drafter());
+          body(pass, backend, Index(ring.rank()));
+        });
   }
 
   // The tokens of all the steps, on which the ranks must agree to the bit.

@@ -1,0 +1,59 @@
+#include "cli/speculative_config.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+
+namespace ringlet {
+namespace {
+
+constexpr int32_t kDefaultDrafts = 5;
+constexpr int32_t kDefaultShortestMatch = 3;
+constexpr int32_t kDefaultLongestMatch = 5;
+constexpr int32_t kMaxMatch = 64;
+
+[[noreturn]] void Refuse(std::string_view problem) {
+  throw InputError("--speculative-config {}", problem);
+}
+
+// Removes the key, so that what is left at the end is unknown.
+int32_t Take(nlohmann::json& object, const char* key, int32_t fallback, int32_t most) {
+  const nlohmann::json value = std::move(object[key]);
+  object.erase(key);
+  if (value.is_null()) return fallback;
+  if (value.is_number_unsigned() && value >= 1 && value <= most) return value.get<int32_t>();
+  Refuse(fmt::format("has a {} that is out of range. Use a whole number from 1 to {}.", key, most));
+}
+
+}  // namespace
+
+Speculation ParseSpeculativeConfig(std::string_view text) {
+  nlohmann::json object = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) {
+    Refuse(R"(is not a JSON object. Write it as '{"method": "ngram"}', quotes and all.)");
+  }
+  const bool ngram = object["method"] == "ngram";
+  if (!ngram && object["method"] != "dspark") {
+    Refuse(R"(has no method that Ringlet knows. Set "method" to "ngram" or "dspark".)");
+  }
+  object.erase("method");
+  Speculation speculation{ngram ? Speculation::Method::kNgram : Speculation::Method::kDspark,
+                          Take(object, "num_speculative_tokens", kDefaultDrafts, kMaxDrafts)};
+  if (ngram) {
+    const int32_t longest = Take(object, "prompt_lookup_max", 0, kMaxMatch);
+    const int32_t limit = longest > 0 ? longest : kMaxMatch;
+    speculation.shortest_match =
+        Take(object, "prompt_lookup_min", std::min(kDefaultShortestMatch, limit), limit);
+    speculation.longest_match =
+        longest > 0 ? longest : std::max(kDefaultLongestMatch, speculation.shortest_match);
+  }
+  if (!object.empty()) {
+    Refuse(fmt::format("has {:.60}, which this method does not support. Leave it out.",
+                       nlohmann::json(object.begin().key()).dump()));
+  }
+  return speculation;
+}
+
+}  // namespace ringlet
