@@ -270,7 +270,7 @@ bool Scheduler::TryStart(Sequence& sequence, const NextStep& next) {
   return true;
 }
 
-// Drafts take only rows and pages that no running sequence needs.
+// Drafts take only spare rows, and a page only if that leaves one for every running sequence.
 int32_t Scheduler::AllowDrafts(Sequence& sequence, const NextStep& next) {
   // A rejected draft would leave its mark on what penalties count.
   if (sequence.unfed() > 0 || sequence.request.sampling.penalised()) return 0;
@@ -278,7 +278,7 @@ int32_t Scheduler::AllowDrafts(Sequence& sequence, const NextStep& next) {
   const int64_t wanted = std::min<int64_t>(
       {sequence.acceptance.DraftsWorthTrying(ring_->capacity.speculation.max_drafts, next.load),
        next.spare_for_drafts, sequence.max_length - 1 - seat.reach()});
-  cache_.Grow(seat.lease, seat.reach() + wanted);
+  if (cache_.free_pages() > next.load) cache_.Grow(seat.lease, seat.reach() + wanted);
   return static_cast<int32_t>(std::min(wanted, seat.room() - seat.reach()));
 }
 
@@ -322,7 +322,11 @@ Scheduler::NextStep Scheduler::Compose() {
     order.push_back(&sequence);
     next.load += std::max<int64_t>(sequence.unfed(), 1);
   }
-  next.spare_for_drafts = std::max<int64_t>(next.spare_rows - next.load, 0);
+  // One row is enough for a waiting sequence to start, after which it counts as load.
+  const bool could_start =
+      slots_.free() > 0 &&
+      std::ranges::any_of(sequences_, [](const auto& entry) { return !entry.second.seat; });
+  next.spare_for_drafts = std::max<int64_t>(next.spare_rows - next.load - (could_start ? 1 : 0), 0);
   std::ranges::stable_partition(order, [](const Sequence* s) { return s->unfed() <= 1; });
   for (Sequence* sequence : order) {
     if (next.spare_rows > 0) AddRun(*sequence, next);

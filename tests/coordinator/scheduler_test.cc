@@ -244,6 +244,20 @@ TEST_F(DraftingTest, DraftsGiveWayToLoad) {
   EXPECT_LT(DraftsOf(crowded), 2.5);
 }
 
+TEST(Scheduler, RowsForDraftsKeepNoRequestWaiting) {
+  Simulation simulation({.max_model_len = 1000,
+                         .max_num_seqs = 2,
+                         .max_num_batched_tokens = 4,
+                         .cache_pages = 32,
+                         .speculation = {.max_drafts = 3}},
+                        1);
+  simulation.ring().judge = [](int32_t, uint64_t) { return Verdict{}; };
+  simulation.Submit({.prompt = {1}, .max_tokens = 900});
+  const RequestId late = simulation.Submit({.prompt = {2, 3}, .max_tokens = 1});
+  for (int step = 0; step < 6; ++step) simulation.Answer(0);
+  EXPECT_TRUE(simulation.streams[late].finish);
+}
+
 TEST_F(DraftingTest, RanksThatDisagreeOnAVerdictBreakTheRing) {
   simulation.Submit({.prompt = {1}, .max_tokens = 50});
   simulation.answers[1].back().result.verdicts.at(0).drafted = 5;

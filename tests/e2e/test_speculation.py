@@ -46,6 +46,12 @@ def test_a_drafted_stream_equals_the_plain_one(request, folder, config):
         assert web.metrics(server)["spec_decode_num_drafts_total"] == 0
     with serve(folder, 3, "--exact", FLAG, config) as server:
         assert answers(server) == plain
+        with web.send(server.http_port, "/v1/completions", BODIES[0] | {"stream": True}) as reply:
+            parts = [event["choices"][0] for event in web.events(reply)]
+        whole = plain[0][0][0]
+        assert "".join(part["text"] for part in parts) == whole["text"]
+        for name, values in whole["logprobs"].items():
+            assert [value for part in parts for value in part["logprobs"][name]] == values
         server.wait_until_idle()
         metrics = web.metrics(server)
     accepted = metrics["spec_decode_num_accepted_tokens_total"]
