@@ -119,6 +119,7 @@ TEST_P(FamilyTest, AStepAllocatesNothing) {
     const std::pair before(AllocationsOfThisThread(), backend.allocated_bytes());
     for (const Step& step : steps) pass.Run(step);
     EXPECT_EQ(std::pair(AllocationsOfThisThread(), backend.allocated_bytes()), before);
+    pass.Run(steps.back());  // No peer may hang up before the count, as noting that allocates.
   });
 }
 

@@ -80,6 +80,7 @@ TEST_F(DsparkTest, ItKeepsToItsFootprintAndAllocatesNothing) {
     const int64_t before = AllocationsOfThisThread();
     for (const Step& step : steps) pass.Run(step);
     EXPECT_EQ(AllocationsOfThisThread(), before);
+    pass.Run(steps.back());  // No peer may hang up before the count, as noting that allocates.
     ExpectFootprint(FootprintOf(model.checkpoint().model(), shards[rank], model.capacity), backend,
                     kLogitRows + kLogitRows / 4);
   });
