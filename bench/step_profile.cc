@@ -5,8 +5,8 @@
 // It runs rank 0's shard alone, on one thread. Nothing is summed, so the tokens mean nothing.
 #include <algorithm>
 #include <cstdio>
+#include <map>
 
-#include "bench/profiled_backend.h"
 #include "coordinator/split.h"
 #include "core/hash.h"
 #include "kernels/cpu/cpu_backend.h"
@@ -14,6 +14,7 @@
 #include "model/layout.h"
 #include "worker/alone.h"
 #include "worker/forward_pass.h"
+#include "worker/traced_backend.h"
 
 namespace ringlet {
 namespace {
@@ -21,8 +22,18 @@ namespace {
 constexpr int32_t kPrompt = 128;
 constexpr int32_t kSteps = 64;
 
-void Report(const std::map<std::string_view, ProfiledBackend::Use>& uses, double seconds) {
-  std::vector<std::pair<std::string_view, ProfiledBackend::Use>> sorted(uses.begin(), uses.end());
+struct Use {
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+void Report(const std::vector<Span>& spans, double seconds) {
+  std::map<std::string, Use> uses;
+  for (const Span& span : spans) {
+    ++uses[span.name].calls;
+    uses[span.name].seconds += ToSeconds(span.end - span.start);
+  }
+  std::vector<std::pair<std::string, Use>> sorted(uses.begin(), uses.end());
   std::ranges::sort(sorted, {}, [](const auto& entry) { return -entry.second.seconds; });
   double residual = 0;
   for (const auto& [name, use] : sorted) {
@@ -46,7 +57,7 @@ void Profile(const std::filesystem::path& folder, int ranks) {
   std::vector<int32_t> token_map;
   if (model.engram)
     token_map = MakeTokenMap(Tokenizer(MetadataFile(folder, "tokenizer.json")), model.vocabulary);
-  ProfiledBackend backend(std::make_unique<CpuBackend>(1, Activations::kMayRound));
+  TracedBackend backend(std::make_unique<CpuBackend>(1, Activations::kMayRound));
   const ShardWeights weights(backend, checkpoint, shard, AbortSignal());
   Alone alone;
   ForwardPass pass({backend, model, shard, capacity, weights, token_map}, alone);
@@ -57,10 +68,10 @@ void Profile(const std::filesystem::path& folder, int ranks) {
     prompt.tokens.push_back(static_cast<int32_t>(Mix(0, i) % shard.vocabulary.end));
   }
   pass.Run({0, {prompt}});
-  backend.TakeUses();
+  backend.timeline().Take();
   const TimePoint start = Clock::now();
   for (int32_t i = 0; i < kSteps; ++i) pass.Run({0, {{.sample = true}}});
-  Report(backend.TakeUses(), SecondsSince(start));
+  Report(backend.timeline().Take(), SecondsSince(start));
 }
 
 }  // namespace

@@ -100,7 +100,7 @@ void AddPlanOptions(CLI::App& app, PlanOptions& plan) {
                        "Split every expert, or give each to one rank",
                        [&plan](Placement placement) { plan.placement = placement; });
   AddChoice<Wire>(app, "--dtype", {{"auto", Wire::kBf16}, {"float32", Wire::kF32}},
-                  "float32 rounds no activation, between ranks or for MXFP4",
+                  "float32 rounds no activation, between ranks or for a product",
                   [&plan](Wire wire) { plan.wire = wire; });
   AddChoice<std::optional<DType>>(
       app, "--kv-cache-dtype",
@@ -173,6 +173,8 @@ void AddRing(CLI::App& app, ServeArguments& serve) {
   AddThreads(app, serve.ring.threads);
   AddDevice(app, serve.ring.device);
   AddLinks(app, serve.ring);
+  app.add_option("--trace", serve.ring.trace_file,
+                 "Write every rank's steps to this file, for Perfetto");
 }
 
 void AddAddress(CLI::App& app, Address& address, int lowest_port) {

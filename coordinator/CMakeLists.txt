@@ -2,11 +2,12 @@
 ringlet_library(coordinator
   SOURCES admission.cc allotment.cc block_pool.cc membership.cc misfit.cc
           nccl_order.cc node_presets.cc outlook.cc paged_cache.cc plan.cc roster.cc scheduler.cc
-          security.cc sequence.cc served_model.cc split.cc switchboard.cc watchdog.cc
+          security.cc sequence.cc served_model.cc split.cc switchboard.cc trace_file.cc
+          watchdog.cc
           fabric/findings.cc fabric/inspection.cc fabric/link_findings.cc fabric/node_findings.cc
           fabric/paths.cc fabric/probing.cc fabric/topology.cc fabric/wirings.cc
   PUBLIC ringlet_model
-  PRIVATE ringlet_hub OpenSSL::Crypto)
+  PRIVATE ringlet_hub nlohmann_json::nlohmann_json OpenSSL::Crypto)
 
 ringlet_library(front
   SOURCES front/choice.cc front/cluster_metrics.cc front/front.cc front/generation.cc

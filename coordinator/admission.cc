@@ -48,7 +48,8 @@ Assignment Assign(const RingOptions& options, std::span<const Hello> workers,
                         std::move(work),
                         worker.gpu.has_value(),
                         NcclOrderFor(options, workers, wirings, rank),
-                        options.stall_timeout};
+                        options.stall_timeout,
+                        !options.trace_file.empty()};
   assignment.wiring.crowded = threads * sharing > worker.cores;
   return assignment;
 }

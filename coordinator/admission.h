@@ -22,6 +22,7 @@ struct RingOptions {
       std::chrono::seconds(5);                      // For a silent worker, or a step that is stuck.
   Duration replan_after = std::chrono::minutes(1);  // Until a ring forms without a lost worker.
   PlanOptions plan;
+  std::string trace_file;  // Empty: no trace.
 };
 
 // A ring that has passed every check that needs no weights.

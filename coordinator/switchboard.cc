@@ -1,5 +1,6 @@
 #include "coordinator/switchboard.h"
 
+#include "coordinator/trace_file.h"
 #include "core/error.h"
 #include "core/host.h"
 #include "core/log.h"
@@ -33,6 +34,8 @@ Switchboard::Switchboard(EventLoop& loop, const Purpose& purpose, const RingOpti
     : model_(ModelOf(purpose)),
       world_size_(options.workers),
       observer_(std::move(observer)),
+      trace_file_(options.trace_file.empty() ? nullptr
+                                             : std::make_unique<TraceFile>(options.trace_file)),
       view_(MakeMembership(purpose, options).View()),
       scheduler_(loop, kMailboxCapacity,
                  Scheduler(model_ != nullptr ? model_->description.vocabulary : 0),
@@ -42,6 +45,8 @@ Switchboard::Switchboard(EventLoop& loop, const Purpose& purpose, const RingOpti
   // If the mailbox is full, the next tick will do.
   loop.Every(kTickPeriod, [this] { (void)membership_.TrySend(Membership::Tick{Clock::now()}); });
 }
+
+Switchboard::~Switchboard() = default;
 
 std::pair<ClusterView, SchedulerLoad> Switchboard::Snapshot() const {
   const std::lock_guard lock(mutex_);
@@ -53,6 +58,10 @@ bool Switchboard::Receive(WorkerId worker, WorkerMessage message) {
     // A flood of requests may fill the mailbox, which must not cost a worker its place. Workers
     // answer only the steps in flight, so the reserve has room for them.
     return scheduler_.TrySendUrgent(Scheduler::Answer{worker, message.epoch, std::move(*result)});
+  }
+  if (const auto* trace = std::get_if<StepTrace>(&message.body)) {
+    if (trace_file_) trace_file_->Add(*trace, Clock::now());
+    return true;
   }
   return membership_.TrySend(Membership::Heard{worker, std::move(message)});
 }

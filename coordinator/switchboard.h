@@ -13,6 +13,8 @@
 
 namespace ringlet {
 
+class TraceFile;
+
 // What a ring is formed for: to serve a model, or only to be checked and measured.
 using Purpose = std::variant<const ServedModel*, CollectiveBench>;
 
@@ -71,6 +73,7 @@ class Switchboard {
   // Stop `loop` before destroying the switchboard.
   Switchboard(EventLoop& loop, const Purpose& purpose, const RingOptions& options,
               Observer observer);
+  ~Switchboard();
 
   // Null if the ring serves none.
   const ServedModel* model() const { return model_; }
@@ -96,6 +99,7 @@ class Switchboard {
   const ServedModel* model_;
   int world_size_;
   Observer observer_;
+  std::unique_ptr<TraceFile> trace_file_;
   Directory<WorkerId, WorkerPort> workers_;
   Directory<RequestId, ClientPort> clients_;
 

@@ -117,6 +117,48 @@ StepResult Get(const v1::WorkerMessage::StepResult& in) {
   return result;
 }
 
+int64_t NanosecondsOf(TimePoint time) {
+  return std::chrono::nanoseconds(time.time_since_epoch()).count();
+}
+
+// A century is plenty, and leaves room to add and subtract.
+TimePoint DecodeTime(int64_t nanoseconds) {
+  if (nanoseconds < 0 || nanoseconds > int64_t{1} << 61) FailMalformed();
+  return TimePoint(std::chrono::nanoseconds(nanoseconds));
+}
+
+void Put(const StepTrace& trace, v1::WorkerMessage::StepTrace* out) {
+  out->set_rank(Index(trace.rank));
+  out->set_host_name(trace.host_name);
+  out->set_host_id(trace.host_id);
+  out->set_sent(NanosecondsOf(trace.sent));
+  out->set_step(trace.step);
+  out->set_sequences(trace.sequences);
+  out->set_tokens(trace.tokens);
+  for (const Span& span : trace.spans) {
+    v1::WorkerMessage::StepTrace::Span* to = out->add_spans();
+    to->set_kind(static_cast<int32_t>(span.kind));
+    to->set_name(span.name);
+    to->set_start(NanosecondsOf(span.start));
+    to->set_end(NanosecondsOf(span.end));
+  }
+}
+
+StepTrace Get(const v1::WorkerMessage::StepTrace& in) {
+  StepTrace trace{DecodeEnum(in.rank(), Rank{kMaxRanks - 1}),
+                  in.host_name(),
+                  in.host_id(),
+                  DecodeTime(in.sent()),
+                  in.step(),
+                  in.sequences(),
+                  in.tokens()};
+  for (const auto& span : in.spans()) {
+    trace.spans.push_back({DecodeEnum(span.kind(), Span::Kind::kWait), span.name(),
+                           DecodeTime(span.start()), DecodeTime(span.end())});
+  }
+  return trace;
+}
+
 void Put(const Shard& shard, v1::Shard* out) {
   Put(shard.vocabulary, out->mutable_vocabulary());
   for (const LayerShard& layer : shard.layers) {
@@ -246,6 +288,7 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
   Put(assignment.wiring, out->mutable_wiring());
   out->set_threads(assignment.threads);
   out->set_on_gpu(assignment.on_gpu);
+  out->set_trace(assignment.trace);
   out->set_stall_timeout_ms(assignment.stall_timeout / std::chrono::milliseconds(1));
   v1::CoordinatorMessage::NcclOrder* nccl = out->mutable_nccl();
   nccl->set_use(static_cast<int32_t>(assignment.nccl.use));
@@ -277,6 +320,7 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
 Assignment Get(const v1::CoordinatorMessage::Assignment& in) {
   Assignment assignment{Get(in.wiring()), in.threads()};
   assignment.on_gpu = in.on_gpu();
+  assignment.trace = in.trace();
   assignment.stall_timeout = std::chrono::milliseconds(in.stall_timeout_ms());
   assignment.nccl = {DecodeEnum(in.nccl().use(), NcclOrder::Use::kRequired),
                      in.nccl().least_version(),
@@ -449,6 +493,7 @@ v1::WorkerMessage Encode(const WorkerMessage& message) {
                         },
                         [&](const Ready& ready) { Put(ready, out.mutable_ready()); },
                         [&](const StepResult& result) { Put(result, out.mutable_step_result()); },
+                        [&](const StepTrace& trace) { Put(trace, out.mutable_step_trace()); },
                         [&](const Failed& failed) {
                           out.mutable_failed()->set_cause(failed.cause);
                           out.mutable_failed()->set_permanent(failed.permanent);
@@ -465,6 +510,7 @@ WorkerMessage Decode(const v1::WorkerMessage& encoded) {
   if (encoded.has_measurement_json()) return {epoch, ParseMeasurement(encoded.measurement_json())};
   if (encoded.has_ready()) return {epoch, Get(encoded.ready())};
   if (encoded.has_step_result()) return {epoch, Get(encoded.step_result())};
+  if (encoded.has_step_trace()) return {epoch, Get(encoded.step_trace())};
   if (!encoded.has_failed()) FailMalformed();
   return {epoch, Failed{encoded.failed().cause(), encoded.failed().permanent()}};
 }

@@ -11,6 +11,7 @@
 #include "core/fabric.h"
 #include "core/host.h"
 #include "core/step.h"
+#include "core/timeline.h"
 #include "core/wiring.h"
 #include "model/footprint.h"
 #include "model/shard.h"
@@ -20,7 +21,7 @@
 namespace ringlet {
 
 // Raise it with any change to cluster.proto, the arena or the schedules.
-inline constexpr uint32_t kProtocolVersion = 6;
+inline constexpr uint32_t kProtocolVersion = 7;
 
 inline constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(500);
 
@@ -112,6 +113,18 @@ struct Ready {
   uint64_t shard_digest = 0;     // Of the weights that it will use.
 };
 
+// Follows each StepResult if the assignment asks for it, and answers no order.
+struct StepTrace {
+  Rank rank{};
+  std::string host_name;
+  std::string host_id;  // Workers with the same one have the same clock.
+  TimePoint sent;
+  uint64_t step = 0;
+  int64_t sequences = 0;
+  int64_t tokens = 0;
+  std::vector<Span> spans;
+};
+
 struct Failed {
   std::string cause;
   bool permanent = false;  // This worker would fail in the same way in another epoch.
@@ -119,7 +132,7 @@ struct Failed {
 
 struct WorkerMessage {
   Epoch epoch = 0;  // Hello and Heartbeat belong to none.
-  std::variant<Hello, Heartbeat, Node, Measurement, Ready, StepResult, Failed> body;
+  std::variant<Hello, Heartbeat, Node, Measurement, Ready, StepResult, StepTrace, Failed> body;
 };
 
 // Where a worker finds the coordinator's model.
@@ -177,6 +190,7 @@ struct Assignment {
   bool on_gpu = false;
   NcclOrder nccl;
   Duration stall_timeout{};  // For how long a step may show no progress.
+  bool trace = false;
 };
 
 struct EndEpoch {

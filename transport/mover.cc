@@ -18,12 +18,14 @@ Duration NapAfter(Duration waited) {
 
 }  // namespace
 
-Mover::Mover(Wiring wiring, Arena arena, Links links, const AbortSignal& abort, Traffic* traffic)
+Mover::Mover(Wiring wiring, Arena arena, Links links, const AbortSignal& abort, Traffic* traffic,
+             Timeline* timeline)
     : wiring_(std::move(wiring)),
       arena_(arena),
       links_(std::move(links)),
       abort_(abort),
       traffic_(traffic),
+      timeline_(timeline),
       conditions_(links_.size() + 1) {
   unposted_.reserve(Arena::kMaxSlots);
   in_place_.reserve(Arena::kMaxSlots);
@@ -123,7 +125,9 @@ void Mover::Wait(const Awaited& awaited) {
   Spin spin(wiring_.crowded);
   std::optional<TimePoint> deadline;
   std::optional<TimePoint> held_up_since;
+  Rank last_awaited{};
   while (const std::optional<Rank> peer = awaited()) {
+    last_awaited = *peer;
     if (traffic_ != nullptr && !held_up_since && !AwaitsDevice()) held_up_since = Clock::now();
     if (const auto& failure = links_[Index(*peer)]->failure()) Fail(*peer, *failure);
     bool moved = Progress();
@@ -145,8 +149,11 @@ void Mover::Wait(const Awaited& awaited) {
     }
   }
   if (deadline) ReportWaking();
-  if (held_up_since) {
-    traffic_->wait_nanoseconds += std::chrono::nanoseconds(Clock::now() - *held_up_since).count();
+  if (!held_up_since) return;
+  traffic_->wait_nanoseconds += std::chrono::nanoseconds(Clock::now() - *held_up_since).count();
+  if (timeline_ != nullptr) {
+    timeline_->Add(Span::Kind::kWait, fmt::format("Wait for rank {}", Index(last_awaited)),
+                   *held_up_since);
   }
 }
 

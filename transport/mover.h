@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/exchange.h"
+#include "core/timeline.h"
 #include "core/wiring.h"
 #include "transport/abort_signal.h"
 #include "transport/link.h"
@@ -18,9 +19,9 @@ using Links = std::vector<std::unique_ptr<Link>>;
 // sleeps, and fails after the wiring's timeout without any progress.
 class Mover final : public Movement {
  public:
-  // It adds to `traffic`, unless that is null.
+  // It adds to `traffic`, unless that is null, and then puts its waits on `timeline` likewise.
   Mover(Wiring wiring, Arena arena, Links links, const AbortSignal& abort,
-        Traffic* traffic = nullptr);
+        Traffic* traffic = nullptr, Timeline* timeline = nullptr);
 
   void Begin(const Exchange& exchange) override;
   void Push() override;
@@ -55,6 +56,7 @@ class Mover final : public Movement {
   Links links_;
   const AbortSignal& abort_;
   Traffic* traffic_;
+  Timeline* timeline_;
 
   const Exchange* exchange_ = nullptr;
   bool carrying_ = false;

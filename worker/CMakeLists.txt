@@ -6,7 +6,7 @@ ringlet_library(worker
           nccl_collective.cc ngram_drafter.cc residual.cc ring.cc sampler.cc shard_weights.cc
           sparse_attention.cc step_rows.cc telemetry.cc workspace.cc
   PUBLIC ringlet_kernels ringlet_model ringlet_transport
-  PRIVATE ringlet_hub)
+  PRIVATE ringlet_hub Boost::headers)
 
 # A program that links it also links a CUDA back end: ringlet_cuda, or the tests' emulated one.
 ringlet_library(worker_daemon

@@ -23,7 +23,9 @@ std::vector<Control::Effect> Control::On(const CoordinatorMessage& message) {
 
 std::vector<Control::Effect> Control::On(const Report& report) {
   if (!current_ || current_->key != report.epoch_key) return {};
-  if (!std::holds_alternative<Hello>(report.body)) --current_->unanswered_orders;
+  if (!std::holds_alternative<Hello>(report.body) &&
+      !std::holds_alternative<StepTrace>(report.body))
+    --current_->unanswered_orders;
   return {WorkerMessage{current_->epoch, report.body}};
 }
 

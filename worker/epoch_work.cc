@@ -5,6 +5,7 @@
 #include "transport/survey.h"
 #include "worker/collective_bench.h"
 #include "worker/nccl_collective.h"
+#include "worker/traced_backend.h"
 
 namespace ringlet {
 namespace {
@@ -15,8 +16,8 @@ constexpr auto kExpertCountPeriod = std::chrono::seconds(1);
 // goes the same way however the ring is cabled. Each call is a sign of progress.
 class AmongShards final : public Collective {
  public:
-  AmongShards(Collective& ranks, Rank place, std::function<void()> pulse)
-      : ranks_(ranks), place_(place), pulse_(std::move(pulse)) {}
+  AmongShards(Collective& ranks, Rank place, std::function<void()> pulse, TracedBackend* traced)
+      : ranks_(ranks), place_(place), pulse_(std::move(pulse)), traced_(traced) {}
 
   Rank rank() const override { return place_; }
   int ranks() const override { return ranks_.ranks(); }
@@ -26,12 +27,16 @@ class AmongShards final : public Collective {
  private:
   void Reduce(auto values) {
     pulse_();
+    if (traced_ == nullptr) return ranks_.AllReduce(values);
+    const TimePoint start = Clock::now();
     ranks_.AllReduce(values);
+    traced_->Record(Span::Kind::kCollective, "AllReduce", start);
   }
 
   Collective& ranks_;
   Rank place_;
   std::function<void()> pulse_;
+  TracedBackend* traced_;
 };
 
 }  // namespace
@@ -55,13 +60,19 @@ EpochWork::Answer EpochWork::Do(const CoordinatorMessage::Body& order) {
 Ready EpochWork::Begin(const Assignment& assignment) {
   const auto* model = std::get_if<ModelWork>(&assignment.work);
   const auto* bench = std::get_if<CollectiveBench>(&assignment.work);
-  const Ring::Options options{.float_wire = model != nullptr ? model->capacity.wire : bench->wire,
-                              .traffic = &setup_.telemetry.traffic()};
+  Ring::Options options{.float_wire = model != nullptr ? model->capacity.wire : bench->wire,
+                        .traffic = &setup_.telemetry.traffic()};
   setup_.shard.MakeRoomFor(assignment);
   // The last epoch may have ended in a wait.
   setup_.telemetry.traffic().awaited = Traffic::kNobody;
   backend_ = setup_.make_backend(
       assignment, options.float_wire == Wire::kF32 ? Activations::kF32 : Activations::kMayRound);
+  if (assignment.trace) {
+    auto traced = std::make_unique<TracedBackend>(std::move(backend_));
+    traced_ = traced.get();
+    options.timeline = &traced->timeline();
+    backend_ = std::move(traced);
+  }
   ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, *listeners_, options, abort_);
   listeners_.reset();
   Ready ready = ChooseCollective(assignment);
@@ -98,11 +109,12 @@ void EpochWork::Load(const Assignment& assignment) {
     setup_.telemetry.MarkProgress();
     abort_.Check();
   };
-  among_shards_ = std::make_unique<AmongShards>(collective(), work.place, pulse);
+  among_shards_ = std::make_unique<AmongShards>(collective(), work.place, pulse, traced_);
   pass_ = std::make_unique<ForwardPass>(
       SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.capacity, weights,
                     work.model.token_map, pulse},
       *among_shards_);
+  if (traced_ != nullptr) traced_->timeline().Take();
   setup_.telemetry.SetExpertPicks({});
   setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
 }
@@ -118,7 +130,21 @@ StepResult EpochWork::Run(const Step& step) {
     telemetry.SetExpertPicks(pass_->ExpertPicks());
     next_expert_count_ = start + kExpertCountPeriod;
   }
+  if (traced_ != nullptr) Trace(step, start);
   return result;
+}
+
+void EpochWork::Trace(const Step& step, TimePoint start) {
+  static const std::string kHostName = HostName();
+  static const std::string kHostId = HostId();
+  int64_t tokens = 0;
+  for (const Step::Run& run : step.runs) tokens += run.rows();
+  const int64_t sequences = std::ssize(step.runs);
+  std::vector<Span> spans = traced_->timeline().Take();
+  const TimePoint now = Clock::now();
+  spans.push_back({Span::Kind::kStep, tokens > sequences ? "Prefill" : "Decode", start, now});
+  trace_ = {ring_->rank(), kHostName, kHostId, now,
+            step.number,   sequences, tokens,  std::move(spans)};
 }
 
 }  // namespace ringlet

@@ -20,6 +20,8 @@ class NeedsNewProcess : public Error {
   using Error::Error;
 };
 
+class TracedBackend;
+
 struct WorkerSetup {
   std::function<std::unique_ptr<Backend>(const Assignment&, Activations)> make_backend;
   std::string host;  // Where other workers reach this one.
@@ -38,6 +40,8 @@ class EpochWork {
   ~EpochWork();
 
   Answer Do(const CoordinatorMessage::Body& order);
+  // Of the last order, if that was a step and the assignment asks for traces.
+  std::optional<StepTrace> TakeTrace() { return std::exchange(trace_, std::nullopt); }
 
  private:
   Ready Begin(const Assignment& assignment);
@@ -46,6 +50,7 @@ class EpochWork {
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
   void Load(const Assignment& assignment);
   StepResult Run(const Step& step);
+  void Trace(const Step& step, TimePoint start);
 
   const WorkerSetup& setup_;
   const AbortSignal& abort_;
@@ -53,6 +58,8 @@ class EpochWork {
   std::optional<Listeners> listeners_;  // Closed once the links are up.
   std::string management_interface_;
   std::unique_ptr<Backend> backend_;
+  TracedBackend* traced_ = nullptr;  // The same back end, while tracing.
+  std::optional<StepTrace> trace_;
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<Collective> nccl_;
   std::unique_ptr<Collective> among_shards_;

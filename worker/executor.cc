@@ -66,6 +66,7 @@ void Executor::Serve(Job& job) {
       if (std::holds_alternative<Survey>(order)) report_({job.epoch_key, setup_.introduce()});
       report_({job.epoch_key, work->Do(order)});
       if (std::holds_alternative<Step>(order)) --setup_.telemetry.open_steps();
+      if (auto trace = work->TakeTrace()) report_({job.epoch_key, std::move(*trace)});
     }
   } catch (const std::exception& error) {
     const bool permanent = dynamic_cast<const InputError*>(&error) != nullptr;

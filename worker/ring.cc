@@ -11,6 +11,6 @@ Ring::Ring(Backend& backend, const Wiring& wiring, const Listeners& listeners,
       memory_(backend.AllocateArena()),
       series_(wiring.graph, rank_, Arena(memory_.data()), options.first_sequence),
       mover_(wiring, series_.arena(), Connect(wiring, listeners, memory_, abort), abort,
-             options.traffic) {}
+             options.traffic, options.timeline) {}
 
 }  // namespace ringlet

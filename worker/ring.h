@@ -14,6 +14,7 @@ class Ring final : public Collective {
     Wire float_wire = Wire::kBf16;
     uint64_t first_sequence = 1;
     Traffic* traffic = nullptr;
+    Timeline* timeline = nullptr;
   };
 
   // Returns once every link is up. Throws Error.

@@ -6,11 +6,11 @@
 
 #include <gtest/gtest.h>
 
-#include "bench/profiled_backend.h"
 #include "kernels/check/kernel_checks.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/thread_pool.h"
 #include "tests/kernels/agreement.h"
+#include "worker/traced_backend.h"
 
 namespace ringlet {
 
@@ -27,15 +27,15 @@ Backends BackendsUnderTest() {
 namespace {
 
 // One of its norms has the wrong epsilon.
-class SlightlyWrong final : public ProfiledBackend {
+class SlightlyWrong final : public TracedBackend {
  public:
-  SlightlyWrong() : ProfiledBackend(std::make_unique<CpuBackend>(1)) {}
+  SlightlyWrong() : TracedBackend(std::make_unique<CpuBackend>(1)) {}
 
   void WeighStreams(Matrix<const float> streams, const StreamWeights& weights,
                     Matrix<float> coefficients) override {
     StreamWeights other = weights;
     other.norm_epsilon = 1e-3F;
-    ProfiledBackend::WeighStreams(streams, other, coefficients);
+    TracedBackend::WeighStreams(streams, other, coefficients);
   }
 };
 

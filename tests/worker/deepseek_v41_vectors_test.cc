@@ -1,9 +1,9 @@
 // A tiny DeepSeek-V4.1, inside and out, against its makers' reference. The tolerances are those
 // that come with the vectors.
-#include "bench/profiled_backend.h"
 #include "kernels/rules/cached_rows.h"
 #include "tests/worker/tiny_model.h"
 #include "tests/worker/vector_file.h"
+#include "worker/traced_backend.h"
 
 namespace ringlet {
 namespace {
@@ -15,13 +15,13 @@ constexpr std::array kWorldSizes = {1, 2, 3, 4, 5, 6, 7, 8, 11};
 // What one rank computes from the whole prompt, under the vectors' names.
 using Recording = std::map<std::string, std::vector<float>>;
 
-class Recorder final : public ProfiledBackend {
+class Recorder final : public TracedBackend {
  public:
-  Recorder() : ProfiledBackend(std::make_unique<CpuBackend>(1)) {}
+  Recorder() : TracedBackend(std::make_unique<CpuBackend>(1)) {}
 
   void MixStreams(Matrix<float> streams, Matrix<const float> update,
                   Matrix<const float> coefficients) override {
-    ProfiledBackend::MixStreams(streams, update, coefficients);
+    TracedBackend::MixStreams(streams, update, coefficients);
     layer_ = mixes_++ / 2;
     if (mixes_ % 2 == 0 || layer_ == 0) return;
     for (const int position : kPositions) {
@@ -32,7 +32,7 @@ class Recorder final : public ProfiledBackend {
 
   void Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
              DeviceSpan<uint64_t> digest) override {
-    ProfiledBackend::Route(router, inputs, routing, digest);
+    TracedBackend::Route(router, inputs, routing, digest);
     std::vector<std::vector<float>> by_row(kTokens);
     for (const Routing::Pick& pick : std::span(routing.picks.data, kTokens * router.picks)) {
       by_row[pick.row].push_back(static_cast<float>(pick.expert));
@@ -43,7 +43,7 @@ class Recorder final : public ProfiledBackend {
 
   void SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
                      Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) override {
-    ProfiledBackend::SelectEntries(indexer, rows, pages, selection);
+    TracedBackend::SelectEntries(indexer, rows, pages, selection);
     for (const ScoredEntry& entry : std::span(selection.data, selection.Flat().size)) {
       Of("selection").push_back(static_cast<float>(entry.id));
     }
@@ -60,7 +60,7 @@ class Recorder final : public ProfiledBackend {
   void AttendRows(Matrix<const float> queries, const AttendedRows& attended,
                   DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
                   Matrix<const int32_t> pages, Matrix<float> y) override {
-    ProfiledBackend::AttendRows(queries, attended, sinks, scale, rows, pages, y);
+    TracedBackend::AttendRows(queries, attended, sinks, scale, rows, pages, y);
     for (int i = 0; i < 16; ++i) {
       Append("window", attended.recent.format,
              RecentRow(attended.recent, rows, kTokens - 1, kTokens - 16 + i));
@@ -71,7 +71,7 @@ class Recorder final : public ProfiledBackend {
 
   void ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs, Rank rank,
                      Matrix<Candidate> candidates) override {
-    ProfiledBackend::ProposeTokens(shard, cutoffs, rank, candidates);
+    TracedBackend::ProposeTokens(shard, cutoffs, rank, candidates);
     seen["logits_last8"].assign(shard.logits.Row(shard.logits.rows - 8),
                                 shard.logits.Row(shard.logits.rows));
   }
@@ -92,14 +92,14 @@ class Recorder final : public ProfiledBackend {
 };
 
 // The logits of every draw, as far as one rank has them.
-class LogitRecorder final : public ProfiledBackend {
+class LogitRecorder final : public TracedBackend {
  public:
-  LogitRecorder() : ProfiledBackend(std::make_unique<CpuBackend>(1)) {}
+  LogitRecorder() : TracedBackend(std::make_unique<CpuBackend>(1)) {}
 
   void ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
                     const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
                     DeviceSpan<uint64_t> digest) override {
-    ProfiledBackend::ChooseTokens(shard, candidates, sequences, chosen, digest);
+    TracedBackend::ChooseTokens(shard, candidates, sequences, chosen, digest);
     const int64_t last = shard.logits.rows - 1;
     draws.push_back(
         {shard.tokens, {shard.logits.Row(last), shard.logits.Row(last + 1)}, chosen[last].id});

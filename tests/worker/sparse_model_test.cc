@@ -1,9 +1,9 @@
 // What only the models with windows and hyper-connections do.
 #include <gmock/gmock.h>
 
-#include "bench/profiled_backend.h"
 #include "tests/support/errors.h"
 #include "tests/worker/tiny_model.h"
+#include "worker/traced_backend.h"
 
 namespace ringlet {
 namespace {
@@ -16,15 +16,15 @@ class SparseModelTest : public testing::TestWithParam<const char*> {
 INSTANTIATE_TEST_SUITE_P(Presets, SparseModelTest,
                          testing::Values("tiny-deepseek-v4", "tiny-deepseek-v41"));
 
-class RowCounter final : public ProfiledBackend {
+class RowCounter final : public TracedBackend {
  public:
   explicit RowCounter(std::atomic<int64_t>& routed)
-      : ProfiledBackend(MakeCpuBackend()), routed_(routed) {}
+      : TracedBackend(MakeCpuBackend()), routed_(routed) {}
 
   void Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
              DeviceSpan<uint64_t> digest) override {
     routed_ += inputs.logits.rows;
-    ProfiledBackend::Route(router, inputs, routing, digest);
+    TracedBackend::Route(router, inputs, routing, digest);
   }
 
  private:
@@ -126,22 +126,20 @@ TEST_P(SparseModelTest, ASublayerSpendsAtMostThreeCallsOnItsResidual) {
   const ModelDescription& description = model.checkpoint().model();
   const Shard shard = model.Split(1).front();
   OnLocalRing(
-      1, [] { return std::make_unique<ProfiledBackend>(MakeCpuBackend()); },
+      1, [] { return std::make_unique<TracedBackend>(MakeCpuBackend()); },
       [&](Backend& backend, Collective& ring) {
         const ShardWeights weights(backend, model.checkpoint(), shard, AbortSignal());
         const Workspace space(backend, description, shard, kCapacity);
         const auto residual = MakeResidual({backend, description, shard, kCapacity, weights},
                                            {0, description.depth(), 2}, nullptr);
         const auto epilogue = MakeEpilogue(backend, ring, description.hidden, kCapacity);
-        auto& profiled = dynamic_cast<ProfiledBackend&>(backend);
-        profiled.TakeUses();
+        Timeline& timeline = dynamic_cast<TracedBackend&>(backend).timeline();
+        timeline.Take();
         for (int64_t next = 0; next <= 2 * std::ssize(description.layers); ++next) {
           residual->Advance({space.rows.First(2), {}, space, ring, *epilogue}, next,
                             Shaped(space.update, 2, description.hidden),
                             Shaped(space.normed, 2, description.hidden));
-          int64_t calls = 0;
-          for (const auto& [operation, use] : profiled.TakeUses()) calls += use.calls;
-          EXPECT_THAT(calls, testing::AnyOf(2, 3)) << next;
+          EXPECT_THAT(timeline.Take().size(), testing::AnyOf(2, 3)) << next;
         }
       });
 }

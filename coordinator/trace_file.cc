@@ -1,0 +1,89 @@
+#include "coordinator/trace_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/log.h"
+
+namespace ringlet {
+namespace {
+
+constexpr std::array kCategories = {"step", "kernel", "collective", "wait"};  // By Span::Kind.
+
+std::string Quoted(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+double Microseconds(Duration duration) { return 1e6 * ToSeconds(duration); }
+
+}  // namespace
+
+Duration ClockOffset::Update(TimePoint sent, TimePoint arrived) {
+  constexpr size_t kRemembered = 256;  // Clocks drift.
+  // Smaller changes are noise, and would only shift one step against the next.
+  constexpr auto kLeastChange = std::chrono::microseconds(100);
+  if (recent_.size() == kRemembered) recent_.pop_front();
+  recent_.push_back(arrived - sent);
+  const Duration least = std::ranges::min(recent_);
+  if (std::chrono::abs(least - offset_) >= kLeastChange) offset_ = least;
+  return offset_;
+}
+
+TraceFile::TraceFile(std::string path, int64_t max_bytes)
+    : path_(std::move(path)), own_host_id_(HostId()), origin_(Clock::now()), room_(max_bytes) {
+  file_.open(path_);
+  file_ << R"([{"name":"trace","ph":"M","pid":0})" << std::flush;
+  if (!file_) {
+    throw InputError("Cannot write {}: {}. Give --trace another file.", path_, ErrnoText(errno));
+  }
+}
+
+TraceFile::~TraceFile() { file_ << "\n]\n"; }
+
+void TraceFile::Add(const StepTrace& trace, TimePoint arrived) {
+  const std::lock_guard lock(mutex_);
+  if (room_ == 0) return;
+  const Duration offset = trace.host_id == own_host_id_
+                              ? Duration{}
+                              : offsets_[trace.host_id].Update(trace.sent, arrived);
+  const int id = Index(trace.rank) + 1;  // Perfetto takes process 0 for the kernel's.
+  std::string events;
+  const auto out = std::back_inserter(events);
+  if (std::exchange(host_names_[trace.rank], trace.host_name) != trace.host_name) {
+    fmt::format_to(out,
+                   ",\n"
+                   R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})",
+                   id, Quoted(fmt::format("Rank {} on {}", Index(trace.rank), trace.host_name)));
+  }
+  for (const Span& span : trace.spans) {
+    fmt::format_to(out,
+                   ",\n"
+                   R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f})",
+                   Quoted(span.name), kCategories.at(static_cast<size_t>(span.kind)), id, id,
+                   Microseconds(span.start + offset - origin_),
+                   Microseconds(span.end - span.start));
+    if (span.kind == Span::Kind::kStep) {
+      fmt::format_to(out, R"(,"args":{{"step":{},"sequences":{},"tokens":{}}})", trace.step,
+                     trace.sequences, trace.tokens);
+    }
+    events += '}';
+  }
+  Append(events);
+}
+
+void TraceFile::Append(const std::string& events) {
+  if (std::ssize(events) >= room_) {
+    room_ = 0;
+    return LogWarning("{} is as large as viewers can open, so later steps are left out.", path_);
+  }
+  room_ -= std::ssize(events);
+  if (file_ << events << std::flush) return;
+  room_ = 0;
+  LogWarning("Cannot write {}: {}. The trace ends here.", path_, ErrnoText(errno));
+}
+
+}  // namespace ringlet

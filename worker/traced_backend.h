@@ -1,0 +1,118 @@
+#pragma once
+
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include <boost/preprocessor/repetition/enum.hpp>
+#include <boost/preprocessor/repetition/enum_params.hpp>
+
+#include "core/timeline.h"
+#include "kernels/backend.h"
+
+namespace ringlet {
+
+// Passes every call on to a back end, and puts each operation on a timeline. To time a GPU's, it
+// waits for each and replays no graph, which slows the step.
+class TracedBackend : public Backend {
+  template <class Result, class... Arguments>
+  static std::tuple<Arguments...> ArgumentsOf(Result (Backend::*)(Arguments...));
+  template <auto kMethod, size_t kIndex>
+  using Argument = std::tuple_element_t<kIndex, decltype(ArgumentsOf(kMethod))>;
+
+ public:
+  explicit TracedBackend(std::unique_ptr<Backend> inner) : inner_(std::move(inner)) {}
+
+  Timeline& timeline() { return timeline_; }
+
+  // Waits for what has been enqueued since `start`, and records it.
+  void Record(Span::Kind kind, std::string_view name, TimePoint start) {
+    inner_->Synchronize();
+    timeline_.Add(kind, name, start);
+  }
+
+  std::string arithmetic() const override { return inner_->arithmetic(); }
+  bool batch_invariant() const override { return inner_->batch_invariant(); }
+  void KeepInvariant() override { inner_->KeepInvariant(); }
+  std::byte* AllocateBytes(int64_t bytes) override { return inner_->AllocateBytes(bytes); }
+  Weight AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) override {
+    return inner_->AllocateWeight(format, rows, cols);
+  }
+  KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) override {
+    return inner_->AllocateCache(dtype, pages, heads, head_dim);
+  }
+  const Mapping& AllocateArena() override { return inner_->AllocateArena(); }
+  int64_t allocated_bytes() const override { return inner_->allocated_bytes(); }
+  void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
+                  const PackedMatrix& piece) override {
+    inner_->WritePiece(weight, first_row, first_col, piece);
+  }
+  void Synchronize() override { inner_->Synchronize(); }
+  void Settle() noexcept override { inner_->Settle(); }
+  DeviceQueue* queue() override { return inner_->queue(); }
+  std::span<std::byte> AllocateHostBytes(int64_t bytes) override {
+    return inner_->AllocateHostBytes(bytes);
+  }
+  void Repeat(uint64_t, FunctionRef<void()> enqueue) override { enqueue(); }
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)
+#define RINGLET_PARAMETER(z, index, name) Argument<&Backend::name, index> argument##index
+#define RINGLET_TRACED(name, arity)                                   \
+  void name(BOOST_PP_ENUM(arity, RINGLET_PARAMETER, name)) override { \
+    const TimePoint start = Clock::now();                             \
+    inner_->name(BOOST_PP_ENUM_PARAMS(arity, argument));              \
+    Record(Span::Kind::kKernel, #name, start);                        \
+  }
+  RINGLET_TRACED(AwaitHost, 1)
+  RINGLET_TRACED(UploadBytes, 3)
+  RINGLET_TRACED(DownloadBytes, 3)
+  RINGLET_TRACED(ZeroBytes, 2)
+  RINGLET_TRACED(CopyBytes, 3)
+  RINGLET_TRACED(ResolveRows, 2)
+  RINGLET_TRACED(Embed, 4)
+  RINGLET_TRACED(AddAndNorm, 7)
+  RINGLET_TRACED(Project, 5)
+  RINGLET_TRACED(ProjectBlocks, 3)
+  RINGLET_TRACED(ComputeTurns, 4)
+  RINGLET_TRACED(NormAndRotate, 5)
+  RINGLET_TRACED(SumSquares, 5)
+  RINGLET_TRACED(NormAcrossHeads, 7)
+  RINGLET_TRACED(WriteCache, 5)
+  RINGLET_TRACED(Attend, 7)
+  RINGLET_TRACED(PrepareRows, 3)
+  RINGLET_TRACED(PackRows, 3)
+  RINGLET_TRACED(UnpackRows, 3)
+  RINGLET_TRACED(KeepRows, 2)
+  RINGLET_TRACED(PoolRows, 3)
+  RINGLET_TRACED(StoreEntries, 4)
+  RINGLET_TRACED(SelectEntries, 4)
+  RINGLET_TRACED(AttendRows, 7)
+  RINGLET_TRACED(WeighStreams, 3)
+  RINGLET_TRACED(MixStreams, 3)
+  RINGLET_TRACED(CollapseStreams, 5)
+  RINGLET_TRACED(AverageStreams, 4)
+  RINGLET_TRACED(AddMemory, 5)
+  RINGLET_TRACED(Route, 4)
+  RINGLET_TRACED(ExpertsUp, 5)
+  RINGLET_TRACED(ExpertsDown, 4)
+  RINGLET_TRACED(ProjectCells, 4)
+  RINGLET_TRACED(ExpertsDownCells, 4)
+  RINGLET_TRACED(WidenSums, 2)
+  RINGLET_TRACED(GatherRows, 3)
+  RINGLET_TRACED(ProposeTokens, 4)
+  RINGLET_TRACED(BeginCutoffs, 2)
+  RINGLET_TRACED(CountBins, 5)
+  RINGLET_TRACED(NarrowCutoffs, 5)
+  RINGLET_TRACED(ChooseTokens, 5)
+  RINGLET_TRACED(ListLikeliest, 3)
+  RINGLET_TRACED(RunExchange, 4)
+#undef RINGLET_TRACED
+#undef RINGLET_PARAMETER
+  // NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name)
+
+ private:
+  std::unique_ptr<Backend> inner_;
+  Timeline timeline_;
+};
+
+}  // namespace ringlet
