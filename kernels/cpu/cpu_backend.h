@@ -11,9 +11,9 @@ namespace ringlet {
 class CpuBackend final : public HostBackend {
  public:
   explicit CpuBackend(int threads, Activations activations = Activations::kF32,
-                      const Simd& simd = *SupportedSimd().front())
+                      const Simd& simd = ChosenSimd())
       : simd_(simd), pool_(threads) {
-    if (activations == Activations::kF32) simd_.multiply_rounded = simd.multiply_scaled;
+    if (activations == Activations::kF32) simd_.mxfp4 = simd_.fp8 = nullptr;
   }
 
   std::string arithmetic() const override {

@@ -14,7 +14,7 @@ constexpr int64_t kPieceBytes = 4 * kMiB;
 }  // namespace
 
 MachineLimits::MachineLimits(int threads)
-    : simd_(*SupportedSimd().front()), pool_(threads), memory_(Mapping::Private(kReadBytes)) {
+    : simd_(ChosenSimd()), pool_(threads), memory_(Mapping::Private(kReadBytes)) {
   // Untouched memory would all read from one shared page of zeros.
   std::fill_n(reinterpret_cast<float*>(memory_.data()), kReadBytes / 4, 1.0F);
 }

@@ -1,5 +1,6 @@
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/weights.h"
@@ -9,6 +10,8 @@ namespace {
 
 // A block's rows stay in the second-level cache while the weights stream past them.
 constexpr int64_t kCachedRowBytes = 192 * kKiB;
+// The same once they are rounded.
+constexpr int64_t kRoundedBytes = 384 * kKiB;
 // Enough that threads finish together, and few enough that each reads long runs of weights.
 constexpr int64_t kTasksPerThread = 4;
 
@@ -25,6 +28,31 @@ Range PieceOf(int64_t size, int64_t unit, int64_t index, int64_t pieces) {
           std::min(size, units * (index + 1) / pieces * unit)};
 }
 
+// Null if the inputs are to stay F32.
+const RoundedProduct* RoundedProductFor(const Simd& simd, const Weight& weight) {
+  if (weight.cols > kRoundedBytes / RoundedProduct::kMostGroupBytes * kMxGroup) return nullptr;
+  switch (weight.format.encoding) {
+    case Encoding::kFp8:
+      return weight.format.block_cols % kMxGroup == 0 ? simd.fp8 : nullptr;
+    case Encoding::kMxfp4:
+    case Encoding::kMxfp4Csf:
+      return simd.mxfp4;
+    case Encoding::kPlain:
+    case Encoding::kExl3:
+      break;
+  }
+  return nullptr;
+}
+
+int64_t RowsThatFit(const Weight& weight) {
+  const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, kMxGroup));
+  const int64_t rounded = kRoundedBytes / (groups * RoundedProduct::kMostGroupBytes);
+  const int64_t plain = std::max<int64_t>(12, kCachedRowBytes / (groups * kMxGroup * 4));
+  return std::clamp<int64_t>(
+      weight.format.encoding == Encoding::kPlain ? std::min(plain, rounded) : rounded, 1,
+      kBlockRows);
+}
+
 // Some input rows against up to kBlockOutputs outputs.
 class Block {
  public:
@@ -33,18 +61,13 @@ class Block {
   template <class Input, class Body>
   static void ForEach(Range rows, Range outputs, const Weight& like, const Input& input,
                       const Body& body) {
-    // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
-    const int64_t height =
-        like.format.encoding != Encoding::kPlain
-            ? kBlockRows
-            : std::clamp<int64_t>(kCachedRowBytes / std::max<int64_t>(1, like.cols * 4), 12,
-                                  kBlockRows);
-    const int64_t bands = DivideUp(rows.size(), height);
+    const int64_t bands = DivideUp(rows.size(), RowsThatFit(like));
     Block block;
     for (int64_t band = 0; band < bands; ++band) {
       const Range piece = PieceOf(rows.size(), 1, band, bands);
       block.rows = {rows.begin + piece.begin, rows.begin + piece.end};
       for (int64_t r = 0; r < piece.size(); ++r) block.inputs_[r] = input(block.rows.begin + r);
+      block.rounded_for_ = nullptr;
       for (int64_t n = outputs.begin; n < outputs.end; n += kBlockOutputs) {
         block.outputs = {n, std::min(outputs.end, n + kBlockOutputs)};
         body(block);
@@ -59,17 +82,14 @@ class Block {
   };
 
   Product Times(const Simd& simd, const Weight& weight) const {
-    return Times(simd, weight, inputs_.data(), {0, weight.cols});
+    return Times(simd, weight, {0, weight.cols});
   }
 
   // Adds each cell's product to the fixed-point sums. target(r) gives row r's factor and its sums.
   template <class Target>
   void AddCells(const Simd& simd, const Weight& weight, int64_t cell, const Target& target) const {
-    std::array<const float*, kBlockRows> x;
     for (int64_t first = 0; first < weight.cols; first += cell) {
-      for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + first;
-      const Product product =
-          Times(simd, weight, x.data(), {first, std::min(weight.cols, first + cell)});
+      const Product product = Times(simd, weight, {first, std::min(weight.cols, first + cell)});
       for (int64_t r = rows.begin; r < rows.end; ++r) {
         const auto [factor, sums] = target(r);
         if (simd.add_fixed(factor, product.Row(r), outputs.size(), sums + outputs.begin)) continue;
@@ -82,28 +102,38 @@ class Block {
   Range outputs;
 
  private:
-  // `x` points to the first of those inputs.
-  Product Times(const Simd& simd, const Weight& weight, const float* const* x, Range inputs) const {
+  Product Times(const Simd& simd, const Weight& weight, Range inputs) const {
     Product product;
     product.first_row = rows.begin;
+    std::array<const float*, kBlockRows> x;
+    for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + inputs.begin;
     const WeightFormat& format = weight.format;
     if (format.encoding == Encoding::kPlain) {
       Panels panels =
           PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size());
       panels.data += inputs.begin * panels.pitch;
       panels.depth = inputs.size();
-      simd.multiply(x, rows.size(), panels, product.values.data());
+      simd.multiply(x.data(), rows.size(), panels, product.values.data());
+      return product;
+    }
+    const PackedPanels panels = WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()),
+                                           inputs.begin, inputs.size());
+    if (const RoundedProduct* way = RoundedProductFor(simd, weight)) {
+      if (std::exchange(rounded_for_, way) != way)
+        way->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
+      way->multiply(&rounded_[inputs.begin / kMxGroup * rows.size() * way->group_bytes],
+                    rows.size(), panels, product.values.data());
     } else {
-      (format.encoding == Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_rounded)(
-          x, rows.size(),
-          WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()), inputs.begin,
-                     inputs.size()),
-          product.values.data());
+      (format.encoding == Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_scaled)(
+          x.data(), rows.size(), panels, product.values.data());
     }
     return product;
   }
 
   std::array<const float*, kBlockRows> inputs_;
+  // Made on first use, and kept for the band's other outputs and weights.
+  mutable const RoundedProduct* rounded_for_ = nullptr;
+  alignas(64) mutable std::array<std::byte, kRoundedBytes> rounded_;
 };
 
 // Into how many pieces to cut `outputs`, given that `jobs` such cuts will run side by side.

@@ -1,15 +1,61 @@
 #include "kernels/cpu/simd.h"
 
+#include <sys/auxv.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "core/error.h"
+
 namespace ringlet {
+namespace {
+
+// Newer instructions help only with rounded products, so the rest is shared.
+[[maybe_unused]] Simd Extended(Simd base, const char* name, const RoundedProduct* mxfp4,
+                               const RoundedProduct* fp8) {
+  base.name = name;
+  base.mxfp4 = mxfp4;
+  base.fp8 = fp8;
+  return base;
+}
+
+}  // namespace
 
 std::vector<const Simd*> SupportedSimd() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("f16c")) {
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("f16c")) {
+    return {&kPortableSimd};
+  }
+  if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512vbmi") || !__builtin_cpu_supports("avx512vnni") ||
+      !__builtin_cpu_supports("avx512bf16")) {
     return {&kAvx2Simd, &kPortableSimd};
   }
-#endif
+  static const Simd kAvx512 = Extended(kAvx2Simd, "avx512", &kAvx512Mxfp4, &kAvx512Fp8);
+  return {&kAvx512, &kAvx2Simd, &kPortableSimd};
+#elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return {&kNeonSimd, &kPortableSimd};
+  static const Simd kDotProduct = Extended(kNeonSimd, "neon-dotprod", &kDotProductMxfp4, nullptr);
+  if (constexpr uint64_t kBoth = HWCAP2_I8MM | HWCAP2_BF16; (getauxval(AT_HWCAP2) & kBoth) != kBoth)
+    return {&kDotProduct, &kNeonSimd, &kPortableSimd};
+  static const Simd kI8mm = Extended(kNeonSimd, "neon-i8mm-bf16", &kI8mmMxfp4, &kBfdotFp8);
+  return {&kI8mm, &kDotProduct, &kNeonSimd, &kPortableSimd};
+#else
   return {&kPortableSimd};
+#endif
+}
+
+const Simd& ChosenSimd() {
+  const char* wish = std::getenv("RINGLET_CPU_KERNELS");
+  std::string names;
+  for (const Simd* simd : SupportedSimd()) {
+    if (wish == nullptr || *wish == '\0' || std::string_view(wish) == simd->name) return *simd;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", simd->name);
+  }
+  throw InputError(
+      "RINGLET_CPU_KERNELS is '{}', and this CPU has {}. Choose one of those, or unset it.", wish,
+      names);
 }
 
 }  // namespace ringlet

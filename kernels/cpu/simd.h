@@ -15,10 +15,25 @@ struct FloatRows {
   int64_t pitch;  // In floats.
 };
 
+// As Simd::multiply_scaled, for inputs that are rounded first, once for any number of outputs. They
+// are kept in groups of kMxGroup, as [group][row].
+struct RoundedProduct {
+  static constexpr int64_t kMostGroupBytes = 64;
+
+  int64_t group_bytes;
+  void (*round)(const float* const* x, int64_t rows, int64_t depth, std::byte* rounded);
+  void (*multiply)(const std::byte* rounded, int64_t rows, const PackedPanels& panels,
+                   float* block);
+};
+
 // The inner loops, compiled once per instruction set. Pointers need no alignment, and no loop
 // touches memory past `count`.
 struct Simd {
   const char* name;
+
+  // Null where inputs stay F32.
+  const RoundedProduct* mxfp4;  // To 8 bits, for MXFP4-CSF too.
+  const RoundedProduct* fp8;    // To BF16, if the blocks of scales are whole groups.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
@@ -26,9 +41,6 @@ struct Simd {
   // The same for FP8, MXFP4 and MXFP4-CSF.
   void (*multiply_scaled)(const float* const* x, int64_t rows, const PackedPanels& panels,
                           float* block);
-  // As that, but it may round the inputs of MXFP4 to 8 bits.
-  void (*multiply_rounded)(const float* const* x, int64_t rows, const PackedPanels& panels,
-                           float* block);
   // For a whole block of EXL3.
   void (*multiply_trellis)(const float* const* x, int64_t rows, const PackedPanels& panels,
                            float* block);
@@ -68,8 +80,16 @@ struct Simd {
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
+extern const RoundedProduct kAvx512Mxfp4;
+extern const RoundedProduct kAvx512Fp8;
+extern const Simd kNeonSimd;
+extern const RoundedProduct kDotProductMxfp4;
+extern const RoundedProduct kI8mmMxfp4;
+extern const RoundedProduct kBfdotFp8;
 
 // The instruction sets that this CPU has, the fastest first.
 std::vector<const Simd*> SupportedSimd();
+// The one that RINGLET_CPU_KERNELS names, or else the fastest. Throws InputError.
+const Simd& ChosenSimd();
 
 }  // namespace ringlet

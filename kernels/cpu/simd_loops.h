@@ -171,7 +171,7 @@ float Read(const float* x, int64_t count) {
 #pragma GCC unroll 8
     for (int s = 0; s < kStreams; ++s) {
       const float* line = x + s * length + i;
-      __builtin_prefetch(reinterpret_cast<const std::byte*>(line) + kPrefetchBytes);
+      PrefetchCodes(reinterpret_cast<const std::byte*>(line) + kCodesAhead);
       sums[s] = sums[s] + (V::Load(line) + V::Load(line + V::kLanes));
     }
   }
@@ -194,12 +194,11 @@ float RepeatFma(int64_t operations) {
 }
 
 template <class V>
-constexpr Simd MakeSimd(const char* name,
-                        decltype(Simd::multiply_rounded) multiply_rounded) noexcept {
+constexpr Simd MakeSimd(const char* name, const RoundedProduct* mxfp4 = nullptr) noexcept {
   return {.name = name,
+          .mxfp4 = mxfp4,
           .multiply = Multiply<V>,
           .multiply_scaled = MultiplyScaled<V>,
-          .multiply_rounded = multiply_rounded,
           .multiply_trellis = MultiplyTrellis<V>,
           .dots = Dots<V>,
           .unpack = Unpack<V>,

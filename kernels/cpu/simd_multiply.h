@@ -7,6 +7,12 @@ namespace ringlet::simd {
 
 // Bytes to prefetch ahead in each panel. Weights stream from memory once per step.
 inline constexpr int64_t kPrefetchBytes = 512;
+// The same for packed weights. They go to the second-level cache, as panels would share the sets of
+// the first.
+inline constexpr int64_t kCodesAhead = 2048;
+[[gnu::always_inline]] inline void PrefetchCodes(const void* line) {
+  __builtin_prefetch(line, 0, 2);
+}
 
 template <class V, DType kType>
 [[gnu::always_inline]] inline void LoadPanelColumn(const std::byte* column, V& low, V& high) {

@@ -1,4 +1,4 @@
-// For any CPU: two 128-bit vectors, which the compiler maps to SSE2 or NEON.
+// For any CPU: two 128-bit vectors, which the compiler maps to what it has.
 #include <bit>
 #include <cstring>
 
@@ -94,6 +94,6 @@ Vec PowerOfTwo(Vec a) {
 
 }  // namespace
 
-constinit const Simd kPortableSimd = simd::MakeSimd<Vec>("portable", simd::MultiplyScaled<Vec>);
+constinit const Simd kPortableSimd = simd::MakeSimd<Vec>("portable");
 
 }  // namespace ringlet

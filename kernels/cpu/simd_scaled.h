@@ -192,7 +192,6 @@ template <class V, int kRows, int kPanels>
 void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first, float* block) {
   using Codes = Fp8Codes<V>;
   constexpr int64_t kColumnBytes = kPanelRows * BytesOf(Codes::kType);
-  constexpr int64_t kAhead = 2048;
   const std::byte* const codes = panels.codes + first * panels.stride;
   const int64_t stride = panels.stride;
   const int64_t depth = panels.depth;
@@ -205,15 +204,15 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
   alignas(64) std::byte ring[2][kPanels * kPanelBytes];
   const auto unpack = [&](int64_t k, std::byte* to) __attribute__((always_inline)) {
     const std::byte* from = codes + k * kPanelRows;
-    // Near a panel's end it is the next tile that is prefetched. It goes to the second-level cache,
-    // as the panels would share the sets of the first.
-    const int64_t ahead = kAhead + (k * kPanelRows + kAhead < stride ? 0 : (kPanels - 1) * stride);
+    // Near a panel's end it is the next tile that is prefetched.
+    const int64_t ahead =
+        kCodesAhead + (k * kPanelRows + kCodesAhead < stride ? 0 : (kPanels - 1) * stride);
 #pragma GCC unroll 4
     for (int p = 0; p < kPanels; ++p, from += stride) {
       asm("" : "+r"(from));  // GCC would work out every address beforehand, and spill them.
 #pragma GCC unroll 4
       for (int i = 0; i < kRoundInputs; i += Codes::kInputs) {
-        if (i % 4 == 0) __builtin_prefetch(from + ahead + i * kPanelRows, 0, 2);
+        if (i % 4 == 0) PrefetchCodes(from + ahead + i * kPanelRows);
         Codes::Unpack(from + i * kPanelRows, to + p * kPanelBytes + i * kColumnBytes);
       }
     }
