@@ -17,15 +17,15 @@ configure = @[ -f $(1)/build.ninja ] && grep -qx '$(2):[A-Z]*=$(3)' $(1)/CMakeCa
   cmake -B $(1) -G Ninja -D$(2)=$(3)
 compile = cmake --build $(1) --parallel $(JOBS)
 ASAN = address,undefined
-CTEST = ctest --output-on-failure --no-tests=error
+CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 PYTHON = .venv/bin/python
 # The sanitizers of GCC 12 crash at start-up on kernels that randomise addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: install deb bench-exact bench-drafts
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
-  check-all check-tidy check-asan check-tsan check-aarch64 check-no-avx2 check-no-cuda \
-  check-oracle fuzz model-cases build-all
+  check-all check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
+  check-no-cuda check-oracle fuzz model-cases build-all
 .NOTPARALLEL:
 
 build: setup-build
@@ -48,11 +48,9 @@ bundle: build
 demo: build
 	@deploy/demo.sh
 
-bench: build
-	for preset in bench-moe-bf16 bench-moe; do \
-	  [ -d $(BUILD)/$$preset ] || $(BUILD)/ringlet synth $$preset $(BUILD)/$$preset; \
-	  $(BUILD)/ringlet bench $(BUILD)/$$preset --device cpu --workers 2 --threads 1 --rounds 9 || exit; \
-	done
+# LLAMA_CPP is the folder of that peer's programs. PARTS chooses among those of bench/speed.py.
+bench: setup-test build
+	PYTHONPATH=tests $(PYTHON) bench/speed.py $(BUILD) $(PARTS) --llama-cpp '$(LLAMA_CPP)'
 
 bench-prefix: build-all
 	PYTHONPATH=tests $(PYTHON) bench/prefix_cache.py
@@ -96,8 +94,8 @@ format: setup-lint
 clean:
 	rm -rf $(BUILD) build-asan build-tsan build-no-cuda build-fuzz
 
-check-all: test lint check-tidy check-asan check-tsan check-aarch64 check-no-avx2 check-no-cuda \
-  check-oracle
+check-all: test lint check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
+  check-no-cuda check-oracle
 
 check-tidy: setup-lint build-all
 	$(PYTHON) tests/tools/tidy.py $(BUILD) --jobs $(JOBS) --all
@@ -116,9 +114,12 @@ check-tsan: setup-test
 check-aarch64: setup-check build-all
 	$(PYTHON) tests/tools/compile_for_aarch64.py $(BUILD) --jobs $(JOBS)
 
+check-neon: setup-check build-all
+	$(PYTHON) tests/tools/run_on_aarch64.py $(BUILD) --jobs $(JOBS)
+
 check-no-avx2: setup-check build-all
 ifeq ($(shell uname -m),x86_64)
-	timeout 3600 qemu-x86_64 -cpu Nehalem $(BUILD)/tests/kernels/kernels_test
+	RINGLET_EXPECTED_KERNELS=portable timeout 3600 qemu-x86_64 -cpu Nehalem $(BUILD)/tests/kernels/kernels_test
 else
 	@echo "Skipped: only an x86-64 build chooses between AVX2 and the general kernels."
 endif

@@ -1,30 +1,13 @@
 """Measures what --exact costs in decode, in prefill and on the wire."""
 
 import argparse
-import random
 import time
 
-from rivals import compare
+from rivals import PROMPT_TOKENS, compare, decode, prefill
 from support import web
 from support.cluster import Server, serve
 
-PROMPT_TOKENS = 512
-DECODE_TOKENS = 64
 HEARTBEATS_SECONDS = 1.2  # Workers report their links' bytes twice a second.
-
-
-def random_prompt(seed: int, tokens: int) -> list[int]:
-    return random.Random(seed).choices(range(1000), k=tokens)
-
-
-def decode(server: Server, seed: int) -> float:
-    options = {"max_tokens": DECODE_TOKENS, "seed": seed, "ignore_eos": True}
-    return float(server.generate(random_prompt(seed, 8), **options)["decode_tokens_per_second"])
-
-
-def prefill(server: Server, seed: int) -> float:
-    report = server.generate(random_prompt(seed, PROMPT_TOKENS), max_tokens=1)
-    return PROMPT_TOKENS / float(report["seconds_to_first_token"])
 
 
 def sent_bytes(server: Server) -> float:

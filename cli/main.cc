@@ -173,6 +173,10 @@ void AddRing(CLI::App& app, ServeArguments& serve) {
   AddThreads(app, serve.ring.threads);
   AddDevice(app, serve.ring.device);
   AddLinks(app, serve.ring);
+  app.add_option_function<int>(
+         "--decode-burst", [&serve](int ms) { serve.ring.burst = std::chrono::milliseconds(ms); },
+         "Milliseconds of tokens to decode on one order [100 if kernels take every core, or 0]")
+      ->check(CLI::Range(0, 1000));
   app.add_option("--trace", serve.ring.trace_file,
                  "Write every rank's steps to this file, for Perfetto");
 }

@@ -49,6 +49,7 @@ function(ringlet_library name)
   add_library(ringlet_${name} STATIC ${ARG_SOURCES})
   target_link_libraries(ringlet_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   if(ARG_COMPUTES AND RINGLET_SANITIZE)
-    target_compile_options(ringlet_${name} PRIVATE -O1)
+    # Watching the scopes of variables would keep every vector and sum out of the registers.
+    target_compile_options(ringlet_${name} PRIVATE -O1 -fno-sanitize-address-use-after-scope)
   endif()
 endfunction()

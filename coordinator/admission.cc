@@ -54,6 +54,16 @@ Assignment Assign(const RingOptions& options, std::span<const Hello> workers,
   return assignment;
 }
 
+// The messages of a step cost a millisecond or two of processor time, wherever that is to be had.
+Duration BurstFor(std::span<const Hello> workers, std::span<const Assignment> assignments) {
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    const Hello& worker = workers[rank];
+    if (assignments[rank].threads * WorkersOnHost(worker, workers) >= worker.cores)
+      return std::chrono::milliseconds(100);
+  }
+  return {};
+}
+
 }  // namespace
 
 int64_t MemoryPerWorker(int64_t available_bytes, int64_t workers) {
@@ -82,6 +92,7 @@ Admitted AdmitForModel(const ModelDescription& model, const ModelSource& source,
         ModelWork{source, plan.ranks[rank].shard, plan.capacity, allotment.places[rank],
                   allotment.plan_memory}));
   }
+  admitted.burst = options.burst.value_or(BurstFor(workers, admitted.assignments));
   return admitted;
 }
 

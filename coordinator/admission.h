@@ -22,13 +22,15 @@ struct RingOptions {
       std::chrono::seconds(5);                      // For a silent worker, or a step that is stuck.
   Duration replan_after = std::chrono::minutes(1);  // Until a ring forms without a lost worker.
   PlanOptions plan;
-  std::string trace_file;  // Empty: no trace.
+  std::optional<Duration> burst;  // Unset: only if some host has no core to spare.
+  std::string trace_file;         // Empty: no trace.
 };
 
 // A ring that has passed every check that needs no weights.
 struct Admitted {
   Plan plan;                            // With no ranks if there is no model.
   std::vector<Assignment> assignments;  // By rank.
+  Duration burst{};                     // As in RingUp.
 };
 
 // What each of `workers` on one host may use, of the memory that is available there.

@@ -236,7 +236,7 @@ void Membership::OnReady(WorkerId worker, const Ready& ready) {
   serving_since_ = now_;
   requests_wait_ = growing_ = false;
   failed_loads_ = 0;
-  effects_.emplace_back(RingUp{epoch_, admitted_->plan.capacity, ring_});
+  effects_.emplace_back(RingUp{epoch_, admitted_->plan.capacity, ring_, admitted_->burst});
 }
 
 void Membership::OnFailed(WorkerId worker, const Failed& failed) {

@@ -16,6 +16,7 @@ struct RingUp {
   Epoch epoch = 0;
   Capacity capacity;
   std::vector<WorkerId> ring;  // By rank.
+  Duration burst{};            // For how long the ring may decode on one order.
 };
 
 struct RingDown {

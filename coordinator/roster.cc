@@ -35,7 +35,7 @@ std::string RefusalOf(const Hello& hello, const Members& members, const RingOpti
   if (theirs == hello.arithmetic_in_use()) return "";
   return fmt::format(
       "It computes with {} and the others with {}, so they could pick different experts. Use one "
-      "kind of device on every node.",
+      "kind of device on every node. Unlike CPUs agree if RINGLET_CPU_KERNELS names the same set.",
       hello.arithmetic_in_use(), theirs);
 }
 

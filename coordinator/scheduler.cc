@@ -168,7 +168,7 @@ bool Scheduler::QueuedStep::Fits(const StepResult& result) const {
     if (run.max_drafts > 0 && verdict == result.verdicts.end()) return false;
     const auto [drafted, accepted] = run.max_drafts > 0 ? *verdict++ : Verdict{};
     if (accepted < 0 || accepted > drafted || drafted > run.max_drafts) return false;
-    const int64_t count = run.targets + (run.sample ? 1 + accepted : 0);
+    const int64_t count = run.targets + (run.sample ? passes + accepted : 0);
     outputs += count;
     alternatives += count * run.alternatives;
   }
@@ -180,18 +180,27 @@ void Scheduler::Complete(const QueuedStep& step) {
   const ScoredToken* next = result.tokens.data();
   const Verdict* verdict = result.verdicts.data();
   size_t listed = 0;
-  for (const QueuedStep::Run& run : step.runs) {
-    Progress progress{.id = run.id, .verdict = run.max_drafts > 0 ? *verdict++ : Verdict{}};
-    const int32_t accepted = progress.verdict.accepted;
-    for (int64_t i = 0; i < run.targets + (run.sample ? 1 + accepted : 0); ++i) {
+  std::vector<Progress> news(step.runs.size());
+  for (size_t n = 0; n < step.passes * news.size(); ++n) {
+    const QueuedStep::Run& run = step.runs[n % news.size()];
+    Progress& progress = news[n % news.size()];
+    progress.id = run.id;
+    if (run.max_drafts > 0) progress.verdict = *verdict++;
+    for (int64_t i = 0; i < run.targets + (run.sample ? 1 + progress.verdict.accepted : 0); ++i) {
       (i < run.targets ? progress.scored : progress.drawn)
           .push_back({*next++, MergeAlternatives(step.answers, listed, run.alternatives)});
       listed += run.alternatives;
     }
+  }
+  last_pass_ = result.took / step.passes;
+
+  for (size_t n = 0; n < news.size(); ++n) {
+    const QueuedStep::Run& run = step.runs[n];
+    Progress& progress = news[n];
     Sequence& sequence = sequences_.at(run.id);
     --sequence.seat->steps_in_flight;
     sequence.seat->drafts_in_flight -= run.max_drafts;
-    sequence.seat->fed += accepted;
+    sequence.seat->fed += progress.verdict.accepted;
     if (run.sample) sequence.acceptance.Record(run.max_drafts, progress.verdict);
     if (run.end > sequence.furthest) sequence.strikes = 0;
     sequence.furthest = std::max(sequence.furthest, run.end);
@@ -341,11 +350,33 @@ Scheduler::NextStep Scheduler::Compose() {
   return next;
 }
 
+// Where messages take a core from the kernels, one order makes several tokens. Never while a
+// request waits, which would then wait longer.
+void Scheduler::ExtendToBurst(NextStep& next) {
+  if (last_pass_ <= Duration{} || ring_->capacity.speculation.max_drafts > 0 ||
+      std::ranges::any_of(sequences_, [](const auto& entry) { return !entry.second.seat; })) {
+    return;
+  }
+  int64_t more = std::min<int64_t>(ring_->burst / last_pass_, kMaxPasses) - 1;
+  for (size_t i = 0; i < next.sequences.size(); ++i) {
+    const Step::Run& run = next.step.runs[i];
+    const Sequence& sequence = *next.sequences[i];
+    if (!run.tokens.empty() || run.save) return;
+    const Sequence::Seat& seat = *sequence.seat;
+    more = std::min({more, sequence.max_length - seat.reach(), seat.room() - seat.fed});
+  }
+  if (more <= 0) return;
+  next.step.passes += static_cast<int32_t>(more);
+  for (Sequence* sequence : next.sequences) sequence->seat->fed += more;
+}
+
 // Returns whether there was anything to run.
 bool Scheduler::QueueStep() {
   NextStep next = Compose();
   if (next.sequences.empty()) return false;
+  ExtendToBurst(next);
   QueuedStep& queued = queued_.emplace_back();
+  queued.passes = next.step.passes;
   next.step.number = queued.number = next_step_++;
   for (size_t i = 0; i < next.sequences.size(); ++i) {
     const Step::Run& run = next.step.runs[i];

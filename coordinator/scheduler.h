@@ -66,6 +66,7 @@ class Scheduler {
     bool Fits(const StepResult& result) const;
 
     uint64_t number = 0;
+    int32_t passes = 1;
     std::vector<Run> runs;
     std::map<WorkerId, StepResult> answers;
   };
@@ -101,6 +102,7 @@ class Scheduler {
   void AddRun(Sequence& sequence, NextStep& next);
   Sequence* IsolateSuspect();
   NextStep Compose();
+  void ExtendToBurst(NextStep& next);
   bool QueueStep();
 
   int64_t vocabulary_;
@@ -114,6 +116,7 @@ class Scheduler {
   PagedCache cache_;
   std::deque<QueuedStep> queued_;
   uint64_t next_step_ = 1;
+  Duration last_pass_{};  // How long it took.
   int64_t preemptions_ = 0;
   SchedulerLoad reported_load_;
   std::vector<Effect> effects_;

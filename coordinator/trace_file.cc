@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -15,10 +16,18 @@ namespace {
 constexpr std::array kCategories = {"step", "kernel", "collective", "wait"};  // By Span::Kind.
 
 std::string Quoted(const std::string& text) {
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, plain)) return '"' + text + '"';
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-double Microseconds(Duration duration) { return 1e6 * ToSeconds(duration); }
+// Formatting a double takes several times as long, on a core that the kernels may need.
+void AppendMicroseconds(Duration duration, std::string& text) {
+  const int64_t nanoseconds = duration / std::chrono::nanoseconds(1);
+  if (nanoseconds < 0) text += '-';
+  text.append(fmt::format_int(std::abs(nanoseconds) / 1000).c_str()).append(".");
+  text += fmt::format_int(1000 + std::abs(nanoseconds) % 1000).c_str() + 1;
+}
 
 }  // namespace
 
@@ -59,13 +68,13 @@ void TraceFile::Add(const StepTrace& trace, TimePoint arrived) {
                    R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})",
                    id, Quoted(fmt::format("Rank {} on {}", Index(trace.rank), trace.host_name)));
   }
+  const std::string place = fmt::format(R"(","ph":"X","pid":{0},"tid":{0},"ts":)", id);
   for (const Span& span : trace.spans) {
-    fmt::format_to(out,
-                   ",\n"
-                   R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f})",
-                   Quoted(span.name), kCategories.at(static_cast<size_t>(span.kind)), id, id,
-                   Microseconds(span.start + offset - origin_),
-                   Microseconds(span.end - span.start));
+    events.append(",\n{\"name\":").append(Quoted(span.name)).append(R"(,"cat":")");
+    events.append(kCategories.at(static_cast<size_t>(span.kind))).append(place);
+    AppendMicroseconds(span.start + offset - origin_, events);
+    events += R"(,"dur":)";
+    AppendMicroseconds(span.end - span.start, events);
     if (span.kind == Span::Kind::kStep) {
       fmt::format_to(out, R"(,"args":{{"step":{},"sequences":{},"tokens":{}}})", trace.step,
                      trace.sequences, trace.tokens);

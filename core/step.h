@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/clock.h"
 #include "core/sampling.h"
 #include "core/speculation.h"
 
@@ -47,16 +48,21 @@ struct Step {
 
   uint64_t number = 0;
   std::vector<Run> runs;
+  // A burst: the runs, all without tokens or drafts, are made this many times for one message.
+  int32_t passes = 1;
 };
+
+inline constexpr int32_t kMaxPasses = 16;
 
 struct StepResult {
   uint64_t number = 0;
-  std::vector<ScoredToken> tokens;  // Run by run: the targets, then the sampled tokens.
+  std::vector<ScoredToken> tokens;  // Pass by pass and run by run: the targets, then the draws.
   uint64_t digest = 0;              // Of all routing and tokens so far. Ranks must agree on it.
   // For each token, as many as its run asks for: the likeliest in this rank's share of the
   // vocabulary, from the best down, and padded with ScoredToken::kNone.
   std::vector<ScoredToken> alternatives;
   std::vector<Verdict> verdicts;  // For each run that allows drafts.
+  Duration took{};
 };
 
 }  // namespace ringlet

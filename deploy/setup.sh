@@ -7,7 +7,7 @@
 #   build   the compiler and libraries (the default)
 #   test    test libraries, what the Soft-RoCE guest needs, Prometheus, and Python tools in .venv
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
-#   check   the aarch64 compiler and QEMU's user mode
+#   check   the aarch64 compiler and test libraries, and QEMU's user mode
 #   oracle  PyTorch and transformers in .venv-oracle, several gigabytes
 #
 # Apart from these, `fuzz` is `test` with Clang and libFuzzer.
@@ -99,6 +99,22 @@ unpack_prometheus() {
   rm -rf "$prometheus.part"
 }
 
+# With lists of its own, so that the system need not learn of a second architecture.
+unpack_aarch64_libraries() {
+  local folder=$PWD/.cache/aarch64 package
+  if [[ -d $folder ]]; then return; fi
+  echo "Unpacking test libraries for aarch64 into $folder"
+  rm -rf "$folder.part"
+  mkdir -p "$folder.part/lists/partial"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o "Dir::State::Lists=$folder.part/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
+  "${apt[@]}" update
+  (cd "$folder.part" && "${apt[@]}" download libfmt9 libgmock-dev libgtest-dev librapidcheck-dev)
+  for package in "$folder.part"/*.deb; do dpkg --extract "$package" "$folder.part"; done
+  mv "$folder.part/usr/lib/aarch64-linux-gnu" "$folder"
+  rm -rf "$folder.part"
+}
+
 # A copy of the requirements, made last, marks an environment as complete and current.
 prepare_python() {
   local environment=$1 requirements=$2
@@ -113,6 +129,9 @@ case $system in
   debian-12 | ubuntu-24.04)
     install_missing_packages
     if ((level >= 2)); then unpack_prometheus; fi
+    if ((level >= 4)) && [[ $system == debian-* && $(uname -m) == x86_64 ]]; then
+      unpack_aarch64_libraries
+    fi
     ;;
   *)
     echo "Only Debian 12 and Ubuntu 24.04 are set up automatically, and this is $system." >&2

@@ -89,6 +89,7 @@ void Put(const StepResult& result, v1::WorkerMessage::StepResult* out) {
     out->add_logprobs(token.logprob);
   }
   out->set_digest(result.digest);
+  out->set_microseconds(static_cast<uint32_t>(result.took / std::chrono::microseconds(1)));
   for (const ScoredToken& token : result.alternatives) {
     out->add_alternative_tokens(token.id);
     out->add_alternative_logprobs(token.logprob);
@@ -110,6 +111,7 @@ std::vector<ScoredToken> Zip(const google::protobuf::RepeatedField<int32_t>& ids
 
 StepResult Get(const v1::WorkerMessage::StepResult& in) {
   StepResult result{.number = in.number(), .digest = in.digest()};
+  result.took = std::chrono::microseconds(in.microseconds());
   result.tokens = Zip(in.tokens(), in.logprobs());
   result.alternatives = Zip(in.alternative_tokens(), in.alternative_logprobs());
   for (const auto& verdict : in.verdicts())
@@ -429,6 +431,7 @@ TokenUses Get(const v1::Step::TokenUses& in) {
 
 void Put(const Step& step, v1::Step* out) {
   out->set_number(step.number);
+  out->set_passes(step.passes);
   for (const Step::Run& run : step.runs) {
     v1::Step::Run* to = out->add_runs();
     to->set_slot(run.slot);
@@ -477,6 +480,8 @@ Step Get(const v1::Step& in) {
     if (run.has_save()) step.runs.back().save = run.save();
     step.runs.back().max_drafts = run.max_drafts();
   }
+  step.passes = in.passes();
+  if (step.passes < 1 || step.passes > kMaxPasses) FailMalformed();
   return step;
 }
 

@@ -39,6 +39,30 @@ class AmongShards final : public Collective {
   TracedBackend* traced_;
 };
 
+int64_t TokensOf(const Step& step) {
+  int64_t tokens = 0;
+  for (const Step::Run& run : step.runs) tokens += run.rows();
+  return tokens;
+}
+
+// A later pass of a burst, without what the first has put in place.
+Step Continuation(const Step& step) {
+  Step again{step.number};
+  for (const Step::Run& run : step.runs) {
+    again.runs.push_back({.slot = run.slot,
+                          .sample = true,
+                          .sampling = run.sampling,
+                          .alternatives = run.alternatives});
+  }
+  return again;
+}
+
+void Append(const StepResult& later, StepResult& result) {
+  std::ranges::copy(later.tokens, std::back_inserter(result.tokens));
+  std::ranges::copy(later.alternatives, std::back_inserter(result.alternatives));
+  result.digest = later.digest;
+}
+
 }  // namespace
 
 EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
@@ -124,27 +148,38 @@ StepResult EpochWork::Run(const Step& step) {
   const std::atomic<int64_t>& waited = telemetry.traffic().wait_nanoseconds;
   const int64_t waited_before = waited;
   const TimePoint start = Clock::now();
-  StepResult result = pass_->Run(step);
-  telemetry.AddStep(Clock::now() - start, std::chrono::nanoseconds(waited - waited_before));
+  StepResult result = RunPass(step);
+  if (step.passes > 1) {
+    const Step again = Continuation(step);
+    for (int32_t pass = 1; pass < step.passes; ++pass) Append(RunPass(again), result);
+  }
+  result.took = Clock::now() - start;
+  telemetry.AddStep(result.took, std::chrono::nanoseconds(waited - waited_before));
   if (ring_->rank() == Rank{0} && start >= next_expert_count_) {
     telemetry.SetExpertPicks(pass_->ExpertPicks());
     next_expert_count_ = start + kExpertCountPeriod;
   }
-  if (traced_ != nullptr) Trace(step, start);
+  if (traced_ != nullptr) Trace(step);
   return result;
 }
 
-void EpochWork::Trace(const Step& step, TimePoint start) {
+const StepResult& EpochWork::RunPass(const Step& step) {
+  const TimePoint start = Clock::now();
+  const StepResult& result = pass_->Run(step);
+  if (traced_ != nullptr) {
+    const bool decodes = TokensOf(step) == std::ssize(step.runs);
+    traced_->Record(Span::Kind::kStep, decodes ? "Decode" : "Prefill", start);
+  }
+  return result;
+}
+
+void EpochWork::Trace(const Step& step) {
   static const std::string kHostName = HostName();
   static const std::string kHostId = HostId();
-  int64_t tokens = 0;
-  for (const Step::Run& run : step.runs) tokens += run.rows();
-  const int64_t sequences = std::ssize(step.runs);
-  std::vector<Span> spans = traced_->timeline().Take();
-  const TimePoint now = Clock::now();
-  spans.push_back({Span::Kind::kStep, tokens > sequences ? "Prefill" : "Decode", start, now});
-  trace_ = {ring_->rank(), kHostName, kHostId, now,
-            step.number,   sequences, tokens,  std::move(spans)};
+  trace_ = {ring_->rank(),  kHostName,
+            kHostId,        Clock::now(),
+            step.number,    std::ssize(step.runs),
+            TokensOf(step), traced_->timeline().Take()};
 }
 
 }  // namespace ringlet

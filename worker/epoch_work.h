@@ -50,7 +50,8 @@ class EpochWork {
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
   void Load(const Assignment& assignment);
   StepResult Run(const Step& step);
-  void Trace(const Step& step, TimePoint start);
+  const StepResult& RunPass(const Step& step);
+  void Trace(const Step& step);
 
   const WorkerSetup& setup_;
   const AbortSignal& abort_;

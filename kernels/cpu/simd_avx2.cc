@@ -38,7 +38,7 @@ struct Mxfp4Tiles {
 #pragma GCC unroll 4
         for (int line = 0; line < 4; ++line) {
           const std::byte* pairs = codes + line * kLineBytes + 4 * lane;
-          if (lane == 0) PrefetchCodes(pairs + kCodesAhead);
+          if (lane == 0) Prefetch(pairs + Ahead(1));
 #pragma GCC unroll 4
           for (int i = 0; i < 2 * kHalves; ++i) {
             const int odd = i / kHalves;

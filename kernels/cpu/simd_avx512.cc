@@ -21,7 +21,7 @@ struct Mxfp4Tiles {
   using Group = ByteGroup;
   static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows / 2;
   static constexpr int kMostRows = 6;
-  static constexpr int PanelsFor(int) { return 2; }
+  static constexpr int PanelsFor(int rows) { return rows == 1 ? 1 : 2; }
 
   static void Round(const float* x, Group& to) {
     RoundToBytes<V>(x, to);
@@ -43,7 +43,7 @@ struct Mxfp4Tiles {
     const Group* inputs = tile.inputs;
     for (int64_t g = 0; g < tile.groups; ++g, inputs += tile.rows) {
       const std::byte* codes = tile.codes + g * kCodeBytes;
-      const int64_t ahead = tile.Ahead(g * kCodeBytes, kPanels);
+      const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
       __m512i sums[kRows * kPanels];
 #pragma GCC unroll 16
       for (int s = 0; s < kRows * kPanels; ++s)
@@ -54,7 +54,7 @@ struct Mxfp4Tiles {
 #pragma GCC unroll 4
         for (int p = 0; p < kPanels; ++p) {
           const std::byte* line = codes + p * tile.stride + word / 2 * kLineBytes;
-          if (word % 2 == 0) PrefetchCodes(line + ahead);
+          if (word % 2 == 0) Prefetch(line + ahead);
           const __m512i pairs = _mm512_load_si512(line);
           weights[p] =
               _mm512_permutexvar_epi8(word % 2 == 0 ? pairs : _mm512_srli_epi16(pairs, 4), table);
@@ -114,14 +114,14 @@ struct Fp8Tiles {
       __m512 sums[kRows * kPanels] = {};
       for (const int64_t end = Least(tile.groups, g + tile.groups_per_scale); g < end;
            ++g, inputs += tile.rows) {
-        const int64_t ahead = tile.Ahead(g * kCodeBytes, kPanels);
+        const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
 #pragma GCC unroll 1
         for (int64_t i = 0; i < kCodeBytes / kLineBytes; ++i) {
           __m512i weights[kPanels][2];
 #pragma GCC unroll 4
           for (int p = 0; p < kPanels; ++p) {
             const std::byte* line = tile.codes + p * tile.stride + g * kCodeBytes + i * kLineBytes;
-            PrefetchCodes(line + ahead);
+            Prefetch(line + ahead);
             Widen(line, weights[p]);
           }
 #pragma GCC unroll 32

@@ -171,7 +171,7 @@ float Read(const float* x, int64_t count) {
 #pragma GCC unroll 8
     for (int s = 0; s < kStreams; ++s) {
       const float* line = x + s * length + i;
-      PrefetchCodes(reinterpret_cast<const std::byte*>(line) + kCodesAhead);
+      Prefetch(reinterpret_cast<const std::byte*>(line) + Ahead(kStreams));
       sums[s] = sums[s] + (V::Load(line) + V::Load(line + V::kLanes));
     }
   }

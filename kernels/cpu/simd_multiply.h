@@ -5,13 +5,16 @@
 // Simd::multiply over a vector type V; see simd_loops.h.
 namespace ringlet::simd {
 
-// Bytes to prefetch ahead in each panel. Weights stream from memory once per step.
-inline constexpr int64_t kPrefetchBytes = 512;
-// The same for packed weights. They go to the second-level cache, as panels would share the sets of
-// the first.
-inline constexpr int64_t kCodesAhead = 2048;
-[[gnu::always_inline]] inline void PrefetchCodes(const void* line) {
-  __builtin_prefetch(line, 0, 2);
+// Weights stream from memory once a step. They are prefetched into the second-level cache, since
+// panels would share the sets of the first.
+[[gnu::always_inline]] inline void Prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
+
+// How far ahead, when `panels` are read side by side and `left` bytes of each remain. Near their
+// end, that is in the panels that come next.
+[[gnu::always_inline]] constexpr int64_t Ahead(int64_t panels, int64_t stride = 0,
+                                               int64_t left = 0) {
+  const int64_t distance = panels == 1 ? 8192 : 4096;
+  return distance + (distance < left ? 0 : (panels - 1) * stride);
 }
 
 template <class V, DType kType>
@@ -41,10 +44,11 @@ void MultiplyTile(const float* const* x, const std::byte* panel, const Panels& p
 
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k) {
+    const int64_t ahead = Ahead(kPanels, stride, stride - k * pitch);
 #pragma GCC unroll 8
     for (int p = 0; p < kPanels; ++p) {
       const std::byte* column = panel + p * stride + k * pitch;
-      __builtin_prefetch(column + kPrefetchBytes);
+      Prefetch(column + ahead);
       V low;
       V high;
       LoadPanelColumn<V, kType>(column, low, high);

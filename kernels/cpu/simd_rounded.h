@@ -44,6 +44,8 @@ struct E4m3AsBf16 {
 };
 inline constexpr E4m3AsBf16 kE4m3AsBf16;
 
+inline constexpr int kMostPanels = 4;
+
 // Some groups of some rows and panels, whose products are to be added to a block.
 template <class Group>
 struct Tile {
@@ -56,12 +58,6 @@ struct Tile {
   const GroupScales* scales;  // For each panel.
   float* block;
   int64_t panel_left;  // Bytes from `codes` to the panel's end.
-
-  // How far ahead of the codes at `offset` to prefetch. Near the end of a panel, that is in the
-  // tile that comes next.
-  [[gnu::always_inline]] int64_t Ahead(int64_t offset, int64_t panels) const {
-    return kCodesAhead + (offset + kCodesAhead < panel_left ? 0 : (panels - 1) * stride);
-  }
 };
 
 template <class Tiles>
@@ -104,7 +100,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
       panels.format.encoding == Encoding::kFp8 ? panels.format.block_cols / kMxGroup : 1;
   const int64_t groups = panels.depth / kMxGroup;
   const int64_t widest = Tiles::PanelsFor(static_cast<int>(Least(rows, Tiles::kMostRows)));
-  GroupScales scales[Tiles::PanelsFor(1)];
+  GroupScales scales[kMostPanels];
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
 
   for (int64_t p = 0, width = 0; p < panels.count; p += width) {

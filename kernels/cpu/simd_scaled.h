@@ -85,7 +85,7 @@ void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t 
   const Encoding encoding = panels.format.encoding;
   // The first stretch prefetches for all of a later panel.
   for (int64_t at = 0; first == 0 && at < panels.scale_stride; at += kLineBytes) {
-    __builtin_prefetch(scales + panels.count * panels.scale_stride + at);
+    Prefetch(scales + (panels.scale_stride < 1024 ? 1024 : panels.scale_stride) + at);
   }
   if (encoding == Encoding::kMxfp4Csf) return ExpandCsfScales<V>(panels, p, first, count, to);
   const auto expand = [&](const auto& scales_from) {
@@ -204,15 +204,13 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
   alignas(64) std::byte ring[2][kPanels * kPanelBytes];
   const auto unpack = [&](int64_t k, std::byte* to) __attribute__((always_inline)) {
     const std::byte* from = codes + k * kPanelRows;
-    // Near a panel's end it is the next tile that is prefetched.
-    const int64_t ahead =
-        kCodesAhead + (k * kPanelRows + kCodesAhead < stride ? 0 : (kPanels - 1) * stride);
+    const int64_t ahead = Ahead(kPanels, stride, stride - k * kPanelRows);
 #pragma GCC unroll 4
     for (int p = 0; p < kPanels; ++p, from += stride) {
       asm("" : "+r"(from));  // GCC would work out every address beforehand, and spill them.
 #pragma GCC unroll 4
       for (int i = 0; i < kRoundInputs; i += Codes::kInputs) {
-        if (i % 4 == 0) PrefetchCodes(from + ahead + i * kPanelRows);
+        if (i % 4 == 0) Prefetch(from + ahead + i * kPanelRows);
         Codes::Unpack(from + i * kPanelRows, to + p * kPanelBytes + i * kColumnBytes);
       }
     }

@@ -1,6 +1,6 @@
 ringlet_test(coordinator
-  SOURCES outlook_test.cc plan_test.cc scheduler_test.cc
-  LIBRARIES ringlet_coordinator)
+  SOURCES outlook_test.cc plan_test.cc scheduler_test.cc trace_file_test.cc
+  LIBRARIES ringlet_coordinator nlohmann_json::nlohmann_json)
 ringlet_test(admission
   SOURCES allotment_test.cc fabric_test.cc gpu_admission_test.cc membership_test.cc repair_test.cc
   LIBRARIES ringlet_coordinator)

@@ -12,6 +12,7 @@
 namespace ringlet {
 
 inline constexpr int32_t kVocabulary = 200;
+inline constexpr auto kPassTime = std::chrono::milliseconds(10);
 
 // The fake model: its outputs depend on every earlier token, through `context`. Steering makes
 // them depend on the number of draws too.
@@ -82,6 +83,14 @@ class FakeRing {
       Feed(run, Prepare(run, before), result.tokens);
       if (run.max_drafts > 0) result.verdicts.push_back(Verify(run, result.tokens));
     }
+    for (int32_t pass = 1; pass < step.passes; ++pass) {
+      for (const Step::Run& run : step.runs) {
+        EXPECT_TRUE(run.tokens.empty() && run.sample && run.max_drafts == 0 && !run.save);
+        EXPECT_LT(slots_[run.slot].length, capacity_.max_model_len);
+        Feed(run, slots_[run.slot].window, result.tokens);
+      }
+    }
+    result.took = step.passes * kPassTime;
     for (const Step::Run& run : step.runs) {
       if (!run.save) continue;
       EXPECT_GE(slots_[run.slot].length, slots_[run.slot].silent_until);

@@ -44,6 +44,9 @@ TEST(Codec, KeepsEveryFieldFromAWorker) {
         R"(ready { uses_nccl: true nccl_passed_over: "a" shard_digest: 1 })",
         "step_result { number: 1 tokens: [2, 3] logprobs: [-1, nan] digest: 0xFEDCBA9876543210 }",
         "step_result { alternative_tokens: [2, -1] alternative_logprobs: [-1, 0] }",
+        "step_result { microseconds: 3 }",
+        R"(step_trace { rank: 1 host_name: "a" host_id: "b" sent: 2 step: 3 sequences: 4 tokens: 5
+                        spans { kind: 3 name: "c" start: 6 end: 7 } })",
         R"(failed { cause: "not UTF-8: \377" permanent: true })"}) {
     ExpectRoundTrip<v1::WorkerMessage>(body);
   }
@@ -61,7 +64,7 @@ TEST(Codec, KeepsEveryFieldFromTheCoordinator) {
     self: 2 graph: [2, 5, 2] epoch_key: 0xFEDCBA9876543210 name: "a" timeout_ms: 3 crowded: true
     peers { rank: 1 transport: 2 dial: true name: "b" endpoint { host: "c" port: 4 local_name: "d" }
             rails { interface: "e" address: "f" device: "g" device_port: 5 } } })";
-  const std::string assignment = R"(assignment { threads: 3 on_gpu: true
+  const std::string assignment = R"(assignment { threads: 3 on_gpu: true trace: true
     nccl { use: 2 least_version: 3 settings { key: "NCCL_A" value: "b" } passed_over: "c" }
     wiring )" + wiring;
   for (const std::string& body : std::vector<std::string>{
@@ -79,20 +82,21 @@ TEST(Codec, KeepsEveryFieldFromTheCoordinator) {
                      seed: 0xFEDCBA9876543210 repetition_penalty: 2 presence_penalty: 3
                      frequency_penalty: 4 min_length: 5 biased: true alternatives: 6 restore: 0
                      save: 7 uses { uses { token: 1 bias: 2 draws: 3 in_prompt: true stops: true } } }
-                     runs { uses {} } })",
+                     runs { uses {} } passes: 2 })",
            R"(end_epoch { cause: "a" discard_weights: true })"}) {
     ExpectRoundTrip<v1::CoordinatorMessage>(body);
   }
 }
 
 TEST(Codec, RefusesMalformedMessages) {
-  for (const char* text : {"", "step_result { tokens: [1] }", R"(node_json: "[")",
-                           R"(node_json: "{}")", R"(measurement_json: "{\"failure\": 1}")"}) {
+  for (const char* text : {"", "step_result { tokens: [1] }", "step_trace { spans { kind: 4 } }",
+                           "step_trace { sent: -1 }", R"(node_json: "[")", R"(node_json: "{}")",
+                           R"(measurement_json: "{\"failure\": 1}")"}) {
     EXPECT_THROW(Decode(FromText<v1::WorkerMessage>(text)), Error) << text;
   }
   for (const char* text :
-       {"", "probe {}", "probe { self: 2 graph: [2, 1] peers {} }",
-        "probe { graph: [2, 1] peers { rank: 2 } }",
+       {"", "step {}", "step { passes: 17 }", "probe {}",
+        "probe { self: 2 graph: [2, 1] peers {} }", "probe { graph: [2, 1] peers { rank: 2 } }",
         "probe { graph: [2, 1] peers { rank: 1 transport: 4 } }", "probe { graph: [2, 1] }",
         "probe { graph: [2, 1] peers { rank: 0 } }", "probe { graph: [2, 1, 0] peers { rank: 1 } }",
         "assignment { wiring { graph: [0] } bench { wire: 2 } }",

@@ -19,8 +19,8 @@ using testing::HasSubstr;
 // The real scheduler between clients and a fake ring whose ranks answer when they are told to.
 class Simulation {
  public:
-  Simulation(const Capacity& capacity, int ranks)
-      : answers(ranks), up_{1, capacity}, ring_(capacity) {
+  Simulation(const Capacity& capacity, int ranks, Duration burst = {})
+      : answers(ranks), up_{1, capacity, {}, burst}, ring_(capacity) {
     for (int rank = 0; rank < ranks; ++rank) up_.ring.push_back(static_cast<WorkerId>(rank));
     Apply(up_);
   }
@@ -82,6 +82,7 @@ class Simulation {
   int recomputed = 0;
   int recomputed_while_scoring = 0;
   int64_t rows = 0;
+  std::vector<int32_t> passes;  // Of each step.
 
  private:
   void Run(const CoordinatorMessage& message) {
@@ -94,6 +95,7 @@ class Simulation {
       ++recomputed;
       if (requests.at(id).score_from && streams[id].tokens.empty()) ++recomputed_while_scoring;
     }
+    passes.push_back(step.passes);
     size_t unanswered = 0;
     for (const auto& queue : answers) unanswered = std::max(unanswered, queue.size());
     EXPECT_LT(unanswered, kStepsInFlight);
@@ -133,6 +135,7 @@ TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
   int recomputed = 0;
   int recomputed_while_scoring = 0;
   int accepted = 0;
+  int64_t bursts = 0;
   std::array<int, 2> reused{};  // Without snapshots, and with them.
   for (uint64_t seed = 0; seed < 900 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -143,7 +146,7 @@ TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
     capacity.snapshots = seed % 3 == 2 ? dice(1, 4) : 0;
     if (seed >= 600) capacity.speculation.max_drafts = dice(1, kMaxDrafts);
     const int ranks = dice(1, 3);
-    Simulation simulation(capacity, ranks);
+    Simulation simulation(capacity, ranks, seed % 2 * dice(2, 12) * kPassTime);
     std::set<RequestId> cancelled;
     while (simulation.requests.size() < 12) {
       const RequestId newest =
@@ -173,12 +176,30 @@ TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
       for (const Verdict& verdict : got.verdicts) accepted += verdict.accepted;
     }
     recomputed += simulation.recomputed;
+    bursts += std::ssize(simulation.passes) - std::ranges::count(simulation.passes, 1);
     recomputed_while_scoring += simulation.recomputed_while_scoring;
   }
   EXPECT_GT(recomputed, 100);
   EXPECT_GT(accepted, 1000);
+  EXPECT_GT(bursts, 1000);
   EXPECT_GT(recomputed_while_scoring, 10);
   EXPECT_THAT(reused, testing::Each(testing::Gt(100)));
+}
+
+TEST(Scheduler, ABurstFillsItsTimeAndEndsWithTheAnswer) {
+  Simulation simulation({kPageTokens, 1, 8, 1}, 2, 4 * kPassTime + kPassTime / 2);
+  simulation.Submit({.prompt = {1, 2}, .max_tokens = 13});
+  simulation.Drain();
+  // The first two are queued before any has been timed.
+  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 4, 4, 3));
+}
+
+TEST(Scheduler, NoBurstWhileARequestWaits) {
+  Simulation simulation({kPageTokens, 1, 8, 1}, 2, 4 * kPassTime);
+  simulation.Submit({.prompt = {1, 2}, .max_tokens = 6});
+  simulation.Submit({.prompt = {3, 4}, .max_tokens = 5});
+  simulation.Drain();
+  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 4));
 }
 
 class DraftingTest : public testing::Test {

@@ -20,6 +20,7 @@ from support.cluster import (
     sanitized,
     serve,
 )
+from support.traces import assert_whole_steps
 
 WHY_NO_GPU = "(driver is missing|no GPU is visible|no CUDA back end)"
 
@@ -144,3 +145,10 @@ def test_a_worker_whose_gpu_has_faulted_is_replaced(emulated, model, tmp_path):
         server.wait_for_status(lambda status: status["epoch"] > 1 and status["state"] == "serving")
         assert faulted not in server.process.still_running()
         assert "Only a new process can help" in server.process.stderr
+
+
+def test_a_gpu_is_traced_kernel_by_kernel(emulated, model, tmp_path):
+    file = tmp_path / "trace.json"
+    with serve(model, 2, "--device", "cuda", "--transport", "shm", "--trace", file) as server:
+        server.generate([1, 2, 3], max_tokens=4, ignore_eos=True)
+        assert_whole_steps(file, ranks=2, steps=4)

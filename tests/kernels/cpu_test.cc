@@ -2,6 +2,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 #include <gtest/gtest.h>
@@ -14,9 +15,21 @@
 
 namespace ringlet {
 
+namespace {
+
+// The others differ from one of these only where they may round.
+std::vector<const Simd*> WithOwnFloatLoops() {
+  std::vector<const Simd*> sets = SupportedSimd();
+  const auto repeats = std::ranges::unique(sets, {}, &Simd::multiply);
+  sets.erase(repeats.begin(), repeats.end());
+  return sets;
+}
+
+}  // namespace
+
 Backends BackendsUnderTest() {
   Backends backends;
-  for (const Simd* simd : SupportedSimd()) {
+  for (const Simd* simd : WithOwnFloatLoops()) {
     for (const int threads : {1, 2, 3}) {
       backends.tuned.push_back(std::make_unique<CpuBackend>(threads, Activations::kF32, *simd));
     }
@@ -46,6 +59,22 @@ TEST(KernelChecks, NameTheKernelThatIsWrong) {
     if (!check.passed()) failed.push_back(check.name);
   }
   EXPECT_EQ(failed, std::vector<std::string>{"hyper-connections and Engram"});
+}
+
+TEST(KernelChecks, PassWithEverySetThatRounds) {
+  for (const Simd* simd : SupportedSimd()) {
+    CpuBackend backend(2, Activations::kMayRound, *simd);
+    for (const KernelCheck& check : CheckKernels(backend, Activations::kMayRound)) {
+      EXPECT_TRUE(check.passed()) << simd->name << ": " << check.name << " " << check.error;
+    }
+  }
+}
+
+// So that a run under an emulator cannot pass for lack of the instructions that it is meant for.
+TEST(Simd, TheFastestIsTheOneExpected) {
+  const char* expected = std::getenv("RINGLET_EXPECTED_KERNELS");
+  if (expected == nullptr) GTEST_SKIP() << "RINGLET_EXPECTED_KERNELS names none.";
+  EXPECT_STREQ(SupportedSimd().front()->name, expected);
 }
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();

@@ -1,0 +1,65 @@
+"""Runs llama.cpp's own benchmarks. They call its library, with no server or sampling."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.cluster import TIMEOUT, reserved_port, wait_until
+
+
+@dataclass(frozen=True)
+class LlamaCpp:
+    programs: Path
+    model: Path
+
+    def version(self) -> str:
+        report = self._run("llama-bench", "-p", 0, "-n", 1, "-r", 1, "-o", "json")
+        return str(json.loads(report)[0]["build_commit"])
+
+    def rate(self, prompt: int, answer: int, *flags: object) -> float:
+        """Tokens a second, after a warm-up. One of the lengths is 0."""
+        report = self._run("llama-bench", "-p", prompt, "-n", answer, "-r", 1, "-o", "json", *flags)
+        return float(json.loads(report)[0]["avg_ts"])
+
+    def streams(self, count: int, prompt: int, answer: int, *flags: object) -> float:
+        shape = ("-c", count * 256, "-npp", prompt, "-ntg", answer, "-npl", count)
+        report = self._run("llama-batched-bench", *shape, "--output-format", "jsonl", *flags)
+        return float(json.loads(report.strip().splitlines()[-1])["speed_tg"])
+
+    @contextlib.contextmanager
+    def rpc_servers(self, count: int, threads: int) -> Iterator[str]:
+        """Their addresses, for --rpc. There are none if it was built without them."""
+        with contextlib.ExitStack() as stack:
+            addresses = []
+            for program in list(self.programs.glob("*rpc-server"))[:1] * count:
+                port = stack.enter_context(reserved_port())
+                command = [str(program), "-H", "127.0.0.1", "-p", str(port), "-t", str(threads)]
+                quiet = subprocess.DEVNULL
+                server = stack.enter_context(subprocess.Popen(command, stdout=quiet, stderr=quiet))
+                stack.callback(server.kill)
+                _await_listener(port)
+                addresses.append(f"127.0.0.1:{port}")
+            yield ",".join(addresses)
+
+    def _run(self, program: str, *flags: object) -> str:
+        command = [str(part) for part in (self.programs / program, "-m", self.model, *flags)]
+        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=TIMEOUT, env=environment
+        )
+        if done.returncode != 0:
+            raise SystemExit(f"`{' '.join(command)}` failed:\n{done.stderr[-2000:]}")
+        return done.stdout
+
+
+def _await_listener(port: int) -> None:
+    def listens() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listens, lambda: f"llama.cpp's RPC server does not listen on port {port}")

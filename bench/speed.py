@@ -1,0 +1,261 @@
+"""Measures Ringlet, this machine's limits and llama.cpp in alternation, on two cores."""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from llama_cpp import LlamaCpp
+from rivals import (
+    DECODE_TOKENS,
+    PROMPT_TOKENS,
+    SHORT_PROMPT_TOKENS,
+    Measure,
+    alternate,
+    decode,
+    prefill,
+    random_prompt,
+    ratios,
+    spread,
+)
+from support import web
+from support.cases import SMOLLM2
+from support.cluster import Server, run, serve
+from to_gguf import write_gguf
+
+CORES = 2
+STREAMS = 16
+FLAGS = ("--no-enable-prefix-caching", "--max-model-len", 1024)
+ONE_PROCESS = {f"llama.cpp, -fa {on}": ("-t", CORES, "-fa", on) for on in ("off", "on")}
+RPC_MODES = {
+    "llama.cpp RPC, layer": ("-sm", "layer"),
+    "llama.cpp RPC, tensor": ("-sm", "tensor", "-fa", "on"),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    build: Path
+    rounds: int
+    llama_cpp: Path | None
+
+    def synthetic(self, preset: str, folder: str = "") -> Path:
+        model = self.build / (folder or preset)
+        if not model.exists():
+            run("synth", preset, model).check_returncode()
+        return model
+
+    def peer(self, model: Path) -> LlamaCpp | None:
+        if self.llama_cpp is None:
+            return None
+        converted = self.build / f"{model.name}.gguf"
+        if not converted.exists():
+            write_gguf(model, converted)
+        return LlamaCpp(self.llama_cpp, converted)
+
+
+def ring(
+    model: Path, *flags: object, workers: int = CORES
+) -> contextlib.AbstractContextManager[Server]:
+    return serve(model, workers, "--threads", CORES // workers, *FLAGS, *flags)
+
+
+def row(name: str, ours: str, rival: str = "", theirs: str = "", ratio: str = "") -> None:
+    print(f"| {name} | {ours} | {rival} | {theirs} | {ratio} |", flush=True)
+
+
+def contest(name: str, rounds: int, ours: Measure, rivals: Mapping[str, Measure]) -> None:
+    """Against the rival with the best median."""
+    ours(rounds)  # The first use of any memory is slow.
+    figures = alternate({"": ours, **rivals}, rounds)
+    own = figures.pop("")
+    if not figures:
+        return row(name, spread(own, 1))
+    best = max(figures, key=lambda rival: median(figures[rival]))
+    row(name, spread(own, 1), best, spread(figures[best], 1), spread(ratios(own, figures[best])))
+
+
+def in_modes(
+    peer: LlamaCpp | None,
+    modes: Mapping[str, tuple[object, ...]],
+    measure: Callable[..., float],
+    *shape: object,
+) -> dict[str, Measure]:
+    def one(flags: tuple[object, ...], _: int) -> float:
+        return measure(peer, *shape, *flags)
+
+    return {name: partial(one, flags) for name, flags in modes.items() if peer}
+
+
+def against_limits(setup: Setup, name: str, model: Path, prompt: int) -> None:
+    shape = ("--workers", CORES, "--threads", 1, "--rounds", setup.rounds, "--input-len", prompt)
+    done = run("bench", model, *shape, "--max-model-len", 1024, "--json")
+    done.check_returncode()
+    report = json.loads(done.stdout)
+
+    def show(key: str, scale: float = 1, digits: int = 1) -> str:
+        return spread([scale * value for value in report[key].values()], digits)
+
+    row(
+        f"{name}, decode",
+        show("decode_tokens_per_second"),
+        "Read bandwidth, GB/s",
+        show("read_bytes_per_second", 1e-9),
+        show("decode_share_of_bandwidth", digits=2),
+    )
+
+
+def limits(setup: Setup) -> None:
+    against_limits(setup, "bench-moe", setup.synthetic("bench-moe"), 16)
+
+
+def slice_limits(setup: Setup) -> None:
+    model = setup.synthetic("deepseek-v41-slice", "slice-mxfp4")
+    against_limits(setup, "deepseek-v41-slice", model, 16)
+
+
+def streams(server: Server, seed: int) -> float:
+    """Tokens a second of all streams together, from when the last has had its first."""
+
+    def arrivals(stream: int) -> Iterator[tuple[float, int]]:
+        body = {
+            "prompt": random_prompt(seed * STREAMS + stream, SHORT_PROMPT_TOKENS),
+            "max_tokens": DECODE_TOKENS,
+            "ignore_eos": True,
+            "stream": True,
+            "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+        }
+        with web.send(server.http_port, "/v1/completions", body) as response:
+            for event in web.events(response):
+                yield time.monotonic(), event["usage"]["completion_tokens"]
+
+    with ThreadPoolExecutor(STREAMS) as pool:
+        histories = list(pool.map(lambda stream: list(arrivals(stream)), range(STREAMS)))
+    start = max(history[0][0] for history in histories)
+    before = sum(max(count for at, count in history if at <= start) for history in histories)
+    end = max(history[-1][0] for history in histories)
+    return (sum(history[-1][1] for history in histories) - before) / (end - start)
+
+
+def peers(setup: Setup) -> None:
+    model = setup.synthetic("bench-moe")
+    peer = setup.peer(model)
+    rivals = partial(in_modes, peer, ONE_PROCESS)
+    few = (setup.rounds + 2) // 3
+    with ring(model) as server:
+        theirs = rivals(LlamaCpp.rate, 0, DECODE_TOKENS)
+        contest("Decode", setup.rounds, partial(decode, server), theirs)
+        theirs = rivals(LlamaCpp.rate, PROMPT_TOKENS, 0)
+        contest(f"Prefill of {PROMPT_TOKENS}", few, partial(prefill, server), theirs)
+        theirs = rivals(LlamaCpp.streams, STREAMS, SHORT_PROMPT_TOKENS, DECODE_TOKENS)
+        contest(f"{STREAMS} streams", few, partial(streams, server), theirs)
+
+
+def tcp(setup: Setup) -> None:
+    model = setup.synthetic("bench-moe")
+    peer = setup.peer(model)
+    with (
+        ring(model, "--transport", "tcp") as server,
+        peer.rpc_servers(CORES, 1) if peer else contextlib.nullcontext("") as addresses,
+    ):
+        shape = (0, DECODE_TOKENS, "-t", 1, "--rpc", addresses)
+        theirs = in_modes(peer if addresses else None, RPC_MODES, LlamaCpp.rate, *shape)
+        contest("Decode over TCP", (setup.rounds + 1) // 2, partial(decode, server), theirs)
+
+
+def scaling(setup: Setup) -> None:
+    model = setup.synthetic("bench-moe")
+    with ring(model) as two, ring(model, workers=1) as one:
+        for name, measure in (("Decode", decode), (f"Prefill of {PROMPT_TOKENS}", prefill)):
+            measure(one, setup.rounds)
+            rival = {f"1 worker of {CORES} threads": partial(measure, one)}
+            contest(name, setup.rounds, partial(measure, two), rival)
+
+
+def smollm2(setup: Setup) -> None:
+    pulled = run("pull", SMOLLM2)
+    if pulled.returncode != 0:
+        return row("SmolLM2, decode", f"Skipped. {pulled.stderr.splitlines()[-1]}")
+    model = Path(pulled.stdout.strip())
+    theirs = in_modes(setup.peer(model), ONE_PROCESS, LlamaCpp.rate, 0, DECODE_TOKENS)
+    with ring(model) as server:
+        contest("SmolLM2, decode", setup.rounds, partial(decode, server), theirs)
+
+
+def control_seconds(server: Server) -> float:
+    """The processor time of every thread but those that run kernels, in all of the processes."""
+    return 1e-9 * sum(
+        int((thread / "schedstat").read_text().split()[0])
+        for pid in server.process.still_running()
+        for thread in Path(f"/proc/{pid}/task").iterdir()
+        if (thread / "comm").read_text() != "executor\n"
+    )
+
+
+def control_percent(server: Server, seed: int) -> float:
+    tokens = 4 * DECODE_TOKENS
+    before = control_seconds(server)
+    report = server.generate([seed], max_tokens=tokens, ignore_eos=True)
+    spent = control_seconds(server) - before
+    return float(100 * spent / tokens * report["decode_tokens_per_second"])
+
+
+def control(setup: Setup) -> None:
+    for name, flags in (("", ()), (" with --decode-burst 0", ("--decode-burst", 0))):
+        with ring(setup.synthetic("bench-moe"), *flags) as server:
+            shares = [control_percent(server, seed) for seed in range((setup.rounds + 2) // 3)]
+        row(f"Control{name}, % of a step", spread(shares))
+
+
+def start(setup: Setup) -> None:
+    def seconds() -> float:
+        began = time.monotonic()
+        with ring(model) as server:
+            server.generate(random_prompt(0, SHORT_PROMPT_TOKENS), max_tokens=1)
+            return time.monotonic() - began
+
+    model = setup.synthetic("bench-moe")
+    with (model / "model.safetensors").open("rb") as file:
+        while file.read(1 << 24):
+            pass
+    row("Start to first token, s", spread([seconds() for _ in range(setup.rounds)]))
+
+
+PARTS: dict[str, Callable[[Setup], None]] = {
+    part.__name__: part
+    for part in (limits, peers, tcp, scaling, control, start, smollm2, slice_limits)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--llama-cpp", default="", help="the folder of llama-bench [on the PATH]")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}. Choose among {', '.join(PARTS)}")
+    found = shutil.which("llama-bench", path=arguments.llama_cpp or None)
+    if arguments.llama_cpp and not found:
+        parser.error(f"{arguments.llama_cpp} has no llama-bench. Name the bin folder of a build")
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    setup = Setup(arguments.build, arguments.rounds, Path(found).parent if found else None)
+    peer = setup.peer(setup.synthetic("bench-moe"))
+    print(f"llama.cpp {peer.version()}" if peer else "No llama.cpp was found, so it is left out.")
+    print("| Measure | Ringlet | Against | Its figure | Ratio |\n|---|---|---|---|---|")
+    for name in arguments.parts:
+        PARTS[name](setup)
+
+
+if __name__ == "__main__":
+    main()

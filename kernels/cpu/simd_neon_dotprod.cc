@@ -1,0 +1,18 @@
+// Compiled with NEON's dot products, and reached only after SupportedSimd has found them.
+#if defined(__aarch64__)
+
+#include "kernels/cpu/neon_bytes.h"
+
+namespace ringlet {
+namespace {
+
+using V = simd::NeonVector<struct Local>;
+
+}  // namespace
+
+constinit const RoundedProduct kDotProductMxfp4 =
+    simd::MakeRoundedProduct<V, simd::DotProductTiles<V>>();
+
+}  // namespace ringlet
+
+#endif
