@@ -11,6 +11,8 @@ from pathlib import Path
 
 from support.cluster import TIMEOUT, reserved_port, wait_until
 
+NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+
 
 @dataclass(frozen=True)
 class LlamaCpp:
@@ -23,8 +25,10 @@ class LlamaCpp:
 
     def rate(self, prompt: int, answer: int, *flags: object) -> float:
         """Tokens a second, after a warm-up. One of the lengths is 0."""
-        report = self._run("llama-bench", "-p", prompt, "-n", answer, "-r", 1, "-o", "json", *flags)
-        return float(json.loads(report)[0]["avg_ts"])
+        # Its own warm-up is a whole prompt, but only one token of an answer.
+        shape = ("-p", prompt, "-n", answer, "-r", 2 if answer else 1)
+        report = self._run("llama-bench", *shape, "-o", "json", *flags)
+        return float(json.loads(report)[0]["samples_ts"][-1])
 
     def streams(self, count: int, prompt: int, answer: int, *flags: object) -> float:
         shape = ("-c", count * 256, "-npp", prompt, "-ntg", answer, "-npl", count)
@@ -40,7 +44,9 @@ class LlamaCpp:
                 port = stack.enter_context(reserved_port())
                 command = [str(program), "-H", "127.0.0.1", "-p", str(port), "-t", str(threads)]
                 quiet = subprocess.DEVNULL
-                server = stack.enter_context(subprocess.Popen(command, stdout=quiet, stderr=quiet))
+                server = stack.enter_context(
+                    subprocess.Popen(command, stdout=quiet, stderr=quiet, env=NO_GPU)
+                )
                 stack.callback(server.kill)
                 _await_listener(port)
                 addresses.append(f"127.0.0.1:{port}")
@@ -48,10 +54,7 @@ class LlamaCpp:
 
     def _run(self, program: str, *flags: object) -> str:
         command = [str(part) for part in (self.programs / program, "-m", self.model, *flags)]
-        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=TIMEOUT, env=environment
-        )
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, env=NO_GPU)
         if done.returncode != 0:
             raise SystemExit(f"`{' '.join(command)}` failed:\n{done.stderr[-2000:]}")
         return done.stdout

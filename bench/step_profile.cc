@@ -70,8 +70,12 @@ void Profile(const std::filesystem::path& folder, int ranks) {
   pass.Run({0, {prompt}});
   backend.timeline().Take();
   const TimePoint start = Clock::now();
-  for (int32_t i = 0; i < kSteps; ++i) pass.Run({0, {{.sample = true}}});
-  Report(backend.timeline().Take(), SecondsSince(start));
+  std::vector<Span> spans;
+  for (int32_t i = 0; i < kSteps; ++i) {
+    pass.Run({0, {{.sample = true}}});
+    std::ranges::move(backend.timeline().Take(), std::back_inserter(spans));
+  }
+  Report(spans, SecondsSince(start));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   Series bandwidth{"read_bytes_per_second", "Read bandwidth, GB/s", 1e-9};
   Series decode{"decode_tokens_per_second", "Decode, tokens/s", 1};
   Series decode_share{"decode_share_of_bandwidth", "Decode, % of bandwidth", 100};
-  Series peak{"fma_flops_per_second", "FMA peak, GFLOP/s", 1e-9};
+  Series peak{"fma_flops_per_second", "F32 FMA peak, GFLOP/s", 1e-9};
   Series prefill{"prefill_tokens_per_second", "Prefill, tokens/s", 1};
   Series prefill_share{"prefill_share_of_peak", "Prefill, % of peak", 100};
   // Each share is taken against the limit measured just before, since a shared machine drifts.

@@ -192,13 +192,13 @@ void Scheduler::Complete(const QueuedStep& step) {
       listed += run.alternatives;
     }
   }
-  last_pass_ = result.took / step.passes;
 
   for (size_t n = 0; n < news.size(); ++n) {
     const QueuedStep::Run& run = step.runs[n];
     Progress& progress = news[n];
     Sequence& sequence = sequences_.at(run.id);
     --sequence.seat->steps_in_flight;
+    if (step.only_decodes) sequence.seat->pass_time = result.took / step.passes;
     sequence.seat->drafts_in_flight -= run.max_drafts;
     sequence.seat->fed += progress.verdict.accepted;
     if (run.sample) sequence.acceptance.Record(run.max_drafts, progress.verdict);
@@ -210,8 +210,13 @@ void Scheduler::Complete(const QueuedStep& step) {
 }
 
 void Scheduler::Record(Sequence& sequence, Progress progress) {
+  const auto stop =
+      std::ranges::find_first_of(progress.drawn, sequence.request.stop_tokens, {},
+                                 [](const Outcome& outcome) { return outcome.token.id; });
+  const std::ranges::subrange kept(progress.drawn.begin(),
+                                   std::ranges::next(stop, 1, progress.drawn.end()));
   const auto broken = [](const Outcome& outcome) { return !std::isfinite(outcome.token.logprob); };
-  if (std::ranges::any_of(progress.drawn, broken) || std::ranges::any_of(progress.scored, broken)) {
+  if (std::ranges::any_of(kept, broken) || std::ranges::any_of(progress.scored, broken)) {
     return Fail(
         sequence, Rejection::Kind::kInternal,
         fmt::format(
@@ -353,17 +358,17 @@ Scheduler::NextStep Scheduler::Compose() {
 // Where messages take a core from the kernels, one order makes several tokens. Never while a
 // request waits, which would then wait longer.
 void Scheduler::ExtendToBurst(NextStep& next) {
-  if (last_pass_ <= Duration{} || ring_->capacity.speculation.max_drafts > 0 ||
+  if (ring_->capacity.speculation.max_drafts > 0 ||
       std::ranges::any_of(sequences_, [](const auto& entry) { return !entry.second.seat; })) {
     return;
   }
-  int64_t more = std::min<int64_t>(ring_->burst / last_pass_, kMaxPasses) - 1;
-  for (size_t i = 0; i < next.sequences.size(); ++i) {
-    const Step::Run& run = next.step.runs[i];
-    const Sequence& sequence = *next.sequences[i];
-    if (!run.tokens.empty() || run.save) return;
-    const Sequence::Seat& seat = *sequence.seat;
-    more = std::min({more, sequence.max_length - seat.reach(), seat.room() - seat.fed});
+  int64_t more = kMaxPasses - 1;
+  for (const Sequence* sequence : next.sequences) {
+    const Sequence::Seat& seat = *sequence->seat;
+    // If it is what brought the last ring down, single steps find the place again.
+    if (seat.pass_time <= Duration{} || seat.fed <= sequence->lost_until) return;
+    more = std::min<int64_t>({more, ring_->burst / seat.pass_time - 1,
+                              sequence->max_length - seat.reach(), seat.room() - seat.fed});
   }
   if (more <= 0) return;
   next.step.passes += static_cast<int32_t>(more);
@@ -374,9 +379,12 @@ void Scheduler::ExtendToBurst(NextStep& next) {
 bool Scheduler::QueueStep() {
   NextStep next = Compose();
   if (next.sequences.empty()) return false;
-  ExtendToBurst(next);
+  const bool only_decodes = std::ranges::all_of(
+      next.step.runs, [](const Step::Run& run) { return run.tokens.empty() && !run.save; });
+  if (only_decodes) ExtendToBurst(next);
   QueuedStep& queued = queued_.emplace_back();
   queued.passes = next.step.passes;
+  queued.only_decodes = only_decodes;
   next.step.number = queued.number = next_step_++;
   for (size_t i = 0; i < next.sequences.size(); ++i) {
     const Step::Run& run = next.step.runs[i];

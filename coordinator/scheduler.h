@@ -67,6 +67,7 @@ class Scheduler {
 
     uint64_t number = 0;
     int32_t passes = 1;
+    bool only_decodes = false;
     std::vector<Run> runs;
     std::map<WorkerId, StepResult> answers;
   };
@@ -116,7 +117,6 @@ class Scheduler {
   PagedCache cache_;
   std::deque<QueuedStep> queued_;
   uint64_t next_step_ = 1;
-  Duration last_pass_{};  // How long it took.
   int64_t preemptions_ = 0;
   SchedulerLoad reported_load_;
   std::vector<Effect> effects_;

@@ -73,6 +73,7 @@ Step::Run Sequence::NextRun(int64_t budget, int32_t max_drafts) {
 
 void Sequence::Interrupt() {
   if (seat && seat->steps_in_flight > 0) ++strikes;
+  if (seat) lost_until = std::max(lost_until, seat->fed);
   seat.reset();
   scored = scores_heard;
 }

@@ -20,6 +20,7 @@ struct Sequence {
     int steps_in_flight = 0;
     bool evicted = false;
     int64_t drafts_in_flight = 0;  // Those that are accepted will be fed too.
+    Duration pass_time{};          // Of its last step in which all decoded.
 
     // The most tokens that it can have in the cache after one more row.
     int64_t reach() const { return fed + drafts_in_flight + 1; }
@@ -50,6 +51,7 @@ struct Sequence {
   int64_t scores_heard = 0;  // The same, of those that have come back.
   int64_t furthest = 0;      // The most tokens that a finished step has left in the cache.
   int strikes = 0;           // Rings that were lost in one of its steps since it last got further.
+  int64_t lost_until = 0;    // What had been fed when a ring was last lost.
   Acceptance acceptance;
   bool started = false;
   bool ended = false;  // Like eviction, this gives up the seat once no queued step names it.

@@ -59,8 +59,8 @@ bool Switchboard::Receive(WorkerId worker, WorkerMessage message) {
     // answer only the steps in flight, so the reserve has room for them.
     return scheduler_.TrySendUrgent(Scheduler::Answer{worker, message.epoch, std::move(*result)});
   }
-  if (const auto* trace = std::get_if<StepTrace>(&message.body)) {
-    if (trace_file_) trace_file_->Add(*trace, Clock::now());
+  if (auto* trace = std::get_if<StepTrace>(&message.body)) {
+    if (trace_file_) trace_file_->Add(std::move(*trace), Clock::now());
     return true;
   }
   return membership_.TrySend(Membership::Heard{worker, std::move(message)});

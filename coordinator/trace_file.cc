@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::array kCategories = {"step", "kernel", "collective", "wait"};  // By Span::Kind.
 
+constexpr const char* kStillSlowed = "For full speed, start again without --trace.";
+
 std::string Quoted(const std::string& text) {
   const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, plain)) return '"' + text + '"';
@@ -49,12 +51,38 @@ TraceFile::TraceFile(std::string path, int64_t max_bytes)
   if (!file_) {
     throw InputError("Cannot write {}: {}. Give --trace another file.", path_, ErrnoText(errno));
   }
+  writer_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
-TraceFile::~TraceFile() { file_ << "\n]\n"; }
+TraceFile::~TraceFile() {
+  writer_ = {};
+  file_ << "\n]\n";
+}
 
-void TraceFile::Add(const StepTrace& trace, TimePoint arrived) {
+void TraceFile::Add(StepTrace trace, TimePoint arrived) {
+  constexpr size_t kMostUnwritten = 1024;
   const std::lock_guard lock(mutex_);
+  if (unwritten_.size() < kMostUnwritten) {
+    unwritten_.emplace_back(std::move(trace), arrived);
+    added_.notify_one();
+  } else if (!std::exchange(fell_behind_, true)) {
+    LogWarning("{} is written too slowly, and will lack steps. Put it on a faster disk.", path_);
+  }
+}
+
+// Once it is told to stop, it still writes what has arrived.
+void TraceFile::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (added_.wait(lock, stop, [&] { return !unwritten_.empty(); })) {
+    const auto [trace, arrived] = std::move(unwritten_.front());
+    unwritten_.pop_front();
+    lock.unlock();
+    Write(trace, arrived);
+    lock.lock();
+  }
+}
+
+void TraceFile::Write(const StepTrace& trace, TimePoint arrived) {
   if (room_ == 0) return;
   const Duration offset = trace.host_id == own_host_id_
                               ? Duration{}
@@ -87,12 +115,13 @@ void TraceFile::Add(const StepTrace& trace, TimePoint arrived) {
 void TraceFile::Append(const std::string& events) {
   if (std::ssize(events) >= room_) {
     room_ = 0;
-    return LogWarning("{} is as large as viewers can open, so later steps are left out.", path_);
+    return LogWarning("{} is as large as viewers can open, so it ends here. {}", path_,
+                      kStillSlowed);
   }
   room_ -= std::ssize(events);
   if (file_ << events << std::flush) return;
   room_ = 0;
-  LogWarning("Cannot write {}: {}. The trace ends here.", path_, ErrnoText(errno));
+  LogWarning("Cannot write {}: {}. The trace ends here. {}", path_, ErrnoText(errno), kStillSlowed);
 }
 
 }  // namespace ringlet

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <fstream>
 #include <map>
 #include <mutex>
 #include <string>
+#include <thread>
 
 #include "core/units.h"
 #include "proto/messages.h"
@@ -31,19 +33,29 @@ class TraceFile {
   explicit TraceFile(std::string path, int64_t max_bytes = 256 * kMiB);
   ~TraceFile();
 
-  void Add(const StepTrace& trace, TimePoint arrived);
+  // Never waits for the disk: steps are left out if that falls behind.
+  void Add(StepTrace trace, TimePoint arrived);
 
  private:
+  void Run(const std::stop_token& stop);
+  void Write(const StepTrace& trace, TimePoint arrived);
   void Append(const std::string& events);
 
   const std::string path_;
   const std::string own_host_id_;
   const TimePoint origin_;
   std::mutex mutex_;
+  std::condition_variable_any added_;
+  std::deque<std::pair<StepTrace, TimePoint>> unwritten_;
+  bool fell_behind_ = false;
+
+  // Only the writer touches these.
   std::ofstream file_;
   int64_t room_;
   std::map<std::string, ClockOffset> offsets_;  // By host.
   std::map<Rank, std::string> host_names_;      // As last written.
+
+  std::jthread writer_;
 };
 
 }  // namespace ringlet

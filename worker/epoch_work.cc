@@ -165,7 +165,9 @@ StepResult EpochWork::Run(const Step& step) {
 
 const StepResult& EpochWork::RunPass(const Step& step) {
   const TimePoint start = Clock::now();
+  abort_.Check();
   const StepResult& result = pass_->Run(step);
+  setup_.telemetry.MarkProgress();  // A GPU that replays a graph gives no other sign.
   if (traced_ != nullptr) {
     const bool decodes = TokensOf(step) == std::ssize(step.runs);
     traced_->Record(Span::Kind::kStep, decodes ? "Decode" : "Prefill", start);

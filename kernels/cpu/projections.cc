@@ -44,24 +44,24 @@ const RoundedProduct* RoundedProductFor(const Simd& simd, const Weight& weight) 
   return nullptr;
 }
 
-int64_t RowsThatFit(const Weight& weight) {
+int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
   const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, kMxGroup));
-  const int64_t rounded = kRoundedBytes / (groups * RoundedProduct::kMostGroupBytes);
-  const int64_t plain = std::max<int64_t>(12, kCachedRowBytes / (groups * kMxGroup * 4));
-  return std::clamp<int64_t>(
-      weight.format.encoding == Encoding::kPlain ? std::min(plain, rounded) : rounded, 1,
-      kBlockRows);
+  if (RoundedProductFor(simd, weight) != nullptr)
+    return std::min(kBlockRows, kRoundedBytes / (groups * RoundedProduct::kMostGroupBytes));
+  // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
+  if (weight.format.encoding != Encoding::kPlain) return kBlockRows;
+  return std::clamp<int64_t>(kCachedRowBytes / (groups * kMxGroup * 4), 12, kBlockRows);
 }
 
 // Some input rows against up to kBlockOutputs outputs.
 class Block {
  public:
   // Calls body(block) until `rows` x `outputs` is covered. input(r) points to row r's inputs
-  // for weights such as `like`.
+  // for weights such as `like`, which must be one with rounded inputs if any is.
   template <class Input, class Body>
-  static void ForEach(Range rows, Range outputs, const Weight& like, const Input& input,
-                      const Body& body) {
-    const int64_t bands = DivideUp(rows.size(), RowsThatFit(like));
+  static void ForEach(const Simd& simd, Range rows, Range outputs, const Weight& like,
+                      const Input& input, const Body& body) {
+    const int64_t bands = DivideUp(rows.size(), RowsThatFit(simd, like));
     Block block;
     for (int64_t band = 0; band < bands; ++band) {
       const Range piece = PieceOf(rows.size(), 1, band, bands);
@@ -153,7 +153,7 @@ void CpuBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan
   const int64_t pieces = PiecesFor(pool_, y.cols);
   pool_.For(pieces, [&](int64_t piece) {
     Block::ForEach(
-        {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), weight,
+        simd_, {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), weight,
         [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
           const auto product = block.Times(simd_, weight);
@@ -180,8 +180,8 @@ void CpuBackend::ProjectBlocks(Matrix<const float> x, const BlockTable& table, M
     const Weight& weight = projection.weight;
     const auto input = [&](int64_t r) { return x.Row(r) + projection.first_input; };
     const auto output = [&](int64_t r) { return y.Row(r) + projection.first_output; };
-    Block::ForEach({0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces), weight,
-                   input, [&](const Block& block) {
+    Block::ForEach(simd_, {0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces),
+                   weight, input, [&](const Block& block) {
                      const auto product = block.Times(simd_, weight);
                      for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
                        std::copy_n(product.Row(r), block.outputs.size(),
@@ -206,9 +206,10 @@ void CpuBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
     const int64_t e = by_pick ? routing.picks[job].expert : job;
     if (by_pick && routing.offsets[e] != job) return;
     const Expert& expert = experts[e];
+    const Weight& like = RoundedProductFor(simd_, expert.gate) != nullptr ? expert.gate : expert.up;
     Block::ForEach(
-        PicksOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
-        expert.gate, [&](int64_t p) { return x.Row(routing.picks[p].row); },
+        simd_, PicksOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
+        like, [&](int64_t p) { return x.Row(routing.picks[p].row); },
         [&](const Block& block) {
           const auto gate = block.Times(simd_, expert.gate);
           const auto up = block.Times(simd_, expert.up);
@@ -228,9 +229,9 @@ void CpuBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
     for (int64_t r = 0; r < y.rows; ++r) std::fill_n(y.Row(r) + outputs.begin, outputs.size(), 0);
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
-      if (down.cols == 0) continue;
+      if (down.cols == 0 || PicksOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          PicksOf(routing, e), outputs, down, [&](int64_t p) { return hidden.Row(p); },
+          simd_, PicksOf(routing, e), outputs, down, [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
             const auto product = block.Times(simd_, down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
@@ -249,7 +250,7 @@ void CpuBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64
   const int64_t pieces = PiecesFor(pool_, weight.rows);
   pool_.For(pieces, [&](int64_t piece) {
     Block::ForEach(
-        {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces), weight,
+        simd_, {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces), weight,
         [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
           block.AddCells(simd_, weight, cell,
@@ -268,8 +269,9 @@ void CpuBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& rou
   pool_.For(pieces, [&](int64_t piece) {
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
+      if (PicksOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces), down,
+          simd_, PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces), down,
           [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) { block.AddCells(simd_, down, kExpertCell, target); });
     }

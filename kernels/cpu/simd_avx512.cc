@@ -93,7 +93,7 @@ struct Fp8Tiles {
   // A line of codes is two pairs of inputs.
   [[gnu::always_inline]] static void Widen(const std::byte* line, __m512i (&pairs)[2]) {
     const __m512i codes = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7),
-                                                   _mm512_load_si512(line));
+                                                   _mm512_loadu_si512(line));
     const auto look_up = [&](const uint8_t* table) {
       return _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes,
                                       _mm512_loadu_si512(table + 64));

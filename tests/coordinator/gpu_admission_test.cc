@@ -95,5 +95,20 @@ TEST(GpuMemory, WorkersShareTheirGpuAndLeaveRoomForCuda) {
   EXPECT_TRUE(admitted.assignments[2].on_gpu);
 }
 
+TEST(Bursts, AreOnUnaskedOnlyWhereNoCoreIsSpare) {
+  const ScratchFolder folder;
+  WriteSyntheticModel(SynthPreset("tiny-moe"), 1, folder.path());
+  const auto burst = [&](int32_t cores, const RingOptions& options) {
+    Workers workers(kMesh, "abb", "001");
+    for (Hello& hello : workers.hellos) hello.cores = cores;
+    return AdmitForModel(DescribeFolder(folder.path()), {}, options, workers.hellos,
+                         workers.wirings)
+        .burst;
+  };
+  EXPECT_EQ(burst(5, {}), Duration{});
+  EXPECT_GT(burst(4, {}), Duration{});
+  EXPECT_EQ(burst(4, {.burst = Duration{}}), Duration{});
+}
+
 }  // namespace
 }  // namespace ringlet

@@ -190,16 +190,39 @@ TEST(Scheduler, ABurstFillsItsTimeAndEndsWithTheAnswer) {
   Simulation simulation({kPageTokens, 1, 8, 1}, 2, 4 * kPassTime + kPassTime / 2);
   simulation.Submit({.prompt = {1, 2}, .max_tokens = 13});
   simulation.Drain();
-  // The first two are queued before any has been timed.
-  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 4, 4, 3));
+  // The first three are queued before a decode has been timed.
+  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 4, 4, 2));
 }
 
 TEST(Scheduler, NoBurstWhileARequestWaits) {
   Simulation simulation({kPageTokens, 1, 8, 1}, 2, 4 * kPassTime);
   simulation.Submit({.prompt = {1, 2}, .max_tokens = 6});
-  simulation.Submit({.prompt = {3, 4}, .max_tokens = 5});
+  simulation.Submit({.prompt = {3, 4}, .max_tokens = 7});
   simulation.Drain();
-  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 4));
+  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 1, 1, 4));
+}
+
+TEST(Scheduler, TheTokensOfLostBurstsAreMadeOneByOne) {
+  Simulation simulation({kPageTokens, 1, 16, 1}, 1, 4 * kPassTime);
+  simulation.Submit({.prompt = {1, 2}, .max_tokens = 15});
+  for (int step = 0; step < 3; ++step) simulation.Answer(0);
+  EXPECT_THAT(std::exchange(simulation.passes, {}), testing::ElementsAre(1, 1, 1, 4, 4));
+  simulation.NextEpoch();
+  simulation.Drain();
+  EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 1, 4));
+}
+
+TEST(Scheduler, WhatABurstDrawsPastAStopCannotFailTheRequest) {
+  Simulation simulation({kPageTokens, 1, 8, 1}, 1, 4 * kPassTime);
+  const RequestId id = simulation.Submit({.prompt = {1, 2}, .stop_tokens = {kVocabulary}});
+  for (int step = 0; step < 3; ++step) simulation.Answer(0);
+  std::vector<ScoredToken>& burst = simulation.answers[0].front().result.tokens;
+  burst.at(1).id = kVocabulary;
+  burst.at(2).logprob = std::nanf("");
+  simulation.Drain();
+  EXPECT_TRUE(simulation.rejections.empty());
+  EXPECT_EQ(simulation.streams[id].tokens.size(), 5);
+  EXPECT_EQ(simulation.streams[id].finish, FinishReason::kStop);
 }
 
 class DraftingTest : public testing::Test {
