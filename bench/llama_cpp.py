@@ -7,6 +7,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from support.cluster import TIMEOUT, reserved_port, wait_until
@@ -52,7 +53,15 @@ class LlamaCpp:
                 addresses.append(f"127.0.0.1:{port}")
             yield ",".join(addresses)
 
+    @cached_property
+    def _unmapped(self) -> tuple[str, ...]:
+        """It is a little faster from its own memory than from the file's."""
+        command = [str(self.programs / "llama-bench"), "--help"]
+        usage = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT).stdout
+        return ("--load-mode", "none") if "--load-mode" in usage else ()
+
     def _run(self, program: str, *flags: object) -> str:
+        flags = (*self._unmapped, *flags)
         command = [str(part) for part in (self.programs / program, "-m", self.model, *flags)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, env=NO_GPU)
         if done.returncode != 0:

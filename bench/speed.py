@@ -95,8 +95,8 @@ def in_modes(
     return {name: partial(one, flags) for name, flags in modes.items() if peer}
 
 
-def against_limits(setup: Setup, name: str, model: Path, prompt: int) -> None:
-    shape = ("--workers", CORES, "--threads", 1, "--rounds", setup.rounds, "--input-len", prompt)
+def against_limits(name: str, model: Path, rounds: int) -> None:
+    shape = ("--workers", CORES, "--threads", 1, "--rounds", rounds, "--input-len", 16)
     done = run("bench", model, *shape, "--max-model-len", 1024, "--json")
     done.check_returncode()
     report = json.loads(done.stdout)
@@ -114,12 +114,13 @@ def against_limits(setup: Setup, name: str, model: Path, prompt: int) -> None:
 
 
 def limits(setup: Setup) -> None:
-    against_limits(setup, "bench-moe", setup.synthetic("bench-moe"), 16)
+    # A shared machine's bandwidth changes from second to second, and these rounds are short.
+    against_limits("bench-moe", setup.synthetic("bench-moe"), 3 * setup.rounds)
 
 
 def slice_limits(setup: Setup) -> None:
     model = setup.synthetic("deepseek-v41-slice", "slice-mxfp4")
-    against_limits(setup, "deepseek-v41-slice", model, 16)
+    against_limits("deepseek-v41-slice", model, setup.rounds)
 
 
 def streams(server: Server, seed: int) -> float:
