@@ -180,43 +180,34 @@ void Scheduler::Complete(const QueuedStep& step) {
   const ScoredToken* next = result.tokens.data();
   const Verdict* verdict = result.verdicts.data();
   size_t listed = 0;
-  std::vector<Progress> news(step.runs.size());
-  for (size_t n = 0; n < step.passes * news.size(); ++n) {
-    const QueuedStep::Run& run = step.runs[n % news.size()];
-    Progress& progress = news[n % news.size()];
-    progress.id = run.id;
-    if (run.max_drafts > 0) progress.verdict = *verdict++;
+  // Clients hear of a burst pass by pass, as if it had been so many steps.
+  for (size_t n = 0; n < step.passes * step.runs.size(); ++n) {
+    const QueuedStep::Run& run = step.runs[n % step.runs.size()];
+    Progress progress{.id = run.id, .verdict = run.max_drafts > 0 ? *verdict++ : Verdict{}};
     for (int64_t i = 0; i < run.targets + (run.sample ? 1 + progress.verdict.accepted : 0); ++i) {
       (i < run.targets ? progress.scored : progress.drawn)
           .push_back({*next++, MergeAlternatives(step.answers, listed, run.alternatives)});
       listed += run.alternatives;
     }
-  }
-
-  for (size_t n = 0; n < news.size(); ++n) {
-    const QueuedStep::Run& run = step.runs[n];
-    Progress& progress = news[n];
     Sequence& sequence = sequences_.at(run.id);
-    --sequence.seat->steps_in_flight;
-    if (step.only_decodes) sequence.seat->pass_time = result.took / step.passes;
-    sequence.seat->drafts_in_flight -= run.max_drafts;
     sequence.seat->fed += progress.verdict.accepted;
     if (run.sample) sequence.acceptance.Record(run.max_drafts, progress.verdict);
     if (run.end > sequence.furthest) sequence.strikes = 0;
     sequence.furthest = std::max(sequence.furthest, run.end);
-    // A step that was queued past the sequence's end is discarded.
+    // What was queued past the sequence's end is discarded.
     if (!sequence.ended && (run.sample || run.targets > 0)) Record(sequence, std::move(progress));
+  }
+  for (const QueuedStep::Run& run : step.runs) {
+    Sequence::Seat& seat = *sequences_.at(run.id).seat;
+    --seat.steps_in_flight;
+    seat.drafts_in_flight -= run.max_drafts;
+    if (step.only_decodes) seat.pass_time = result.took / step.passes;
   }
 }
 
 void Scheduler::Record(Sequence& sequence, Progress progress) {
-  const auto stop =
-      std::ranges::find_first_of(progress.drawn, sequence.request.stop_tokens, {},
-                                 [](const Outcome& outcome) { return outcome.token.id; });
-  const std::ranges::subrange kept(progress.drawn.begin(),
-                                   std::ranges::next(stop, 1, progress.drawn.end()));
   const auto broken = [](const Outcome& outcome) { return !std::isfinite(outcome.token.logprob); };
-  if (std::ranges::any_of(kept, broken) || std::ranges::any_of(progress.scored, broken)) {
+  if (std::ranges::any_of(progress.drawn, broken) || std::ranges::any_of(progress.scored, broken)) {
     return Fail(
         sequence, Rejection::Kind::kInternal,
         fmt::format(

@@ -138,7 +138,6 @@ void EpochWork::Load(const Assignment& assignment) {
       SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.capacity, weights,
                     work.model.token_map, pulse},
       *among_shards_);
-  if (traced_ != nullptr) traced_->timeline().Take();
   setup_.telemetry.SetExpertPicks({});
   setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
 }
@@ -147,6 +146,7 @@ StepResult EpochWork::Run(const Step& step) {
   Telemetry& telemetry = setup_.telemetry;
   const std::atomic<int64_t>& waited = telemetry.traffic().wait_nanoseconds;
   const int64_t waited_before = waited;
+  if (traced_ != nullptr) traced_->timeline().Take();  // It belongs to no step.
   const TimePoint start = Clock::now();
   StepResult result = RunPass(step);
   if (step.passes > 1) {
@@ -155,11 +155,11 @@ StepResult EpochWork::Run(const Step& step) {
   }
   result.took = Clock::now() - start;
   telemetry.AddStep(result.took, std::chrono::nanoseconds(waited - waited_before));
+  if (traced_ != nullptr) Trace(step);
   if (ring_->rank() == Rank{0} && start >= next_expert_count_) {
     telemetry.SetExpertPicks(pass_->ExpertPicks());
     next_expert_count_ = start + kExpertCountPeriod;
   }
-  if (traced_ != nullptr) Trace(step);
   return result;
 }
 

@@ -115,9 +115,7 @@ void Metrics::OnTokens(RequestTimes& times, int64_t count) {
     series_->first_token.Observe(ToSeconds(now - times.arrived));
     series_->prefill.Observe(ToSeconds(now - times.started));
   } else {
-    // Tokens that come together share the time.
-    const double each = ToSeconds(now - times.last_token) / static_cast<double>(count);
-    for (int64_t i = 0; i < count; ++i) series_->between_tokens.Observe(each);
+    series_->between_tokens.Observe(ToSeconds(now - times.last_token));
   }
   times.last_token = now;
   times.generated_tokens += count;

@@ -53,9 +53,11 @@ class OutgoingStream : public Reactor {
   void Advance(std::unique_lock<std::mutex>& lock) {
     const Message* next = queue_.empty() ? nullptr : &queue_.front();
     const std::optional<grpc::Status> ending = ending_;
+    grpc::WriteOptions options;
+    if (queue_.size() > 1) options.set_buffer_hint();  // One system call then takes them all.
     lock.unlock();
     if (next != nullptr) {
-      this->StartWrite(next);
+      this->StartWrite(next, options);
     } else if (ending) {
       this->Finish(*ending);
     }
