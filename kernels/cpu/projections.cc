@@ -11,7 +11,7 @@ namespace {
 // A block's rows stay in the second-level cache while the weights stream past them.
 constexpr int64_t kCachedRowBytes = 192 * kKiB;
 // The same once they are rounded.
-constexpr int64_t kRoundedBytes = 384 * kKiB;
+constexpr int64_t kRoundedBytes = 512 * kKiB;
 // Enough that threads finish together, and few enough that each reads long runs of weights.
 constexpr int64_t kTasksPerThread = 4;
 
@@ -28,26 +28,21 @@ Range PieceOf(int64_t size, int64_t unit, int64_t index, int64_t pieces) {
           std::min(size, units * (index + 1) / pieces * unit)};
 }
 
-// Null if the inputs are to stay F32.
+// Null if the inputs are to be read where they are.
 const RoundedProduct* RoundedProductFor(const Simd& simd, const Weight& weight) {
-  if (weight.cols > kRoundedBytes / RoundedProduct::kMostGroupBytes * kMxGroup) return nullptr;
-  switch (weight.format.encoding) {
-    case Encoding::kFp8:
-      return weight.format.block_cols % kMxGroup == 0 ? simd.fp8 : nullptr;
-    case Encoding::kMxfp4:
-    case Encoding::kMxfp4Csf:
-      return simd.mxfp4;
-    case Encoding::kPlain:
-    case Encoding::kExl3:
-      break;
-  }
-  return nullptr;
+  const Encoding encoding = weight.format.encoding;
+  const RoundedProduct* way = nullptr;
+  if (encoding == Encoding::kMxfp4 || encoding == Encoding::kMxfp4Csf) way = simd.mxfp4;
+  if (encoding == Encoding::kFp8 && weight.format.block_cols % kMxGroup == 0) way = simd.fp8;
+  return way != nullptr && DivideUp(weight.cols, kMxGroup) * way->group_bytes <= kRoundedBytes
+             ? way
+             : nullptr;
 }
 
 int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
   const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, kMxGroup));
-  if (RoundedProductFor(simd, weight) != nullptr)
-    return std::min(kBlockRows, kRoundedBytes / (groups * RoundedProduct::kMostGroupBytes));
+  if (const RoundedProduct* way = RoundedProductFor(simd, weight))
+    return std::min(kBlockRows, kRoundedBytes / (groups * way->group_bytes));
   // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
   if (weight.format.encoding != Encoding::kPlain) return kBlockRows;
   return std::clamp<int64_t>(kCachedRowBytes / (groups * kMxGroup * 4), 12, kBlockRows);
@@ -56,12 +51,12 @@ int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
 // Some input rows against up to kBlockOutputs outputs.
 class Block {
  public:
-  // Calls body(block) until `rows` x `outputs` is covered. input(r) points to row r's inputs
-  // for weights such as `like`, which must be one with rounded inputs if any is.
+  // Calls body(block) until `rows` x `outputs` is covered. input(r) points to row r's inputs.
+  // `height` is at most the RowsThatFit of each weight that will be used.
   template <class Input, class Body>
-  static void ForEach(const Simd& simd, Range rows, Range outputs, const Weight& like,
-                      const Input& input, const Body& body) {
-    const int64_t bands = DivideUp(rows.size(), RowsThatFit(simd, like));
+  static void ForEach(Range rows, Range outputs, int64_t height, const Input& input,
+                      const Body& body) {
+    const int64_t bands = DivideUp(rows.size(), height);
     Block block;
     for (int64_t band = 0; band < bands; ++band) {
       const Range piece = PieceOf(rows.size(), 1, band, bands);
@@ -153,7 +148,7 @@ void CpuBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan
   const int64_t pieces = PiecesFor(pool_, y.cols);
   pool_.For(pieces, [&](int64_t piece) {
     Block::ForEach(
-        simd_, {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), weight,
+        {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), RowsThatFit(simd_, weight),
         [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
           const auto product = block.Times(simd_, weight);
@@ -180,8 +175,8 @@ void CpuBackend::ProjectBlocks(Matrix<const float> x, const BlockTable& table, M
     const Weight& weight = projection.weight;
     const auto input = [&](int64_t r) { return x.Row(r) + projection.first_input; };
     const auto output = [&](int64_t r) { return y.Row(r) + projection.first_output; };
-    Block::ForEach(simd_, {0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces),
-                   weight, input, [&](const Block& block) {
+    Block::ForEach({0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces),
+                   RowsThatFit(simd_, weight), input, [&](const Block& block) {
                      const auto product = block.Times(simd_, weight);
                      for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
                        std::copy_n(product.Row(r), block.outputs.size(),
@@ -206,10 +201,10 @@ void CpuBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
     const int64_t e = by_pick ? routing.picks[job].expert : job;
     if (by_pick && routing.offsets[e] != job) return;
     const Expert& expert = experts[e];
-    const Weight& like = RoundedProductFor(simd_, expert.gate) != nullptr ? expert.gate : expert.up;
+    const int64_t height = std::min(RowsThatFit(simd_, expert.gate), RowsThatFit(simd_, expert.up));
     Block::ForEach(
-        simd_, PicksOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
-        like, [&](int64_t p) { return x.Row(routing.picks[p].row); },
+        PicksOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
+        height, [&](int64_t p) { return x.Row(routing.picks[p].row); },
         [&](const Block& block) {
           const auto gate = block.Times(simd_, expert.gate);
           const auto up = block.Times(simd_, expert.up);
@@ -231,7 +226,8 @@ void CpuBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
       const Weight& down = experts[e].down;
       if (down.cols == 0 || PicksOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          simd_, PicksOf(routing, e), outputs, down, [&](int64_t p) { return hidden.Row(p); },
+          PicksOf(routing, e), outputs, RowsThatFit(simd_, down),
+          [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
             const auto product = block.Times(simd_, down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
@@ -250,8 +246,8 @@ void CpuBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64
   const int64_t pieces = PiecesFor(pool_, weight.rows);
   pool_.For(pieces, [&](int64_t piece) {
     Block::ForEach(
-        simd_, {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces), weight,
-        [&](int64_t r) { return x.Row(r); },
+        {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces),
+        RowsThatFit(simd_, weight), [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
           block.AddCells(simd_, weight, cell,
                          [&](int64_t r) { return std::pair(1.0F, sums.Row(r)); });
@@ -271,8 +267,8 @@ void CpuBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& rou
       const Weight& down = experts[e].down;
       if (PicksOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          simd_, PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces), down,
-          [&](int64_t p) { return hidden.Row(p); },
+          PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces),
+          RowsThatFit(simd_, down), [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) { block.AddCells(simd_, down, kExpertCell, target); });
     }
   });

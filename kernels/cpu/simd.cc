@@ -21,6 +21,7 @@ namespace {
 
 }  // namespace
 
+// Those with BF16 are faster still, but less accurate, so they are used only if named.
 std::vector<const Simd*> SupportedSimd() {
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
@@ -33,14 +34,16 @@ std::vector<const Simd*> SupportedSimd() {
     return {&kAvx2Simd, &kPortableSimd};
   }
   static const Simd kAvx512 = Extended(kAvx2Simd, "avx512", &kAvx512Mxfp4, &kAvx512Fp8);
-  return {&kAvx512, &kAvx2Simd, &kPortableSimd};
+  static const Simd kBf16 = Extended(kAvx2Simd, "avx512-bf16", &kAvx512Mxfp4, &kAvx512Fp8InBf16);
+  return {&kAvx512, &kBf16, &kAvx2Simd, &kPortableSimd};
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return {&kNeonSimd, &kPortableSimd};
   static const Simd kDotProduct = Extended(kNeonSimd, "neon-dotprod", &kDotProductMxfp4, nullptr);
   if (constexpr uint64_t kBoth = HWCAP2_I8MM | HWCAP2_BF16; (getauxval(AT_HWCAP2) & kBoth) != kBoth)
     return {&kDotProduct, &kNeonSimd, &kPortableSimd};
-  static const Simd kI8mm = Extended(kNeonSimd, "neon-i8mm-bf16", &kI8mmMxfp4, &kBfdotFp8);
-  return {&kI8mm, &kDotProduct, &kNeonSimd, &kPortableSimd};
+  static const Simd kI8mm = Extended(kNeonSimd, "neon-i8mm", &kI8mmMxfp4, nullptr);
+  static const Simd kBf16 = Extended(kNeonSimd, "neon-i8mm-bf16", &kI8mmMxfp4, &kBfdotFp8);
+  return {&kI8mm, &kBf16, &kDotProduct, &kNeonSimd, &kPortableSimd};
 #else
   return {&kPortableSimd};
 #endif

@@ -18,8 +18,6 @@ struct FloatRows {
 // As Simd::multiply_scaled, for inputs that are rounded first, once for any number of outputs. They
 // are kept in groups of kMxGroup, as [group][row].
 struct RoundedProduct {
-  static constexpr int64_t kMostGroupBytes = 64;
-
   int64_t group_bytes;
   void (*round)(const float* const* x, int64_t rows, int64_t depth, std::byte* rounded);
   void (*multiply)(const std::byte* rounded, int64_t rows, const PackedPanels& panels,
@@ -31,9 +29,9 @@ struct RoundedProduct {
 struct Simd {
   const char* name;
 
-  // Null where inputs stay F32.
+  // Null where multiply_scaled is all that there is.
   const RoundedProduct* mxfp4;  // To 8 bits, for MXFP4-CSF too.
-  const RoundedProduct* fp8;    // To BF16, if the blocks of scales are whole groups.
+  const RoundedProduct* fp8;    // To BF16 or not at all, if the blocks of scales are whole groups.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
@@ -82,6 +80,7 @@ extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
 extern const RoundedProduct kAvx512Mxfp4;
 extern const RoundedProduct kAvx512Fp8;
+extern const RoundedProduct kAvx512Fp8InBf16;
 extern const Simd kNeonSimd;
 extern const RoundedProduct kDotProductMxfp4;
 extern const RoundedProduct kI8mmMxfp4;

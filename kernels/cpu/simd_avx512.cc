@@ -79,32 +79,72 @@ struct Mxfp4Tiles {
   }
 };
 
-struct Fp8Tiles {
-  using Group = Bf16Group;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows;
-  static constexpr int kMostRows = 8;
-  static constexpr int PanelsFor(int rows) { return rows <= 3 ? 4 : 2; }
+// The two bytes of each FP8 code's BF16.
+struct CodeBytes {
+  __m512i low;
+  __m512i high;
 
-  static void Round(const float* x, Group& to) {
-    _mm512_storeu_si512(to.pairs,
-                        __m512i(_mm512_cvtne2ps_pbh(_mm512_loadu_ps(x + 16), _mm512_loadu_ps(x))));
-  }
-
-  // A line of codes is two pairs of inputs.
-  [[gnu::always_inline]] static void Widen(const std::byte* line, __m512i (&pairs)[2]) {
-    const __m512i codes = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7),
-                                                   _mm512_loadu_si512(line));
+  [[gnu::always_inline]] explicit CodeBytes(__m512i codes) {
     const auto look_up = [&](const uint8_t* table) {
       return _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes,
                                       _mm512_loadu_si512(table + 64));
     };
     constexpr int kFirstOrBothOthers = 0xF8;
-    const __m512i low = look_up(kE4m3AsBf16.low);
-    const __m512i high = _mm512_ternarylogic_epi32(look_up(kE4m3AsBf16.high), codes,
-                                                   _mm512_set1_epi8(-128), kFirstOrBothOthers);
-    pairs[0] = _mm512_unpacklo_epi8(low, high);
-    pairs[1] = _mm512_unpackhi_epi8(low, high);
+    low = look_up(kE4m3AsBf16.low);
+    high = _mm512_ternarylogic_epi32(look_up(kE4m3AsBf16.high), codes, _mm512_set1_epi8(-128),
+                                     kFirstOrBothOthers);
   }
+};
+
+// The ways to multiply a line of FP8 codes, which is two pairs of inputs, in kParts instructions.
+struct InF32 {
+  struct Group {
+    float parts[kMxGroup];
+  };
+  static constexpr int kParts = 4;
+  static void Round(const float* x, Group& to) { __builtin_memcpy(&to, x, sizeof to); }
+
+  [[gnu::always_inline]] static __m512 Widen(__m512i line, int part) {
+    using Lanes = uint32_t __attribute__((vector_size(64)));
+    constexpr __mmask64 kUpperHalves = 0xCCCCCCCCCCCCCCCC;
+    const Lanes place = 2 * Lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} +
+                        (part / 2 * 32 + part % 2);
+    const CodeBytes bytes(line);
+    return __m512(_mm512_maskz_permutex2var_epi8(
+        kUpperHalves, bytes.low, __m512i(place << 16 | (place + 64) << 24), bytes.high));
+  }
+  [[gnu::always_inline]] static void Add(__m512 weights, float input, __m512& sum) {
+    sum = _mm512_fmadd_ps(weights, _mm512_set1_ps(input), sum);
+  }
+};
+
+struct InBf16 {
+  using Group = Bf16Group;
+  static constexpr int kParts = 2;
+  static void Round(const float* x, Group& to) {
+    _mm512_storeu_si512(&to,
+                        __m512i(_mm512_cvtne2ps_pbh(_mm512_loadu_ps(x + 16), _mm512_loadu_ps(x))));
+  }
+
+  [[gnu::always_inline]] static __m512 Widen(__m512i line, int part) {
+    const CodeBytes bytes(
+        _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), line));
+    return __m512(part == 0 ? _mm512_unpacklo_epi8(bytes.low, bytes.high)
+                            : _mm512_unpackhi_epi8(bytes.low, bytes.high));
+  }
+  [[gnu::always_inline]] static void Add(__m512 weights, uint32_t inputs, __m512& sum) {
+    asm("vdpbf16ps %2, %1, %0"
+        : "+v"(sum)
+        : "v"(weights), "v"(_mm512_set1_epi32(static_cast<int>(inputs))));
+  }
+};
+
+template <class Way>
+struct Fp8Tiles : Way {
+  using Group = typename Way::Group;
+  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows;
+  static constexpr int kMostRows = 7;
+  static constexpr int PanelsFor(int rows) { return rows <= 2 ? 4 : 2; }
 
   template <int kRows, int kPanels>
   static void Add(const Tile<Group>& given) {
@@ -117,21 +157,22 @@ struct Fp8Tiles {
         const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
 #pragma GCC unroll 1
         for (int64_t i = 0; i < kCodeBytes / kLineBytes; ++i) {
-          __m512i weights[kPanels][2];
+          __m512i lines[kPanels];
 #pragma GCC unroll 4
           for (int p = 0; p < kPanels; ++p) {
             const std::byte* line = tile.codes + p * tile.stride + g * kCodeBytes + i * kLineBytes;
             Prefetch(line + ahead);
-            Widen(line, weights[p]);
+            lines[p] = _mm512_loadu_si512(line);
           }
-#pragma GCC unroll 32
-          for (int n = 0; n < 2 * kRows * kPanels; ++n) {
-            const int pair = n / (kRows * kPanels);
-            const int s = n % (kRows * kPanels);
-            asm("vdpbf16ps %2, %1, %0"
-                : "+v"(sums[s])
-                : "v"(weights[s % kPanels][pair]),
-                  "v"(_mm512_set1_epi32(inputs[s / kPanels].pairs[2 * i + pair])));
+#pragma GCC unroll 4
+          for (int part = 0; part < Way::kParts; ++part) {
+            __m512 weights[kPanels];
+#pragma GCC unroll 4
+            for (int p = 0; p < kPanels; ++p) weights[p] = Way::Widen(lines[p], part);
+#pragma GCC unroll 16
+            for (int s = 0; s < kRows * kPanels; ++s)
+              Way::Add(weights[s % kPanels], inputs[s / kPanels].parts[i * Way::kParts + part],
+                       sums[s]);
           }
         }
       }
@@ -149,7 +190,10 @@ struct Fp8Tiles {
 }  // namespace simd
 
 constinit const RoundedProduct kAvx512Mxfp4 = simd::MakeRoundedProduct<simd::V, simd::Mxfp4Tiles>();
-constinit const RoundedProduct kAvx512Fp8 = simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles>();
+constinit const RoundedProduct kAvx512Fp8 =
+    simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles<simd::InF32>>();
+constinit const RoundedProduct kAvx512Fp8InBf16 =
+    simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles<simd::InBf16>>();
 
 }  // namespace ringlet
 

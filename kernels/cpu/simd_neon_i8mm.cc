@@ -61,7 +61,7 @@ struct Fp8Tiles {
 
   static void Round(const float* x, Group& to) {
 #pragma GCC unroll 4
-    for (int i = 0; i < kMxGroup; i += V::kLanes) V::Load(x + i).StoreBf16(to.pairs + i / 2);
+    for (int i = 0; i < kMxGroup; i += V::kLanes) V::Load(x + i).StoreBf16(to.parts + i / 2);
   }
 
   // Eight outputs of a pair of inputs. A normal code only moves its bits; the rest are looked up.
@@ -91,7 +91,7 @@ struct Fp8Tiles {
             const uint8x16x2_t weights = Widen(V::LoadBytes(codes, c % kQuarters / 2));
 #pragma GCC unroll 16
             for (int i = 0; i < 2 * kRows; ++i) {
-              const uint32x4_t inputs = vdupq_n_u32(tile.inputs[g * tile.rows + i / 2].pairs[pair]);
+              const uint32x4_t inputs = vdupq_n_u32(tile.inputs[g * tile.rows + i / 2].parts[pair]);
               float32x4_t& sum = sums[i / 2][c + i % 2];
               sum = vbfdotq_f32(sum, vreinterpretq_bf16_u8(weights.val[i % 2]),
                                 vreinterpretq_bf16_u32(inputs));

@@ -24,9 +24,9 @@ struct ByteGroup {
 inline constexpr int8_t kTwiceE2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 inline constexpr float kLeastGroupSize = 0x1p-100F;  // Keeps its reciprocal finite.
 
-// For FP8, inputs are rounded to BF16, which holds every code exactly.
+// For FP8, inputs may be rounded to BF16, which holds every code exactly.
 struct Bf16Group {
-  uint32_t pairs[kMxGroup / 2];
+  uint32_t parts[kMxGroup / 2];  // Pairs of inputs.
 };
 
 // Each FP8 magnitude as 2^-8 of its value, which is what ExpandScales expects, in BF16.
@@ -132,7 +132,6 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
 
 template <class V, class Tiles>
 constexpr RoundedProduct MakeRoundedProduct() noexcept {
-  static_assert(sizeof(typename Tiles::Group) <= RoundedProduct::kMostGroupBytes);
   return {sizeof(typename Tiles::Group), RoundRows<Tiles>, MultiplyRounded<V, Tiles>};
 }
 

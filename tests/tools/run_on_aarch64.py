@@ -17,7 +17,7 @@ LIBRARY_SOURCES = ("core/", "kernels/check/", "kernels/cpu/", "kernels/host/", "
 UNUSED_SOURCES = ("core/event_loop.cc", "core/log.cc")  # They are slow to compile.
 # The newest runs every set of kernels. The others show that none is chosen where it cannot run.
 CPUS = {
-    "max": ("neon-i8mm-bf16", "*"),
+    "max": ("neon-i8mm", "*"),
     "neoverse-n1": ("neon-dotprod", "KernelChecks.*:Simd.The*"),
     "cortex-a72": ("neon", "KernelChecks.*:Simd.The*"),
 }
