@@ -79,22 +79,19 @@ struct Mxfp4Tiles {
   }
 };
 
-// The two bytes of each FP8 code's BF16.
-struct CodeBytes {
-  __m512i low;
-  __m512i high;
-
-  [[gnu::always_inline]] explicit CodeBytes(__m512i codes) {
-    const auto look_up = [&](const uint8_t* table) {
-      return _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes,
-                                      _mm512_loadu_si512(table + 64));
-    };
-    constexpr int kFirstOrBothOthers = 0xF8;
-    low = look_up(kE4m3AsBf16.low);
-    high = _mm512_ternarylogic_epi32(look_up(kE4m3AsBf16.high), codes, _mm512_set1_epi8(-128),
-                                     kFirstOrBothOthers);
-  }
-};
+// The first or second pair of inputs in a line of FP8 codes, as BF16.
+[[gnu::always_inline]] inline __m512i PairOf(__m512i line, int pair) {
+  const __m512i codes = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), line);
+  const auto look_up = [&](const uint8_t* table) {
+    return _mm512_permutex2var_epi8(_mm512_loadu_si512(table), codes,
+                                    _mm512_loadu_si512(table + 64));
+  };
+  constexpr int kFirstOrBothOthers = 0xF8;
+  const __m512i low = look_up(kE4m3AsBf16.low);
+  const __m512i high = _mm512_ternarylogic_epi32(look_up(kE4m3AsBf16.high), codes,
+                                                 _mm512_set1_epi8(-128), kFirstOrBothOthers);
+  return pair == 0 ? _mm512_unpacklo_epi8(low, high) : _mm512_unpackhi_epi8(low, high);
+}
 
 // The ways to multiply a line of FP8 codes, which is two pairs of inputs, in kParts instructions.
 struct InF32 {
@@ -105,13 +102,9 @@ struct InF32 {
   static void Round(const float* x, Group& to) { __builtin_memcpy(&to, x, sizeof to); }
 
   [[gnu::always_inline]] static __m512 Widen(__m512i line, int part) {
-    using Lanes = uint32_t __attribute__((vector_size(64)));
-    constexpr __mmask64 kUpperHalves = 0xCCCCCCCCCCCCCCCC;
-    const Lanes place = 2 * Lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} +
-                        (part / 2 * 32 + part % 2);
-    const CodeBytes bytes(line);
-    return __m512(_mm512_maskz_permutex2var_epi8(
-        kUpperHalves, bytes.low, __m512i(place << 16 | (place + 64) << 24), bytes.high));
+    const __m512i pair = PairOf(line, part / 2);
+    return __m512(part % 2 == 0 ? _mm512_slli_epi32(pair, 16)
+                                : _mm512_and_si512(pair, _mm512_set1_epi32(~0xFFFF)));
   }
   [[gnu::always_inline]] static void Add(__m512 weights, float input, __m512& sum) {
     sum = _mm512_fmadd_ps(weights, _mm512_set1_ps(input), sum);
@@ -127,10 +120,7 @@ struct InBf16 {
   }
 
   [[gnu::always_inline]] static __m512 Widen(__m512i line, int part) {
-    const CodeBytes bytes(
-        _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), line));
-    return __m512(part == 0 ? _mm512_unpacklo_epi8(bytes.low, bytes.high)
-                            : _mm512_unpackhi_epi8(bytes.low, bytes.high));
+    return __m512(PairOf(line, part));
   }
   [[gnu::always_inline]] static void Add(__m512 weights, uint32_t inputs, __m512& sum) {
     asm("vdpbf16ps %2, %1, %0"
