@@ -47,6 +47,11 @@ class Setup:
     rounds: int
     llama_cpp: Path | None
 
+    @property
+    def short_rounds(self) -> int:
+        """For what takes under a second: a shared machine's bandwidth changes as quickly."""
+        return 3 * self.rounds
+
     def synthetic(self, preset: str, folder: str = "") -> Path:
         model = self.build / (folder or preset)
         if not model.exists():
@@ -114,8 +119,7 @@ def against_limits(name: str, model: Path, rounds: int) -> None:
 
 
 def limits(setup: Setup) -> None:
-    # A shared machine's bandwidth changes from second to second, and these rounds are short.
-    against_limits("bench-moe", setup.synthetic("bench-moe"), 3 * setup.rounds)
+    against_limits("bench-moe", setup.synthetic("bench-moe"), setup.short_rounds)
 
 
 def slice_limits(setup: Setup) -> None:
@@ -153,7 +157,7 @@ def peers(setup: Setup) -> None:
     few = (setup.rounds + 2) // 3
     with ring(model) as server:
         theirs = rivals(LlamaCpp.rate, 0, DECODE_TOKENS)
-        contest("Decode", setup.rounds, partial(decode, server), theirs)
+        contest("Decode", setup.short_rounds, partial(decode, server), theirs)
         theirs = rivals(LlamaCpp.rate, PROMPT_TOKENS, 0)
         contest(f"Prefill of {PROMPT_TOKENS}", few, partial(prefill, server), theirs)
         theirs = rivals(LlamaCpp.streams, STREAMS, SHORT_PROMPT_TOKENS, DECODE_TOKENS)
@@ -169,16 +173,19 @@ def tcp(setup: Setup) -> None:
     ):
         shape = (0, DECODE_TOKENS, "-t", 1, "--rpc", addresses)
         theirs = in_modes(peer if addresses else None, RPC_MODES, LlamaCpp.rate, *shape)
-        contest("Decode over TCP", (setup.rounds + 1) // 2, partial(decode, server), theirs)
+        contest("Decode over TCP", setup.rounds, partial(decode, server), theirs)
 
 
 def scaling(setup: Setup) -> None:
     model = setup.synthetic("bench-moe")
     with ring(model) as two, ring(model, workers=1) as one:
-        for name, measure in (("Decode", decode), (f"Prefill of {PROMPT_TOKENS}", prefill)):
-            measure(one, setup.rounds)
+        for name, measure, rounds in (
+            ("Decode", decode, setup.short_rounds),
+            (f"Prefill of {PROMPT_TOKENS}", prefill, setup.rounds),
+        ):
+            measure(one, rounds)
             rival = {f"1 worker of {CORES} threads": partial(measure, one)}
-            contest(name, setup.rounds, partial(measure, two), rival)
+            contest(name, rounds, partial(measure, two), rival)
 
 
 def smollm2(setup: Setup) -> None:
@@ -202,17 +209,21 @@ def control_seconds(server: Server) -> float:
 
 
 def control_percent(server: Server, seed: int) -> float:
-    tokens = 4 * DECODE_TOKENS
-    before = control_seconds(server)
-    report = server.generate([seed], max_tokens=tokens, ignore_eos=True)
-    spent = control_seconds(server) - before
-    return float(100 * spent / tokens * report["decode_tokens_per_second"])
+    """Of a decode step, so less what a request costs that ends with its prompt's step."""
+    steps = 4 * DECODE_TOKENS
+    start = control_seconds(server)
+    server.generate([seed], max_tokens=1)
+    middle = control_seconds(server)
+    report = server.generate([seed], max_tokens=1 + steps, ignore_eos=True)
+    spent = (control_seconds(server) - middle) - (middle - start)
+    return float(100 * spent / steps * report["decode_tokens_per_second"])
 
 
 def control(setup: Setup) -> None:
     for name, flags in (("", ()), (" with --decode-burst 0", ("--decode-burst", 0))):
         with ring(setup.synthetic("bench-moe"), *flags) as server:
-            shares = [control_percent(server, seed) for seed in range((setup.rounds + 2) // 3)]
+            control_percent(server, setup.rounds)  # The first request costs more.
+            shares = [control_percent(server, seed) for seed in range(setup.rounds)]
         row(f"Control{name}, % of a step", spread(shares))
 
 
