@@ -21,7 +21,8 @@ class Step:
 def read_steps(path: Path) -> Iterator[Step]:
     text = path.read_text().rstrip()
     events = json.loads(text if text.endswith("]") else text + "]")
-    pending = defaultdict(list)  # A span comes after those within it.
+    # A span comes after those within it.
+    pending: dict[int, list[dict[str, float]]] = defaultdict(list)
     parts: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     last_end: dict[int, float] = {}
     for event in (each for each in events if each["ph"] == "X"):
