@@ -11,7 +11,7 @@ namespace {
 std::string After(Control& control, const Control::Event& event) {
   constexpr std::array kOrders = {"survey", "probe", "assignment", "step", "end"};
   constexpr std::array kMessages = {"hello", "beat",   "node",  "measurement",
-                                    "ready", "result", "failed"};
+                                    "ready", "result", "trace", "failed"};
   std::string story;
   for (const Control::Effect& effect : control.Apply(event)) {
     if (!story.empty()) story += ", ";
@@ -53,6 +53,7 @@ TEST(Control, BoundsTheOrdersThatAreQueued) {
   EXPECT_EQ(After(control, Control::Report{10, Hello{}}), "hello 1");  // It answers no order.
   EXPECT_EQ(After(control, Control::Report{10, Node{}}), "node 1");
   for (int i = 0; i < kStepsInFlight; ++i) EXPECT_EQ(After(control, step), "step");
+  EXPECT_EQ(After(control, Control::Report{10, StepTrace{}}), "trace 1");  // Nor does this.
   EXPECT_EQ(After(control, Control::Report{10, StepResult{}}), "result 1");
   EXPECT_EQ(After(control, step), "step");
   EXPECT_EQ(After(control, step), "end, failed 1");
