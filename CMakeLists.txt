@@ -5,10 +5,11 @@ option(RINGLET_TESTS "Build the tests" ON)
 set(RINGLET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/options.cmake)
+include(cmake/targets.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 
-foreach(folder core model kernels transport proto worker coordinator cli bench)
+foreach(folder core quant transport kernels text model proto worker coordinator cli bench)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/install.cmake)

@@ -60,7 +60,7 @@ gpu-kit: setup-test
 	  && grep -qx RINGLET_CUDA:BOOL=ON $(BUILD)/CMakeCache.txt \
 	  || { echo "The kit needs a build with the CUDA toolkit and nccl.h. See docs/gpu.md." >&2; exit 1; }
 	$(call compile,$(BUILD)) --target ringlet gpu_test
-	deploy/gpu-kit/pack.sh $(BUILD)/ringlet $(BUILD)/tests/cuda/gpu_test \
+	deploy/gpu-kit/pack.sh $(BUILD)/ringlet $(BUILD)/tests/kernels/cuda/gpu_test \
 	  $(BUILD)/ringlet-gpu-kit-$(shell uname -m).tar.gz
 
 demo: build

@@ -7,16 +7,16 @@
 #include <cstdio>
 #include <map>
 
-#include "coordinator/split.h"
+#include "coordinator/planner/split.h"
 #include "core/hash.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "model/engram/token_map.h"
-#include "model/layout.h"
-#include "worker/alone.h"
-#include "worker/forward_pass.h"
-#include "worker/traced_backend.h"
+#include "text/model_folder.h"
+#include "worker/collective/alone.h"
+#include "worker/engine/model_runner.h"
+#include "worker/engine/traced_backend.h"
 
-namespace ringlet {
+namespace ringlet::bench {
 namespace {
 
 constexpr int32_t kPrompt = 128;
@@ -28,12 +28,12 @@ struct Use {
 };
 
 void Report(const std::vector<Span>& spans, double seconds) {
-  std::map<std::string, Use> uses;
+  std::map<std::string, Use> penalties;
   for (const Span& span : spans) {
-    ++uses[span.name].calls;
-    uses[span.name].seconds += ToSeconds(span.end - span.start);
+    ++penalties[span.name].calls;
+    penalties[span.name].seconds += ToSeconds(span.end - span.start);
   }
-  std::vector<std::pair<std::string, Use>> sorted(uses.begin(), uses.end());
+  std::vector<std::pair<std::string, Use>> sorted(penalties.begin(), penalties.end());
   std::ranges::sort(sorted, {}, [](const auto& entry) { return -entry.second.seconds; });
   double residual = 0;
   for (const auto& [name, use] : sorted) {
@@ -47,23 +47,27 @@ void Report(const std::vector<Span>& spans, double seconds) {
 }
 
 void Profile(const std::filesystem::path& folder, int ranks) {
-  const Checkpoint checkpoint(folder);
-  const ModelDescription& model = checkpoint.model();
-  const Shard shard = SplitModel(model, Placement::kStriped, std::vector<double>(ranks, 1)).at(0);
-  const Capacity capacity{
-      kPrompt + kSteps,      1,           kPrompt, DivideUp(kPrompt + kSteps, kPageTokens),
-      DType::kBf16,          Wire::kBf16,
+  const model::Checkpoint checkpoint(folder);
+  const model::ModelDescription& model = checkpoint.model();
+  const model::Shard shard = coordinator::SplitModel(model, coordinator::Placement::kStriped,
+                                                     std::vector<double>(ranks, 1))
+                                 .at(0);
+  const model::EngineConfig engine{
+      kPrompt + kSteps,       1, kPrompt, DivideUp(kPrompt + kSteps, kPageTokens), DType::kBf16,
+      transport::Wire::kBf16,
       /*trained_cache=*/true};
   std::vector<int32_t> token_map;
   if (model.engram)
-    token_map = MakeTokenMap(Tokenizer(MetadataFile(folder, "tokenizer.json")), model.vocabulary);
-  TracedBackend backend(std::make_unique<CpuBackend>(1, Activations::kMayRound));
-  const ShardWeights weights(backend, checkpoint, shard, AbortSignal());
-  Alone alone;
-  ForwardPass pass({backend, model, shard, capacity, weights, token_map}, alone);
+    token_map = model::MakeTokenMap(text::Tokenizer(text::MetadataFile(folder, "tokenizer.json")),
+                                    model.vocabulary);
+  worker::TracedBackend backend(
+      std::make_unique<kernels::CpuBackend>(1, kernels::Activations::kMayRound));
+  const worker::ShardWeights weights(backend, checkpoint, shard, transport::AbortSignal());
+  worker::Alone alone;
+  worker::ModelRunner pass({backend, model, shard, engine, weights, token_map}, alone);
 
   Step::Run prompt{.sample = true};
-  for (int32_t page = 0; page < capacity.cache_pages; ++page) prompt.pages.push_back(page);
+  for (int32_t page = 0; page < engine.cache_pages; ++page) prompt.pages.push_back(page);
   for (int32_t i = 0; i < kPrompt; ++i) {
     prompt.tokens.push_back(static_cast<int32_t>(Mix(0, i) % shard.vocabulary.end));
   }
@@ -79,11 +83,11 @@ void Profile(const std::filesystem::path& folder, int ranks) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::bench
 
 int main(int argc, char** argv) try {
   if (argc != 3) throw ringlet::InputError("Usage: step_profile MODEL RANKS");
-  ringlet::Profile(argv[1], std::clamp(std::stoi(argv[2]), 1, ringlet::kMaxRanks));
+  ringlet::bench::Profile(argv[1], std::clamp(std::stoi(argv[2]), 1, ringlet::kMaxRanks));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "step_profile: %s\n", error.what());
   return 1;

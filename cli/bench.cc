@@ -9,7 +9,7 @@
 #include "kernels/cpu/machine_limits.h"
 #include "model/work.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr int kDecodePromptTokens = 8;
@@ -30,7 +30,8 @@ struct Series {
 };
 
 // Random tokens, different each time, so that routing is spread.
-Completion RandomCompletion(const ModelDescription& model, int prompt, int answer, uint64_t seed) {
+Completion RandomCompletion(const model::ModelDescription& model, int prompt, int answer,
+                            uint64_t seed) {
   Completion completion{.max_tokens = answer, .temperature = 1, .seed = seed, .ignore_eos = true};
   for (int i = 0; i < prompt; ++i) {
     completion.token_ids.push_back(
@@ -39,7 +40,7 @@ Completion RandomCompletion(const ModelDescription& model, int prompt, int answe
   return completion;
 }
 
-void Report(const std::vector<const Series*>& all, Json report, bool json) {
+void PrintTimings(const std::vector<const Series*>& all, Json report, bool json) {
   std::vector<TableRow> rows = {{"", "median", "least", "most"}};
   for (const Series* series : all) {
     const auto show = [&](double v) { return fmt::format("{:.1f}", v * series->display_scale); };
@@ -57,25 +58,26 @@ void Report(const std::vector<const Series*>& all, Json report, bool json) {
 int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   ServeArguments local = serve;
   local.address.port = 0;
-  local.front = {};
+  local.frontend = {};
   local.ring.recovery_timeout = {};
   local.ring.plan.prefix_cache = false;
-  const ServedModel served = OpenModel(local);
+  const coordinator::ServedModel served = OpenModel(local);
   Cluster cluster(&served, local.ring, {local.address});
   cluster.Gather(/*local_workers=*/true);
-  const ClusterView view = cluster.WaitUntilReady();
+  const coordinator::ClusterView view = cluster.WaitUntilReady();
   int threads = 0;
-  for (const Assignment& assignment : view.admitted->assignments) threads += assignment.threads;
+  for (const proto::Assignment& assignment : view.admitted->assignments)
+    threads += assignment.threads;
 
-  const ModelDescription& model = served.description;
-  const Work work = WorkOf(model);
+  const model::ModelDescription& model = served.description;
+  const model::Work work = model::WorkOf(model);
   const auto run = [&](int prompt, int answer, uint64_t seed) {
     if (!cluster.KeepRunning()) throw Interruption();
     return RequestCompletion({cluster.address()}, RandomCompletion(model, prompt, answer, seed));
   };
   run(arguments.prompt_tokens, 2, 0);  // Touches the scratch memory.
 
-  MachineLimits limits(threads);
+  kernels::MachineLimits limits(threads);
   Series bandwidth{"read_bytes_per_second", "Read bandwidth, GB/s", 1e-9};
   Series decode{"decode_tokens_per_second", "Decode, tokens/s", 1};
   Series decode_share{"decode_share_of_bandwidth", "Decode, % of bandwidth", 100};
@@ -108,17 +110,17 @@ int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   }
   // The limits are the CPU's. `qualify` sets a GPU's kernels against its own.
   using All = std::vector<const Series*>;
-  Report(view.admitted->assignments.front().on_gpu
-             ? All{&decode, &prefill}
-             : All{&bandwidth, &decode, &decode_share, &peak, &prefill, &prefill_share},
-         {{"model", serve.model.name},
-          {"workers", serve.ring.workers},
-          {"total_threads", threads},
-          {"rounds", arguments.rounds},
-          {"decode_bytes_per_token", work.decode_bytes_per_token},
-          {"prefill_flops_per_token", work.prefill_flops_per_token}},
-         arguments.json);
+  PrintTimings(view.admitted->assignments.front().on_gpu
+                   ? All{&decode, &prefill}
+                   : All{&bandwidth, &decode, &decode_share, &peak, &prefill, &prefill_share},
+               {{"model", serve.model.name},
+                {"workers", serve.ring.workers},
+                {"total_threads", threads},
+                {"rounds", arguments.rounds},
+                {"decode_bytes_per_token", work.decode_bytes_per_token},
+                {"prefill_flops_per_token", work.prefill_flops_per_token}},
+               arguments.json);
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -7,15 +7,15 @@
 #include "cli/json_output.h"
 #include "cli/table.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 // An all-reduce is over when the last rank has its sum.
-CollectiveTiming SlowestRank(const ClusterView& view, size_t index) {
-  CollectiveTiming slowest;
-  for (const ClusterView::Worker& worker : view.workers) {
+proto::CollectiveTiming SlowestRank(const coordinator::ClusterView& view, size_t index) {
+  proto::CollectiveTiming slowest;
+  for (const coordinator::ClusterView::Worker& worker : view.workers) {
     if (!worker.rank) continue;
-    const CollectiveTiming& timing = worker.ready->timings.at(index);
+    const proto::CollectiveTiming& timing = worker.ready->timings.at(index);
     slowest = {timing.bytes, std::max(slowest.median_seconds, timing.median_seconds),
                std::max(slowest.p99_seconds, timing.p99_seconds)};
   }
@@ -24,7 +24,7 @@ CollectiveTiming SlowestRank(const ClusterView& view, size_t index) {
 
 }  // namespace
 
-int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& bench) {
+int BenchCollective(const RingCheckArguments& arguments, const proto::CollectiveBench& bench) {
   const int ranks = arguments.ring.workers;
   if (ranks < 2) throw InputError("An all-reduce needs two ranks. Give --workers 2 or more.");
   if (*std::max_element(bench.sizes.begin(), bench.sizes.end()) > kGiB) {
@@ -32,10 +32,11 @@ int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& 
   }
   Cluster cluster(bench, arguments.ring, DoorFor(arguments));
   cluster.Gather(arguments.local_workers);
-  const ClusterView view = cluster.WaitUntilReady();
-  const Topology& topology = view.verdict->topology;
+  const coordinator::ClusterView view = cluster.WaitUntilReady();
+  const coordinator::Topology& topology = view.verdict->topology;
   std::set<std::string_view> transports;
-  for (const ChosenLink& link : topology.links) transports.insert(NameOf(link.transport()));
+  for (const coordinator::ChosenLink& link : topology.links)
+    transports.insert(NameOf(link.transport()));
   if (view.ready().uses_nccl) transports = {"nccl"};
 
   std::vector<TableRow> rows = {{"size", "median, us", "p99, us", "bus bandwidth, GB/s"}};
@@ -51,7 +52,7 @@ int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& 
                      {"p99_seconds", p99},
                      {"bus_bytes_per_second", bus}});
   }
-  const char* wire = bench.wire == Wire::kBf16 ? "bf16" : "f32";
+  const char* wire = bench.wire == transport::Wire::kBf16 ? "bf16" : "f32";
   if (arguments.json) {
     PrintJson({{"workers", ranks},
                {"shape", NameOf(topology.shape)},
@@ -65,4 +66,4 @@ int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& 
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -6,7 +6,7 @@
 #include "cli/client.h"
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 // A terminal would obey the control characters in what a model writes.
@@ -50,7 +50,7 @@ v1::Chat::Message& Add(v1::GenerateRequest& request, const char* role, const std
 }
 
 // A message that fails leaves the conversation as it was.
-void Ask(const Contact& server, v1::GenerateRequest& conversation, const std::string& text) {
+void Ask(const proto::Contact& server, v1::GenerateRequest& conversation, const std::string& text) {
   v1::GenerateRequest request = conversation;
   Add(request, "user", text);
   const Generated generated = RequestCompletion(server, request, ReplyPrinter());
@@ -63,7 +63,7 @@ void Ask(const Contact& server, v1::GenerateRequest& conversation, const std::st
 }  // namespace
 
 int Chat(const ClientArguments& client, const ChatArguments& arguments) {
-  const Contact server = client.contact();
+  const proto::Contact server = client.contact();
   const v1::ModelResponse model = RequestModel(server);
   if (!model.chat_problem().empty()) throw InputError("{}", model.chat_problem());
   v1::GenerateRequest opening = Encode(arguments.settings);
@@ -95,4 +95,4 @@ int Chat(const ClientArguments& client, const ChatArguments& arguments) {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

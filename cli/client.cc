@@ -2,17 +2,17 @@
 
 #include "core/clock.h"
 #include "core/error.h"
-#include "model/tokenizer/utf8.h"
 #include "proto/channel.h"
 #include "ringlet/v1/inference.grpc.pb.h"
+#include "text/tokenizer/utf8.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr auto kPatience = std::chrono::seconds(10);
 
-std::unique_ptr<v1::Inference::Stub> Dial(const Contact& server) {
-  const auto channel = DialCoordinator(server);
+std::unique_ptr<v1::Inference::Stub> Dial(const proto::Contact& server) {
+  const auto channel = proto::DialCoordinator(server);
   const auto deadline = std::chrono::system_clock::now() + kPatience;
   for (auto state = channel->GetState(true); state != GRPC_CHANNEL_READY;
        state = channel->GetState(true)) {
@@ -26,7 +26,7 @@ std::unique_ptr<v1::Inference::Stub> Dial(const Contact& server) {
   return v1::Inference::NewStub(channel);
 }
 
-void Check(const grpc::Status& status, const Contact& server) {
+void Check(const grpc::Status& status, const proto::Contact& server) {
   if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT ||
       status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
     throw InputError("{}", status.error_message());
@@ -43,10 +43,10 @@ using Method = grpc::Status (v1::Inference::Stub::*)(grpc::ClientContext*, const
 // Work that depends on the request's size gets no deadline. The channel's pings still find a
 // server that has died.
 template <class Request, class Response>
-Response Call(const Contact& server, Method<Request, Response> method, const Request& request,
-              bool is_quick) {
+Response Call(const proto::Contact& server, Method<Request, Response> method,
+              const Request& request, bool is_quick) {
   grpc::ClientContext context;
-  Authorize(context, server);
+  proto::Authorize(context, server);
   if (is_quick) context.set_deadline(std::chrono::system_clock::now() + 2 * kPatience);
   Response response;
   Check((*Dial(server).*method)(&context, request, &response), server);
@@ -64,7 +64,7 @@ void PrintSpeed(const Generated& generated) {
 }
 
 void RequireUtf8(const std::string& text, const std::string& what) {
-  if (ValidUtf8Prefix(text) == text.size()) return;
+  if (text::ValidUtf8Prefix(text) == text.size()) return;
   throw InputError("{} is not UTF-8. Convert it, for instance with iconv.", what);
 }
 
@@ -88,11 +88,11 @@ v1::GenerateRequest Encode(const Completion& completion) {
   return request;
 }
 
-Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& request,
+Generated RequestCompletion(const proto::Contact& server, const v1::GenerateRequest& request,
                             const std::function<void(const v1::GenerateResponse&)>& on_part) {
   const auto stub = Dial(server);
   grpc::ClientContext context;
-  Authorize(context, server);
+  proto::Authorize(context, server);
   const TimePoint start = Clock::now();
   const auto stream = stub->Generate(&context, request);
 
@@ -118,22 +118,22 @@ Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& re
   return generated;
 }
 
-v1::ScoreResponse RequestScore(const Contact& server, const v1::ScoreRequest& request) {
+v1::ScoreResponse RequestScore(const proto::Contact& server, const v1::ScoreRequest& request) {
   return Call(server, &v1::Inference::Stub::Score, request, /*is_quick=*/false);
 }
 
-v1::TokenIds RequestTokens(const Contact& server, const std::string& text) {
+v1::TokenIds RequestTokens(const proto::Contact& server, const std::string& text) {
   v1::TokenizeRequest request;
   request.set_text(text);
   return Call(server, &v1::Inference::Stub::Tokenize, request, /*is_quick=*/false);
 }
 
-v1::ModelResponse RequestModel(const Contact& server) {
+v1::ModelResponse RequestModel(const proto::Contact& server) {
   return Call(server, &v1::Inference::Stub::Model, {}, /*is_quick=*/true);
 }
 
-v1::StatusResponse RequestStatus(const Contact& server) {
+v1::StatusResponse RequestStatus(const proto::Contact& server) {
   return Call(server, &v1::Inference::Stub::Status, {}, /*is_quick=*/true);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

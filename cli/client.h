@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "ringlet/v1/inference.pb.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 struct Generated {
   v1::GenerateResponse whole;  // Every response, joined.
@@ -22,14 +22,14 @@ void RequireUtf8(const std::string& text, const std::string& what);
 v1::GenerateRequest Encode(const Completion& completion);
 
 // These throw InputError for a request that the server finds invalid, and Error otherwise.
-Generated RequestCompletion(const Contact& server, const v1::GenerateRequest& request,
+Generated RequestCompletion(const proto::Contact& server, const v1::GenerateRequest& request,
                             const std::function<void(const v1::GenerateResponse&)>& on_part = {});
-inline Generated RequestCompletion(const Contact& server, const Completion& completion) {
+inline Generated RequestCompletion(const proto::Contact& server, const Completion& completion) {
   return RequestCompletion(server, Encode(completion));
 }
-v1::ScoreResponse RequestScore(const Contact& server, const v1::ScoreRequest& request);
-v1::TokenIds RequestTokens(const Contact& server, const std::string& text);
-v1::ModelResponse RequestModel(const Contact& server);
-v1::StatusResponse RequestStatus(const Contact& server);
+v1::ScoreResponse RequestScore(const proto::Contact& server, const v1::ScoreRequest& request);
+v1::TokenIds RequestTokens(const proto::Contact& server, const std::string& text);
+v1::ModelResponse RequestModel(const proto::Contact& server);
+v1::StatusResponse RequestStatus(const proto::Contact& server);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

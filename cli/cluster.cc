@@ -1,21 +1,22 @@
 #include "cli/cluster.h"
 
-#include "core/host.h"
 #include "core/log.h"
-#include "core/socket.h"
+#include "core/os/host.h"
+#include "core/os/socket.h"
 #include "worker/device.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
-ServedModel OpenModel(const ServeArguments& arguments) {
+coordinator::ServedModel OpenModel(const ServeArguments& arguments) {
   // A taken port should not be found out after a long download.
   const Descriptor grpc_port = ListenTcp(arguments.address);
-  if (const std::optional<int> port = arguments.front.http_port)
+  if (const std::optional<int> port = arguments.frontend.http_port)
     ListenTcp({arguments.address.host, *port}, "--port");
-  ServedModel model = ServedModel::Open(arguments.model.name, arguments.model.revision,
-                                        {arguments.model.variant, arguments.model.engram_paths,
-                                         arguments.ring.plan.speculation.needs_drafter()});
-  CheckPlanOptions(model.description, arguments.ring.plan);
+  coordinator::ServedModel model =
+      coordinator::ServedModel::Open(arguments.model.name, arguments.model.revision,
+                                     {arguments.model.variant, arguments.model.engram_paths,
+                                      arguments.ring.plan.speculation.needs_drafter()});
+  coordinator::CheckPlanOptions(model.description, arguments.ring.plan);
   return model;
 }
 
@@ -27,17 +28,18 @@ Door DoorFor(const RingCheckArguments& arguments) {
       SecurityFor(arguments.credentials, {.host = host, .local_workers = arguments.local_workers})};
 }
 
-Cluster::Cluster(const Purpose& purpose, const RingOptions& options, const Door& door,
-                 std::function<void(const ClusterView&)> on_phase, const FrontOptions& front)
+Cluster::Cluster(const coordinator::Purpose& purpose, const coordinator::RingOptions& options,
+                 const Door& door, std::function<void(const coordinator::ClusterView&)> on_phase,
+                 const coordinator::FrontendOptions& frontend)
     : world_size_(options.workers),
       device_(options.device),
       host_id_(HostId()),
       cluster_token_(door.security.cluster_token),
-      coordinator_(purpose, options, door.address, door.security, front,
-                   [this, on_phase = std::move(on_phase)](const ClusterView& view) {
+      coordinator_(purpose, options, door.address, door.security, frontend,
+                   [this, on_phase = std::move(on_phase)](const coordinator::ClusterView& view) {
                      if (on_phase) on_phase(view);
                      const std::lock_guard lock(mutex_);
-                     if (view.phase != ClusterView::Phase::kServing) return;
+                     if (view.phase != coordinator::ClusterView::Phase::kServing) return;
                      newly_ready_ = true;
                      if (!first_ready_) first_ready_ = view;
                    }) {}
@@ -45,7 +47,7 @@ Cluster::Cluster(const Purpose& purpose, const RingOptions& options, const Door&
 void Cluster::Gather(bool local_workers) {
   if (local_workers)
     return workers_.Start(world_size_, {coordinator_.local_address(), cluster_token_},
-                          ResolveDevice(device_));
+                          worker::ResolveDevice(device_));
   Address join = address();
   if (join.host == "0.0.0.0" || join.host == "::") join.host = HostName();
   LogInfo("Waiting for {} {}. Start each with `ringlet worker --join {}`{}.{}", world_size_,
@@ -54,7 +56,7 @@ void Cluster::Gather(bool local_workers) {
           IsLoopback(join.host) ? " For other machines to join, give --host." : "");
 }
 
-ClusterView Cluster::WaitUntilReady() {
+coordinator::ClusterView Cluster::WaitUntilReady() {
   while (KeepRunning()) {
     const std::lock_guard lock(mutex_);
     if (first_ready_) return *first_ready_;
@@ -65,7 +67,7 @@ ClusterView Cluster::WaitUntilReady() {
 bool Cluster::KeepRunning() {
   if (coordinator_.WaitForTermination(std::chrono::milliseconds(250))) return false;
   std::set<pid_t> joined;
-  for (const ClusterView::Worker& worker : coordinator_.View().workers) {
+  for (const coordinator::ClusterView::Worker& worker : coordinator_.View().workers) {
     if (worker.hello.host_id == host_id_) joined.insert(worker.hello.pid);
   }
   workers_.EndThoseThatLeft(joined);
@@ -76,4 +78,4 @@ bool Cluster::KeepRunning() {
   return true;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -8,15 +8,15 @@
 #include "cli/local_workers.h"
 #include "coordinator/coordinator.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // Finds the model, after checking all that is quicker to check. Throws InputError.
-ServedModel OpenModel(const ServeArguments& arguments);
+coordinator::ServedModel OpenModel(const ServeArguments& arguments);
 
 // Where a coordinator listens, and for whom.
 struct Door {
   Address address;
-  Security security;
+  coordinator::Security security;
 };
 Door DoorFor(const RingCheckArguments& arguments);
 
@@ -30,12 +30,13 @@ class Interruption : public Error {
 class Cluster {
  public:
   // `on_phase` is called on another thread.
-  Cluster(const Purpose& purpose, const RingOptions& options, const Door& door,
-          std::function<void(const ClusterView&)> on_phase = {}, const FrontOptions& front = {});
+  Cluster(const coordinator::Purpose& purpose, const coordinator::RingOptions& options,
+          const Door& door, std::function<void(const coordinator::ClusterView&)> on_phase = {},
+          const coordinator::FrontendOptions& frontend = {});
   ~Cluster() { coordinator_.Halt(); }
 
   const Address& address() const { return coordinator_.address(); }
-  const Coordinator& coordinator() const { return coordinator_; }
+  const coordinator::Coordinator& coordinator() const { return coordinator_; }
 
   // Starts the workers, or says how to.
   void Gather(bool local_workers);
@@ -47,7 +48,7 @@ class Cluster {
   bool KeepRunning();
 
   // Returns the view of the first ring that became ready. Throws Interruption.
-  ClusterView WaitUntilReady();
+  coordinator::ClusterView WaitUntilReady();
 
  private:
   int world_size_;
@@ -56,10 +57,10 @@ class Cluster {
   std::string cluster_token_;
   bool restarts_ = false;
   std::mutex mutex_;
-  std::optional<ClusterView> first_ready_;
+  std::optional<coordinator::ClusterView> first_ready_;
   bool newly_ready_ = false;
-  Coordinator coordinator_;
+  coordinator::Coordinator coordinator_;
   LocalWorkers workers_;  // Stopped first, so that they do not see the coordinator go.
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

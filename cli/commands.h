@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "cli/credentials.h"
-#include "coordinator/admission.h"
-#include "coordinator/front/options.h"
-#include "core/address.h"
+#include "coordinator/membership/admission.h"
+#include "coordinator/server/frontend/options.h"
+#include "core/os/address.h"
 
 // One function for each command. They return the exit status, or throw.
-namespace ringlet {
+namespace ringlet::cli {
 
 inline constexpr int kDefaultGrpcPort = 50051;
 inline constexpr int kDefaultHttpPort = 8000;
@@ -25,9 +25,9 @@ struct ModelArguments {
 
 struct ServeArguments {
   ModelArguments model;
-  RingOptions ring;
+  coordinator::RingOptions ring;
   Address address{"127.0.0.1", kDefaultGrpcPort};
-  FrontOptions front;
+  coordinator::FrontendOptions frontend;
   CredentialArguments credentials;
 };
 int Serve(const ServeArguments& arguments, bool local_workers);
@@ -37,7 +37,7 @@ struct ClientArguments {
   CredentialArguments credentials;
   bool json = false;
 
-  Contact contact() const { return ClientContact(address, credentials); }
+  proto::Contact contact() const { return ClientContact(address, credentials); }
 };
 int Status(const ClientArguments& arguments, bool watch);
 
@@ -78,7 +78,7 @@ struct PlanArguments {
   std::vector<std::string> memory;
   std::vector<std::string> bandwidths;
   std::optional<double> link_microseconds;
-  PlanOptions options;
+  coordinator::PlanOptions options;
   bool json = false;
 };
 int ShowPlan(const PlanArguments& arguments);
@@ -102,7 +102,7 @@ int Qualify(const QualifyArguments& arguments);
 
 // For a ring without a model.
 struct RingCheckArguments {
-  RingOptions ring;
+  coordinator::RingOptions ring;
   Address address{"127.0.0.1", kDefaultGrpcPort};
   CredentialArguments credentials;
   bool local_workers = false;
@@ -110,6 +110,6 @@ struct RingCheckArguments {
 };
 // Judges the report in `saved_report` if that is not empty, and otherwise makes one.
 int Doctor(const RingCheckArguments& arguments, const std::string& saved_report);
-int BenchCollective(const RingCheckArguments& arguments, const CollectiveBench& bench);
+int BenchCollective(const RingCheckArguments& arguments, const proto::CollectiveBench& bench);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

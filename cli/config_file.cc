@@ -7,10 +7,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr const char* kRemedy = "Write one `flag: value` on each line.";
@@ -73,4 +73,4 @@ std::vector<Setting> ReadConfigFile(const std::string& path) {
   return settings;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace ringlet {
+namespace ringlet::cli {
 
 struct Setting {
   std::string name;  // A flag's, without the dashes in front.
@@ -14,4 +14,4 @@ struct Setting {
 // Reads a YAML map from names to values, or to lists of them. Throws InputError.
 std::vector<Setting> ReadConfigFile(const std::string& path);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -7,12 +7,12 @@
 #include <openssl/pem.h>
 
 #include "core/error.h"
-#include "core/host.h"
 #include "core/log.h"
-#include "core/socket.h"
+#include "core/os/host.h"
+#include "core/os/socket.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 // It travels in a header.
@@ -86,9 +86,9 @@ std::optional<TlsIdentity> ReadIdentity(const CredentialArguments& arguments) {
   return identity;
 }
 
-Contact ContactWith(const Address& address, const SecretArguments& secret,
-                    const std::optional<std::string>& trusted_file) {
-  Contact contact{address, Read(secret)};
+proto::Contact ContactWith(const Address& address, const SecretArguments& secret,
+                           const std::optional<std::string>& trusted_file) {
+  proto::Contact contact{address, Read(secret)};
   if (trusted_file) {
     contact.trusted_certificates = ReadFile(*trusted_file, 4 * kMiB);
     ParseCertificate(contact.trusted_certificates, *trusted_file);
@@ -98,9 +98,9 @@ Contact ContactWith(const Address& address, const SecretArguments& secret,
 
 }  // namespace
 
-Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure) {
-  Security security{Read(arguments.api_key), Read(arguments.cluster_token), ReadIdentity(arguments),
-                    exposure.local_workers};
+coordinator::Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure) {
+  coordinator::Security security{Read(arguments.api_key), Read(arguments.cluster_token),
+                                 ReadIdentity(arguments), exposure.local_workers};
   // A name may stand for any address.
   if (IsLoopback(BoundAddress(ListenTcp({exposure.host, 0})).host)) return security;
   if (security.cluster_token.empty()) {
@@ -125,12 +125,12 @@ Security SecurityFor(const CredentialArguments& arguments, const Exposure& expos
   return security;
 }
 
-Contact ClientContact(const Address& address, const CredentialArguments& arguments) {
+proto::Contact ClientContact(const Address& address, const CredentialArguments& arguments) {
   return ContactWith(address, arguments.api_key, arguments.trusted_file);
 }
 
-Contact WorkerContact(const Address& address, const CredentialArguments& arguments) {
+proto::Contact WorkerContact(const Address& address, const CredentialArguments& arguments) {
   return ContactWith(address, arguments.cluster_token, arguments.trusted_file);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

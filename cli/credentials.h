@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "coordinator/security.h"
+#include "coordinator/server/security.h"
 #include "proto/contact.h"
 
 // From flags, files and the environment to what servers and their callers use. Failures throw
 // InputError, and no message holds a secret.
-namespace ringlet {
+namespace ringlet::cli {
 
 struct SecretArguments {
   const char* flag;      // With "-file" after it, there is another.
@@ -33,9 +33,9 @@ struct Exposure {
 };
 
 // Refuses to listen beyond loopback without the secrets that this takes.
-Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure);
+coordinator::Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure);
 
-Contact ClientContact(const Address& address, const CredentialArguments& arguments);
-Contact WorkerContact(const Address& address, const CredentialArguments& arguments);
+proto::Contact ClientContact(const Address& address, const CredentialArguments& arguments);
+proto::Contact WorkerContact(const Address& address, const CredentialArguments& arguments);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -6,25 +6,28 @@
 #include "coordinator/fabric/paths.h"
 #include "proto/fabric_json.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 // The facts, which `--from` reads back, and then what follows from them.
-Json ToJson(const FabricVerdict& verdict, bool healthy) {
+Json ToJson(const coordinator::FabricVerdict& verdict, bool healthy) {
   const auto& [report, topology, findings] = verdict;
-  Json result = ReportToJson(report);
+  Json result = proto::ReportToJson(report);
   result["healthy"] = healthy;
   result["usable"] = topology.usable();
   result["shape"] = NameOf(topology.shape);
   result["ranks"] = result["links"] = result["findings"] = Json::array();
-  for (const int node : topology.order) result["ranks"].push_back(NodeName(report, node));
-  for (const ChosenLink& link : topology.links) {
-    result["links"].push_back({{"nodes", {NodeName(report, link.a()), NodeName(report, link.b())}},
-                               {"transport", NameOf(link.transport())},
-                               {"rails", link.rails.size()},
-                               {"fallback_reason", link.fallback_reason}});
+  for (const int node : topology.order)
+    result["ranks"].push_back(coordinator::NodeName(report, node));
+  for (const coordinator::ChosenLink& link : topology.links) {
+    result["links"].push_back(
+        {{"nodes",
+          {coordinator::NodeName(report, link.a()), coordinator::NodeName(report, link.b())}},
+         {"transport", NameOf(link.transport())},
+         {"rails", link.rails.size()},
+         {"fallback_reason", link.fallback_reason}});
   }
-  for (const Finding& finding : findings) {
+  for (const coordinator::Finding& finding : findings) {
     result["findings"].push_back({{"code", finding.code},
                                   {"harmless", finding.harmless},
                                   {"node", finding.node},
@@ -37,14 +40,14 @@ Json ToJson(const FabricVerdict& verdict, bool healthy) {
   return result;
 }
 
-FabricVerdict Inspect(const RingCheckArguments& arguments) {
+coordinator::FabricVerdict Inspect(const RingCheckArguments& arguments) {
   // Sound links do not prove the relays, so the whole ring also runs both kinds of all-reduce.
-  const CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
+  const proto::CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
   Cluster cluster(trial, arguments.ring, DoorFor(arguments));
   cluster.Gather(arguments.local_workers);
   try {
     return *cluster.WaitUntilReady().verdict;
-  } catch (const FabricError& error) {
+  } catch (const coordinator::FabricError& error) {
     return error.verdict();
   }
 }
@@ -52,10 +55,12 @@ FabricVerdict Inspect(const RingCheckArguments& arguments) {
 }  // namespace
 
 int Doctor(const RingCheckArguments& arguments, const std::string& saved_report) {
-  const FabricVerdict verdict =
-      saved_report.empty() ? Inspect(arguments) : FabricVerdict(ReadReport(saved_report));
-  const auto problems = std::count_if(verdict.findings.begin(), verdict.findings.end(),
-                                      [](const Finding& finding) { return !finding.harmless; });
+  const coordinator::FabricVerdict verdict =
+      saved_report.empty() ? Inspect(arguments)
+                           : coordinator::FabricVerdict(proto::ReadReport(saved_report));
+  const auto problems =
+      std::count_if(verdict.findings.begin(), verdict.findings.end(),
+                    [](const coordinator::Finding& finding) { return !finding.harmless; });
   if (arguments.json) {
     PrintJson(ToJson(verdict, problems == 0));
   } else if (problems == 0) {
@@ -68,4 +73,4 @@ int Doctor(const RingCheckArguments& arguments, const std::string& saved_report)
   return problems == 0 ? 0 : 1;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -6,10 +6,10 @@
 
 #include "coordinator/fabric/paths.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
-std::string FormatSpeed(const Measurement& measured) {
+std::string FormatSpeed(const transport::Measurement& measured) {
   const double megabits = measured.bytes_per_second * 8e-6;
   return fmt::format("{:.1f} us, {}", measured.latency_seconds * 1e6,
                      megabits < 1e3 ? fmt::format("{:.0f} Mb/s", megabits)
@@ -17,18 +17,19 @@ std::string FormatSpeed(const Measurement& measured) {
 }
 
 // One line for each rail, with the ports in the order `from`, then the other node.
-std::string FormatLink(const FabricReport& report, const ChosenLink& link, int from,
-                       std::string_view margin) {
+std::string FormatLink(const transport::FabricReport& report, const coordinator::ChosenLink& link,
+                       int from, std::string_view margin) {
   std::string text;
-  for (const Probe& rail : link.rails) {
+  for (const transport::Probe& rail : link.rails) {
     std::string ports;
-    if (rail.transport != Transport::kShm) {
-      const Port* near = &PortOf(report.nodes[rail.a], rail.port_a);
-      const Port* far = &PortOf(report.nodes[rail.b], rail.port_b);
+    if (rail.transport != transport::Transport::kShm) {
+      const transport::Port* near = &coordinator::PortOf(report.nodes[rail.a], rail.port_a);
+      const transport::Port* far = &coordinator::PortOf(report.nodes[rail.b], rail.port_b);
       if (from != rail.a) std::swap(near, far);
-      const auto mtu = rail.transport == Transport::kVerbs ? &Port::rdma_mtu : &Port::mtu;
-      ports = fmt::format("{} - {}, MTU {}, ", NameOf(*near), NameOf(*far),
-                          std::min(near->*mtu, far->*mtu));
+      const auto mtu = rail.transport == transport::Transport::kVerbs ? &transport::Port::rdma_mtu
+                                                                      : &transport::Port::mtu;
+      ports = fmt::format("{} - {}, MTU {}, ", coordinator::NameOf(*near),
+                          coordinator::NameOf(*far), std::min(near->*mtu, far->*mtu));
     }
     text += fmt::format("{}{}: {}{}\n", margin, NameOf(rail.transport), ports,
                         FormatSpeed(rail.measured));
@@ -38,11 +39,12 @@ std::string FormatLink(const FabricReport& report, const ChosenLink& link, int f
   return text;
 }
 
-std::string FormatPicture(const FabricReport& report, const Topology& topology) {
+std::string FormatPicture(const transport::FabricReport& report,
+                          const coordinator::Topology& topology) {
   const std::vector<int>& order = topology.order;
   const size_t ranks = order.size();
   const auto label = [&](size_t rank) {
-    return fmt::format("[{}] {}", rank, NodeName(report, order[rank]));
+    return fmt::format("[{}] {}", rank, coordinator::NodeName(report, order[rank]));
   };
   std::string text = ranks == 1
                          ? "1 node:\n\n"
@@ -50,7 +52,7 @@ std::string FormatPicture(const FabricReport& report, const Topology& topology) 
                                        topology.usable() ? NameOf(topology.shape) : "broken ring");
   const size_t hops = ranks > 2 ? ranks : ranks - 1;
   for (size_t rank = 0; rank < hops; ++rank) {
-    const ChosenLink* link = topology.Between(order[rank], order[(rank + 1) % ranks]);
+    const coordinator::ChosenLink* link = topology.Between(order[rank], order[(rank + 1) % ranks]);
     text += fmt::format(
         "  {}\n{}", label(rank),
         link != nullptr ? FormatLink(report, *link, order[rank], "   |  ") : "   x  no link\n");
@@ -60,7 +62,7 @@ std::string FormatPicture(const FabricReport& report, const Topology& topology) 
   std::string others;
   for (size_t a = 0; a < ranks; ++a) {
     for (size_t b = a + 2; b < (a == 0 ? ranks - 1 : ranks); ++b) {
-      const ChosenLink* link = topology.Between(order[a], order[b]);
+      const coordinator::ChosenLink* link = topology.Between(order[a], order[b]);
       if (link == nullptr) continue;
       others += FormatLink(report, *link, order[a], fmt::format("  [{}] - [{}]  ", a, b));
     }
@@ -70,9 +72,9 @@ std::string FormatPicture(const FabricReport& report, const Topology& topology) 
 
 }  // namespace
 
-std::string FormatVerdict(const FabricVerdict& verdict) {
+std::string FormatVerdict(const coordinator::FabricVerdict& verdict) {
   std::string text = FormatPicture(verdict.report, verdict.topology);
-  for (const Finding& finding : verdict.findings) {
+  for (const coordinator::Finding& finding : verdict.findings) {
     text += fmt::format("\n{} {}\n  node      {}\n",
                         finding.harmless ? "Note:" : "Problem:", finding.code, finding.node);
     for (const auto& [label, value] :
@@ -85,4 +87,4 @@ std::string FormatVerdict(const FabricVerdict& verdict) {
   return text;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

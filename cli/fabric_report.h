@@ -4,9 +4,9 @@
 
 #include "coordinator/fabric/findings.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // The ring as a picture, with each link's transport, MTU, latency and bandwidth; then the findings.
-std::string FormatVerdict(const FabricVerdict& verdict);
+std::string FormatVerdict(const coordinator::FabricVerdict& verdict);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -4,7 +4,7 @@
 #include "cli/json_output.h"
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 int Generate(const ClientArguments& arguments, const Completion& completion) {
   if (!completion.text && completion.token_ids.empty()) {
@@ -36,4 +36,4 @@ int Generate(const ClientArguments& arguments, const Completion& completion) {
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

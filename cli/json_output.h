@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-namespace ringlet {
+namespace ringlet::cli {
 
 using Json = nlohmann::ordered_json;
 
@@ -12,4 +12,4 @@ inline void PrintJson(const Json& report) {
   fmt::print("{}\n", report.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

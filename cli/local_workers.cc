@@ -15,7 +15,7 @@
 #include "core/error.h"
 #include "core/log.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr auto kTimeToExit = std::chrono::seconds(5);
@@ -37,7 +37,7 @@ std::string DescribeEnd(pid_t child, int status) {
 
 }  // namespace
 
-void LocalWorkers::Start(int count, const Contact& coordinator, Device device) {
+void LocalWorkers::Start(int count, const proto::Contact& coordinator, Device device) {
   coordinator_ = coordinator;
   device_ = device;
   count_ = count;
@@ -119,4 +119,4 @@ LocalWorkers::~LocalWorkers() {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -11,7 +11,7 @@
 #include "core/device.h"
 #include "proto/contact.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // `ringlet worker` child processes. They end with this object, and with this process however it
 // dies. Create them on the main thread, whose life the kernel ties theirs to.
@@ -23,7 +23,7 @@ class LocalWorkers {
   ~LocalWorkers();
 
   // They take the GPUs in turn.
-  void Start(int count, const Contact& coordinator, Device device);
+  void Start(int count, const proto::Contact& coordinator, Device device);
 
   // Throws Error if one has exited, unless `restart` allows another in its place. Even then it
   // throws for one that refused its task, or if they keep dying. Call it a few times a second.
@@ -41,7 +41,7 @@ class LocalWorkers {
 
   void Spawn(int gpu);
 
-  Contact coordinator_;
+  proto::Contact coordinator_;
   Device device_ = Device::kAuto;
   std::map<pid_t, Child> children_;
   TimePoint last_look_;
@@ -49,4 +49,4 @@ class LocalWorkers {
   size_t count_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -7,7 +7,7 @@
 
 #include "core/hash.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // Of the bits of log-probabilities. In exact mode, two clusters can be compared by it.
 class LogprobHash {
@@ -21,4 +21,4 @@ class LogprobHash {
   uint64_t state_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -9,17 +9,17 @@
 #include "cli/commands.h"
 #include "cli/config_file.h"
 #include "cli/speculative_config.h"
-#include "coordinator/node_presets.h"
+#include "coordinator/planner/node_presets.h"
 #include "core/error.h"
-#include "core/host.h"
 #include "core/log.h"
+#include "core/os/host.h"
 #include "core/units.h"
 #include "model/hub/hub.h"
-#include "model/synth.h"
+#include "model/synth/synth.h"
 #include "proto/resolver.h"
 #include "worker/worker.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -95,14 +95,16 @@ void AddWorkers(CLI::App& app, int& workers) {
   app.add_option("--workers", workers, "Ranks in the ring")->check(CLI::Range(1, kMaxRanks));
 }
 
-void AddPlanOptions(CLI::App& app, PlanOptions& plan) {
-  AddChoice<Placement>(app, "--expert-placement",
-                       {{"striped", Placement::kStriped}, {"whole", Placement::kWhole}},
-                       "Split every expert, or give each to one rank",
-                       [&plan](Placement placement) { plan.placement = placement; });
-  AddChoice<Wire>(app, "--dtype", {{"auto", Wire::kBf16}, {"float32", Wire::kF32}},
-                  "float32 rounds no activation, between ranks or for a product",
-                  [&plan](Wire wire) { plan.wire = wire; });
+void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
+  AddChoice<coordinator::Placement>(
+      app, "--expert-placement",
+      {{"striped", coordinator::Placement::kStriped}, {"whole", coordinator::Placement::kWhole}},
+      "Split every expert, or give each to one rank",
+      [&plan](coordinator::Placement placement) { plan.placement = placement; });
+  AddChoice<transport::Wire>(app, "--dtype",
+                             {{"auto", transport::Wire::kBf16}, {"float32", transport::Wire::kF32}},
+                             "float32 rounds no activation, between ranks or for a product",
+                             [&plan](transport::Wire wire) { plan.wire = wire; });
   AddChoice<std::optional<DType>>(
       app, "--kv-cache-dtype",
       {{"auto", std::nullopt}, {"bf16", DType::kBf16}, {"f32", DType::kF32}},
@@ -134,7 +136,8 @@ void AddPlanNodes(CLI::App& app, PlanArguments& plan) {
   const auto add_list = [&](const char* flag, auto& values, const std::string& help) {
     app.add_option(flag, values, help)->delimiter(',')->default_str("");
   };
-  add_list("--node", plan.nodes, "The kind of all nodes, or of each: " + NodePresets());
+  add_list("--node", plan.nodes,
+           "The kind of all nodes, or of each: " + coordinator::NodePresets());
   add_list("--memory", plan.memory,
            "For each worker, such as 121GiB or 96GB,96GB,48GB [90% of the node's, or a share of "
            "this machine's]");
@@ -156,10 +159,10 @@ void AddDevice(CLI::App& app, Device& device) {
                     [&device](Device chosen) { device = chosen; });
 }
 
-void AddLinks(CLI::App& app, RingOptions& ring) {
-  using Wish = std::pair<std::optional<Transport>, bool>;
+void AddLinks(CLI::App& app, coordinator::RingOptions& ring) {
+  using Wish = std::pair<std::optional<transport::Transport>, bool>;
   Choices<Wish> choices = {{"auto", {}}};
-  for (const Transport transport : kTransports)
+  for (const transport::Transport transport : transport::kTransports)
     choices.emplace_back(NameOf(transport), Wish{transport, false});
   choices.emplace_back("nccl", Wish{std::nullopt, true});
   AddChoice<Wish>(app, "--transport", choices, "auto takes the best that works",
@@ -192,17 +195,17 @@ void AddAddress(CLI::App& app, Address& address, int lowest_port) {
       ->check(CLI::Range(lowest_port, 65535));
 }
 
-void AddFront(CLI::App& app, FrontOptions& front) {
-  front.http_port = kDefaultHttpPort;
-  front.drain_timeout = std::chrono::seconds(30);
-  AddSeconds(app, "--drain-timeout", front.drain_timeout, 0,
+void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
+  frontend.http_port = kDefaultHttpPort;
+  frontend.drain_timeout = std::chrono::seconds(30);
+  AddSeconds(app, "--drain-timeout", frontend.drain_timeout, 0,
              "for which SIGTERM lets open requests go on");
-  AddOptional(app, "--port", front.http_port, "For the OpenAI API, /health and /metrics")
+  AddOptional(app, "--port", frontend.http_port, "For the OpenAI API, /health and /metrics")
       ->check(CLI::Range(0, 65535))
       ->default_str(std::to_string(kDefaultHttpPort));
-  app.add_option("--served-model-name", front.model_names, "What clients call the model [MODEL]")
+  app.add_option("--served-model-name", frontend.model_names, "What clients call the model [MODEL]")
       ->default_str("");
-  app.add_option("--chat-template", front.chat_template,
+  app.add_option("--chat-template", frontend.chat_template,
                  "A Jinja template, or a file with one [the checkpoint's]");
 }
 
@@ -330,7 +333,7 @@ class CommandLine {
                                [this] { return Serve(serve_, /*local_workers=*/false); })}) {
       AddRing(*app, serve_);
       AddAddress(*app, serve_.address, 0);
-      AddFront(*app, serve_.front);
+      AddFrontend(*app, serve_.frontend);
       AddSeconds(*app, "--recovery-timeout", serve_.ring.recovery_timeout, 0,
                  "for which requests wait for a lost ring");
       AddSeconds(*app, "--stall-timeout", serve_.ring.stall_timeout, 3,
@@ -346,7 +349,7 @@ class CommandLine {
 
     CLI::App& worker = Add("worker", "Run one rank", [this] {
       worker_.coordinator = WorkerContact(Address::Parse(join_), worker_credentials_);
-      RunWorker(worker_);
+      worker::RunWorker(worker_);
       return 0;
     });
     worker.add_option("--join", join_, "The coordinator's gRPC address, HOST:PORT")->required();
@@ -454,8 +457,9 @@ class CommandLine {
     app.add_option("--sizes", sizes_, "Bytes on the wire, separated by commas")->delimiter(',');
     app.add_option("--iterations", collective_.iterations, "At each size; fewer at large ones")
         ->check(CLI::Range(1, 1'000'000));
-    AddChoice<Wire>(app, "--wire", {{"f32", Wire::kF32}, {"bf16", Wire::kBf16}},
-                    "How values travel", [this](Wire wire) { collective_.wire = wire; });
+    AddChoice<transport::Wire>(
+        app, "--wire", {{"f32", transport::Wire::kF32}, {"bf16", transport::Wire::kBf16}},
+        "How values travel", [this](transport::Wire wire) { collective_.wire = wire; });
   }
 
   void AddRingCheck(CLI::App& app) {
@@ -478,21 +482,22 @@ class CommandLine {
 
     AddModel(Add("pull", "Download a model, and print its folder",
                  [this] {
-                   const ModelRequest request{pull_.name, pull_.revision, ModelFiles::kAll, true};
-                   fmt::print("{}\n", ResolveModel(request).folder.string());
+                   const model::ModelRequest request{pull_.name, pull_.revision,
+                                                     model::ModelFiles::kAll, true};
+                   fmt::print("{}\n", model::ResolveModel(request).folder.string());
                    return 0;
                  }),
              pull_);
 
     CLI::App& synth = Add("synth", "Write a checkpoint with random weights", [this] {
-      const int64_t bytes =
-          WriteSyntheticModel(SynthPreset(preset_, synth_format_), synth_seed_, synth_folder_);
+      const int64_t bytes = model::WriteSyntheticModel(model::SynthPreset(preset_, synth_format_),
+                                                       synth_seed_, synth_folder_);
       fmt::print("Wrote {} to {} ({}).\n", preset_, synth_folder_, FormatBytes(bytes));
       return 0;
     });
-    synth.add_option("PRESET", preset_, SynthPresets())->required();
+    synth.add_option("PRESET", preset_, model::SynthPresets())->required();
     synth.add_option("DIR", synth_folder_, "A new or empty folder")->required();
-    synth.add_option("--format", synth_format_, SynthFormats() + " [the preset's own]");
+    synth.add_option("--format", synth_format_, model::SynthFormats() + " [the preset's own]");
     synth.add_option("--seed", synth_seed_, "Chooses the weights")
         ->transform(CLI::Validator(ToDecimal, ""));
   }
@@ -505,10 +510,10 @@ class CommandLine {
   QualifyArguments qualify_;
   RingCheckArguments check_;
   std::string saved_report_;
-  CollectiveBench collective_{.iterations = 2000};
+  proto::CollectiveBench collective_{.iterations = 2000};
   std::vector<std::string> sizes_ = {"1KiB", "20KiB", "48KiB", "320KiB", "2MiB", "8MiB"};
   bool external_workers_ = false;
-  WorkerOptions worker_;
+  worker::WorkerOptions worker_;
   std::string join_;
   CredentialArguments worker_credentials_;
   ClientArguments client_;
@@ -525,13 +530,13 @@ class CommandLine {
 };
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::cli
 
 int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Scripts wait for lines through a pipe.
-  ringlet::UseSystemResolver();
+  ringlet::proto::UseSystemResolver();
   try {
-    return ringlet::CommandLine().Run(argc, argv);
+    return ringlet::cli::CommandLine().Run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ringlet: %s\n", error.what());
     return dynamic_cast<const ringlet::InputError*>(&error) != nullptr ? 2 : 1;

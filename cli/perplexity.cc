@@ -5,10 +5,10 @@
 #include "cli/json_output.h"
 #include "cli/logprob_hash.h"
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr int64_t kUsualWindow = 2048;
@@ -26,7 +26,7 @@ std::string ReadText(const std::string& file) {
 
 int Perplexity(const ClientArguments& client, const PerplexityArguments& arguments) {
   const std::string text = ReadText(arguments.file);
-  const Contact server = client.contact();
+  const proto::Contact server = client.contact();
   const v1::TokenIds tokens = RequestTokens(server, text);
   const int64_t count = tokens.ids_size();
   if (count < 2)
@@ -75,4 +75,4 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

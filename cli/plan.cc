@@ -2,58 +2,61 @@
 #include "cli/json_output.h"
 #include "cli/plan_nodes.h"
 #include "cli/plan_report.h"
-#include "coordinator/misfit.h"
+#include "coordinator/planner/misfit.h"
 #include "core/units.h"
-#include "model/checkpoint.h"
+#include "model/checkpoint/checkpoint.h"
+#include "model/checkpoint/layout.h"
 #include "model/hub/headers.h"
 #include "model/hub/hub.h"
-#include "model/layout.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 struct Described {
-  ModelDescription model;
+  model::ModelDescription model;
   std::string no_headers;  // Why config.json had to do alone, or empty.
 };
 
 // Headers give each tensor's real format, so they are used wherever they can be had.
 Described DescribeForPlan(const ModelArguments& model, bool with_drafter) {
-  const auto [folder, commit] = ResolveModel({model.name, model.revision, ModelFiles::kConfig});
-  ModelDescription announced = DescribeFolder(folder, with_drafter);
-  ChooseVariant(announced, model.variant, folder);
+  const auto [folder, commit] =
+      model::ResolveModel({model.name, model.revision, model::ModelFiles::kConfig});
+  model::ModelDescription announced = model::DescribeFolder(folder, with_drafter);
+  model::ChooseVariant(announced, model.variant, folder);
   if (commit.empty()) {
-    if (ListSafetensors(folder).empty())
+    if (model::ListSafetensors(folder).empty())
       return {std::move(announced), "The folder has no weights."};
-    return {Checkpoint(folder, {model.variant, model.engram_paths, with_drafter}).model()};
+    return {model::Checkpoint(folder, {model.variant, model.engram_paths, with_drafter}).model()};
   }
-  const hub::Headers headers = hub::FetchHeaders(model.name, commit, hub::ReadSettings());
+  const model::hub::Headers headers =
+      model::hub::FetchHeaders(model.name, commit, model::hub::ReadSettings());
   if (headers.files.empty()) return {std::move(announced), headers.obstacle};
-  return {DescribeStored(std::move(announced), headers.files, !model.engram_paths.empty())};
+  return {model::DescribeStored(std::move(announced), headers.files, !model.engram_paths.empty())};
 }
 
 struct Report {
-  Plan plan;
+  coordinator::Plan plan;
   int64_t longest_context = 0;
-  std::optional<DecodeCeiling> ceiling;  // If the bandwidths are known.
-  std::optional<Plan> after_loss;        // If the plan fits, and has a node to lose.
-  std::optional<Remedies> remedies;      // If it does not fit.
+  std::optional<coordinator::DecodeCeiling> ceiling;  // If the bandwidths are known.
+  std::optional<coordinator::Plan> after_loss;        // If the plan fits, and has a node to lose.
+  std::optional<coordinator::Remedies> remedies;      // If it does not fit.
   std::string reason;
 
   bool survives() const { return after_loss && after_loss->fits(); }
 };
 
-Report MakeReport(const ModelDescription& model, const PlanOptions& options,
+Report MakeReport(const model::ModelDescription& model, const coordinator::PlanOptions& options,
                   const PlanNodes& nodes) {
-  Report report{MakePlan(model, options, nodes.memory, nodes.bandwidths)};
-  const Plan& plan = report.plan;
-  report.longest_context = LongestContext(model, options, plan);
-  if (!nodes.bandwidths.empty()) report.ceiling = EstimateDecode(model, plan, nodes.links);
+  Report report{coordinator::MakePlan(model, options, nodes.memory, nodes.bandwidths)};
+  const coordinator::Plan& plan = report.plan;
+  report.longest_context = coordinator::LongestContext(model, options, plan);
+  if (!nodes.bandwidths.empty())
+    report.ceiling = coordinator::EstimateDecode(model, plan, nodes.links);
   if (plan.fits()) {
-    report.after_loss = PlanAfterLoss(model, options, plan);
+    report.after_loss = coordinator::PlanAfterLoss(model, options, plan);
   } else {
-    report.remedies = FindRemedies(model, options, plan);
-    report.reason = ExplainMisfit(options, plan, *report.remedies);
+    report.remedies = coordinator::FindRemedies(model, options, plan);
+    report.reason = coordinator::ExplainMisfit(options, plan, *report.remedies);
   }
   return report;
 }
@@ -66,16 +69,16 @@ Json ToJson(Extent<Axis> extent) {
 Json ToJson(const std::optional<int64_t>& number) { return number ? Json(*number) : Json(); }
 
 Json RankJson(const Report& report, const PlanNodes& nodes, size_t rank) {
-  const RankPlan& plan = report.plan.ranks[rank];
+  const coordinator::RankPlan& plan = report.plan.ranks[rank];
   Json layers = Json::array();
-  for (const LayerShard& layer : plan.shard.layers) {
+  for (const model::LayerShard& layer : plan.shard.layers) {
     Json experts = Json::array();
     for (const Extent<Channels>& channels : layer.experts) experts.push_back(ToJson(channels));
     layers.push_back({{"heads", ToJson(layer.heads)},
                       {"kv_heads", ToJson(layer.kv_heads)},
                       {"expert_channels", std::move(experts)}});
   }
-  const NodePreset* preset = nodes.presets.empty() ? nullptr : &nodes.presets[rank];
+  const coordinator::NodePreset* preset = nodes.presets.empty() ? nullptr : &nodes.presets[rank];
   return {{"rank", rank},
           {"weight_bytes", plan.footprint.weight_bytes},
           {"cache_bytes", plan.footprint.cache_bytes},
@@ -91,7 +94,7 @@ Json RankJson(const Report& report, const PlanNodes& nodes, size_t rank) {
           {"layers", std::move(layers)}};
 }
 
-Json ToJson(const DecodeCeiling& ceiling) {
+Json ToJson(const coordinator::DecodeCeiling& ceiling) {
   return {{"tokens_per_second", ceiling.tokens_per_second()},
           {"memory_seconds", ceiling.memory_seconds},
           {"link_seconds", ceiling.link_seconds},
@@ -99,7 +102,7 @@ Json ToJson(const DecodeCeiling& ceiling) {
           {"hops", ceiling.hops}};
 }
 
-Json ToJson(const Remedies& remedies) {
+Json ToJson(const coordinator::Remedies& remedies) {
   return {{"kv_cache_tokens", ToJson(remedies.cache_tokens)},
           {"workers", ToJson(remedies.workers)},
           {"extra_memory_bytes", remedies.extra_bytes}};
@@ -107,24 +110,24 @@ Json ToJson(const Remedies& remedies) {
 
 Json ReportJson(const std::string& name, const Described& described, const PlanNodes& nodes,
                 const Report& report) {
-  const Plan& plan = report.plan;
+  const coordinator::Plan& plan = report.plan;
   Json ranks = Json::array();
   while (ranks.size() < plan.ranks.size()) ranks.push_back(RankJson(report, nodes, ranks.size()));
   return {{"model", name},
           {"family", described.model.family},
           {"variant", described.model.variant},
-          {"engram_bytes", DiskBytesOf(described.model)},
+          {"engram_bytes", model::DiskBytesOf(described.model)},
           {"fits", plan.fits()},
           {"reason", report.reason},
           {"remedies", report.remedies ? ToJson(*report.remedies) : Json()},
           {"source", described.no_headers.empty() ? "headers" : "config"},
           {"source_note", described.no_headers},
-          {"max_model_len", plan.capacity.max_model_len},
-          {"kv_cache_tokens", plan.capacity.cache_pages * kPageTokens},
+          {"max_model_len", plan.engine.max_model_len},
+          {"kv_cache_tokens", plan.engine.cache_pages * kPageTokens},
           {"longest_context", report.longest_context},
           {"survives_node_loss", report.survives()},
           {"max_model_len_after_loss",
-           report.survives() ? Json(report.after_loss->capacity.max_model_len) : Json()},
+           report.survives() ? Json(report.after_loss->engine.max_model_len) : Json()},
           {"decode_ceiling_estimate", report.ceiling ? ToJson(*report.ceiling) : Json()},
           {"ranks", std::move(ranks)}};
 }
@@ -142,7 +145,7 @@ void PrintSources(const PlanArguments& arguments, const Described& described) {
 }
 
 void PrintOutlook(const Report& report) {
-  if (report.longest_context > report.plan.capacity.max_model_len) {
+  if (report.longest_context > report.plan.engine.max_model_len) {
     fmt::print("The longest context that would fit is {}.\n", report.longest_context);
   }
   if (const auto& ceiling = report.ceiling) {
@@ -155,7 +158,7 @@ void PrintOutlook(const Report& report) {
   }
   if (report.survives()) {
     fmt::print("After the loss of any one node, the rest could hold it with a context of {}.\n",
-               report.after_loss->capacity.max_model_len);
+               report.after_loss->engine.max_model_len);
   } else if (report.after_loss) {
     fmt::print("It would not survive the loss of a node: a remaining rank would be {} short.\n",
                FormatBytes(report.after_loss->shortest().shortfall_bytes()));
@@ -181,4 +184,4 @@ int ShowPlan(const PlanArguments& arguments) {
   return fits ? 0 : 1;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

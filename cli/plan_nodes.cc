@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/host.h"
+#include "core/os/host.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 int64_t CountWorkers(const PlanArguments& arguments) {
@@ -41,7 +41,7 @@ PlanNodes ReadPlanNodes(const PlanArguments& arguments) {
   const int64_t workers = CountWorkers(arguments);
   PlanNodes nodes;
   for (const std::string& name : ForEach(workers, "--node", arguments.nodes)) {
-    nodes.presets.push_back(FindNodePreset(name));
+    nodes.presets.push_back(coordinator::FindNodePreset(name));
   }
   for (const std::string& size : ForEach(workers, "--memory", arguments.memory)) {
     nodes.memory.push_back(ParseSize(size));
@@ -49,14 +49,15 @@ PlanNodes ReadPlanNodes(const PlanArguments& arguments) {
   for (const std::string& rate : ForEach(workers, "--memory-bandwidth", arguments.bandwidths)) {
     nodes.bandwidths.push_back(ParseBandwidth(rate));
   }
-  for (const NodePreset& preset : nodes.presets) {
+  for (const coordinator::NodePreset& preset : nodes.presets) {
     // The coordinator keeps back as much of what a worker reports.
-    if (arguments.memory.empty()) nodes.memory.push_back(MemoryPerWorker(preset.memory_bytes, 1));
+    if (arguments.memory.empty())
+      nodes.memory.push_back(coordinator::MemoryPerWorker(preset.memory_bytes, 1));
     if (arguments.bandwidths.empty()) nodes.bandwidths.push_back(preset.bytes_per_second);
     nodes.links.switchless |= preset.switchless;
   }
   if (nodes.memory.empty())
-    nodes.memory.assign(workers, MemoryPerWorker(AvailableMemory(), workers));
+    nodes.memory.assign(workers, coordinator::MemoryPerWorker(AvailableMemory(), workers));
   if (const auto microseconds = arguments.link_microseconds) {
     if (!(*microseconds >= 0 && *microseconds <= 1e6)) {
       throw InputError("--link-latency is {}. Give from 0 to 1000000 microseconds.", *microseconds);
@@ -66,4 +67,4 @@ PlanNodes ReadPlanNodes(const PlanArguments& arguments) {
   return nodes;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

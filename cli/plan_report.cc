@@ -8,7 +8,7 @@
 #include "cli/table.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 // "5", or "4-5" where the count differs from layer to layer or from expert to expert.
@@ -17,11 +17,11 @@ std::string Spread(const std::vector<int64_t>& counts) {
   return *least == *most ? fmt::format("{}", *least) : fmt::format("{}-{}", *least, *most);
 }
 
-TableRow RankRow(size_t rank, const RankPlan& plan) {
+TableRow RankRow(size_t rank, const coordinator::RankPlan& plan) {
   std::vector<int64_t> heads;
   std::vector<int64_t> kv_heads;
   std::vector<int64_t> channels;
-  for (const LayerShard& layer : plan.shard.layers) {
+  for (const model::LayerShard& layer : plan.shard.layers) {
     heads.push_back(layer.heads.size());
     kv_heads.push_back(layer.kv_heads.size());
     for (const Extent<Channels>& extent : layer.experts) channels.push_back(extent.size());
@@ -39,33 +39,34 @@ TableRow RankRow(size_t rank, const RankPlan& plan) {
 
 }  // namespace
 
-std::string FormatPlan(const std::string& name, const ModelDescription& model, const Plan& plan) {
+std::string FormatPlan(const std::string& name, const model::ModelDescription& model,
+                       const coordinator::Plan& plan) {
   const auto& [attention, experts] = model.layers[model.depth() - 1];
   const std::string feed_forward =
       !experts.router.routes()
           ? fmt::format("an MLP of {} channels", experts.channels)
-          : fmt::format("{} of {} {} experts of {} channels", experts.router.picks, experts.experts,
-                        plan.placement == Placement::kWhole ? "whole" : "striped",
+          : fmt::format("{} of {} {} experts of {} channels", experts.router.top_k, experts.experts,
+                        plan.placement == coordinator::Placement::kWhole ? "whole" : "striped",
                         experts.channels);
-  const bool sparse = std::holds_alternative<SparseAttention>(attention.kind);
+  const bool sparse = std::holds_alternative<model::SparseAttention>(attention.kind);
   std::vector<TableRow> rows = {{"rank", "heads", sparse ? "groups" : "KV heads", "channels",
                                  "vocabulary", "weights", "cache", "peak", "memory"}};
   for (size_t rank = 0; rank < plan.ranks.size(); ++rank) {
     rows.push_back(RankRow(rank, plan.ranks[rank]));
   }
-  const Capacity& capacity = plan.capacity;
+  const model::EngineConfig& engine = plan.engine;
   return fmt::format(
       "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens. "
       "The cache holds {} in {}.\n{}",
       name, model.family, model.variant.empty() ? "" : ", variant " + model.variant, model.depth(),
       model.drafter ? " and a drafter" : "", attention.heads, sparse ? "in" : "on",
       attention.kv_heads, sparse ? "groups" : "KV heads", feed_forward, FormatTable(rows),
-      capacity.max_model_len, model.max_positions, capacity.cache_pages * kPageTokens,
-      sparse && capacity.trained_cache ? "the packed rows of its training"
-                                       : NameOf(capacity.cache_dtype),
+      engine.max_model_len, model.max_positions, engine.cache_pages * kPageTokens,
+      sparse && engine.trained_cache ? "the packed rows of its training"
+                                     : NameOf(engine.cache_dtype),
       model.engram ? fmt::format("Engram's tables, {}, stay on each worker's disk.\n",
-                                 FormatBytes(DiskBytesOf(model)))
+                                 FormatBytes(model::DiskBytesOf(model)))
                    : "");
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

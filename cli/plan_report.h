@@ -2,11 +2,12 @@
 
 #include <string>
 
-#include "coordinator/plan.h"
+#include "coordinator/planner/plan.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // Who holds what, for people.
-std::string FormatPlan(const std::string& name, const ModelDescription& model, const Plan& plan);
+std::string FormatPlan(const std::string& name, const model::ModelDescription& model,
+                       const coordinator::Plan& plan);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

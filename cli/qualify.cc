@@ -13,16 +13,16 @@
 #include "cli/logprob_hash.h"
 #include "cli/reference_scores.h"
 #include "cli/trial_ring.h"
-#include "core/host.h"
-#include "core/scratch_folder.h"
+#include "core/os/host.h"
+#include "core/os/scratch_folder.h"
 #include "kernels/check/kernel_checks.h"
 #include "kernels/check/kernel_timings.h"
 #include "kernels/cpu/machine_limits.h"
-#include "model/synth.h"
+#include "model/synth/synth.h"
 #include "transport/nccl/nccl.h"
 #include "worker/device.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 struct SmallModel {
@@ -30,9 +30,9 @@ struct SmallModel {
   std::string_view format;
   std::vector<int> exact_rings;  // Between them, the models have every size up to 8.
 
-  ServedModel WriteTo(const ScratchFolder& folder) const {
-    WriteSyntheticModel(SynthPreset(preset, format), 1, folder.path());
-    return ServedModel::Open(folder.path().string(), "main", {});
+  coordinator::ServedModel WriteTo(const ScratchFolder& folder) const {
+    model::WriteSyntheticModel(model::SynthPreset(preset, format), 1, folder.path());
+    return coordinator::ServedModel::Open(folder.path().string(), "main", {});
   }
 };
 
@@ -52,16 +52,16 @@ std::string HashOf(const v1::GenerateResponse& response) {
 
 struct Precision {
   std::string_view name;
-  Activations activations;
-  Wire wire;
+  kernels::Activations activations;
+  transport::Wire wire;
   DType cache;
   double median_error;  // In a log-probability.
 
-  PlanOptions plan() const { return {.cache_dtype = cache, .wire = wire}; }
+  coordinator::PlanOptions plan() const { return {.cache_dtype = cache, .wire = wire}; }
 };
 constexpr Precision kPrecisions[] = {
-    {"float32", Activations::kF32, Wire::kF32, DType::kF32, 0.0005},
-    {"auto", Activations::kMayRound, Wire::kBf16, DType::kBf16, 0.1}};
+    {"float32", kernels::Activations::kF32, transport::Wire::kF32, DType::kF32, 0.0005},
+    {"auto", kernels::Activations::kMayRound, transport::Wire::kBf16, DType::kBf16, 0.1}};
 
 // More than a step takes, and than the indexer keeps.
 constexpr int kSlicePromptTokens = 640;
@@ -73,12 +73,12 @@ constexpr int64_t kSmallTimingsShrink = 40;
 class Qualification {
  public:
   explicit Qualification(const QualifyArguments& arguments)
-      : arguments_(arguments), device_(ResolveDevice(arguments.device)) {
-    if (device_ == Device::kCuda) gpu_ = FindGpu(0);
+      : arguments_(arguments), device_(worker::ResolveDevice(arguments.device)) {
+    if (device_ == Device::kCuda) gpu_ = kernels::FindGpu(0);
     receipt_ = {{"format", 1},
                 {"version", Version()},
                 {"device", gpu_ ? gpu_->name : "cpu"},
-                {"arithmetic", NewBackend(Activations::kF32)->arithmetic()},
+                {"arithmetic", NewBackend(kernels::Activations::kF32)->arithmetic()},
                 {"checks", Json::array()},
                 {"measurements", Json::array()}};
     if (arguments.small) receipt_["small"] = true;
@@ -104,8 +104,8 @@ class Qualification {
   bool Named(std::string_view part) const { return std::ranges::count(arguments_.parts, part) > 0; }
   bool Wanted(std::string_view part) const { return arguments_.parts.empty() || Named(part); }
 
-  std::unique_ptr<Backend> NewBackend(Activations activations) const {
-    return MakeBackend(gpu_, UsableCores(), activations);
+  std::unique_ptr<kernels::Backend> NewBackend(kernels::Activations activations) const {
+    return worker::MakeBackend(gpu_, UsableCores(), activations);
   }
 
   void Note(const std::string& name, std::string_view result, const std::string& detail) {
@@ -132,8 +132,8 @@ class Qualification {
   void CheckEveryKernel() {
     for (const Precision& precision : kPrecisions) {
       Attempt("Kernels", [&] {
-        for (const KernelCheck& check :
-             CheckKernels(*NewBackend(precision.activations), precision.activations)) {
+        for (const kernels::KernelCheck& check :
+             kernels::CheckKernels(*NewBackend(precision.activations), precision.activations)) {
           Judge(fmt::format("Kernel for {}, {}", check.name, precision.name), check.error,
                 check.allowed);
         }
@@ -144,9 +144,9 @@ class Qualification {
   void CheckModels() {
     for (const SmallModel& small : kModels) {
       const ScratchFolder folder;
-      const ServedModel model = small.WriteTo(folder);
+      const coordinator::ServedModel model = small.WriteTo(folder);
       for (const Precision& precision : kPrecisions) {
-        const int workers = precision.wire == Wire::kF32 ? 3 : 1;
+        const int workers = precision.wire == transport::Wire::kF32 ? 3 : 1;
         const std::string name = fmt::format("{} in {}, ring of {}, {}", small.preset, small.format,
                                              workers, precision.name);
         Attempt(name, [&] {
@@ -164,7 +164,7 @@ class Qualification {
   void CheckSlice() {
     const ScratchFolder folder;
     const SmallModel slice{arguments_.small ? "tiny-deepseek-v41" : "deepseek-v41-slice", "mxfp4"};
-    const ServedModel model = slice.WriteTo(folder);
+    const coordinator::ServedModel model = slice.WriteTo(folder);
     TrialRing::Options trial{
         .device = device_,
         .prompt_tokens = arguments_.small ? kSmallSlicePromptTokens : kSlicePromptTokens,
@@ -194,7 +194,7 @@ class Qualification {
   bool HasNccl(const std::string& check) {
     if (!gpu_) return false;
     try {
-      receipt_["nccl_version"] = OpenNccl()->version();
+      receipt_["nccl_version"] = transport::OpenNccl()->version();
       return true;
     } catch (const Error& error) {
       Note(check, "skipped", error.what());
@@ -205,7 +205,7 @@ class Qualification {
   void CheckExactMode() {
     for (const SmallModel& small : kModels) {
       const ScratchFolder folder;
-      const ServedModel model = small.WriteTo(folder);
+      const coordinator::ServedModel model = small.WriteTo(folder);
       const auto name = [&](const std::vector<int>& rings) {
         return fmt::format("Exact {} in {}, rings of {}", small.preset, small.format,
                            fmt::join(rings, ", "));
@@ -238,8 +238,9 @@ class Qualification {
   }
 
   void CheckCollectives() {
-    const int workers = std::max(2, gpu_ ? CountGpus() : 0);
-    for (const Transport transport : {Transport::kShm, Transport::kTcp}) {
+    const int workers = std::max(2, gpu_ ? kernels::CountGpus() : 0);
+    for (const transport::Transport transport :
+         {transport::Transport::kShm, transport::Transport::kTcp}) {
       CheckCollective(NameOf(transport),
                       {.workers = workers, .device = device_, .transport = transport});
     }
@@ -248,15 +249,15 @@ class Qualification {
   }
 
   // Workers check each sum before they time it.
-  void CheckCollective(std::string_view transport, const RingOptions& options) {
+  void CheckCollective(std::string_view transport, const coordinator::RingOptions& options) {
     const std::string name = fmt::format("All-reduce over {}", transport);
     Attempt(name, [&] {
-      const CollectiveBench bench{{20 * kKiB, 2 * kMiB}, 20};
+      const proto::CollectiveBench bench{{20 * kKiB, 2 * kMiB}, 20};
       Cluster cluster(bench, options, {Address{"127.0.0.1", 0}});
       cluster.Gather(/*local_workers=*/true);
-      const ClusterView view = cluster.WaitUntilReady();
+      const coordinator::ClusterView view = cluster.WaitUntilReady();
       Note(name, "passed", fmt::format("exact sums on {} workers", options.workers));
-      for (const CollectiveTiming& timing : view.workers.front().ready->timings) {
+      for (const proto::CollectiveTiming& timing : view.workers.front().ready->timings) {
         Record(fmt::format("{}, {}", name, FormatBytes(timing.bytes)),
                {{"seconds", timing.median_seconds}},
                fmt::format("{:.1f} us", timing.median_seconds * 1e6));
@@ -265,13 +266,13 @@ class Qualification {
   }
 
   void MeasureSpeed() {
-    const double bandwidth =
-        gpu_ ? MeasureCopyBandwidth(*gpu_) : MachineLimits(UsableCores()).ReadBytesPerSecond();
+    const double bandwidth = gpu_ ? kernels::MeasureCopyBandwidth(*gpu_)
+                                  : kernels::MachineLimits(UsableCores()).ReadBytesPerSecond();
     Record("Memory bandwidth", {{"bytes_per_second", bandwidth}},
            fmt::format("{:.0f} GB/s", bandwidth / 1e9));
-    for (const KernelTiming& timing :
-         TimeKernels([&] { return NewBackend(Activations::kMayRound); },
-                     arguments_.small ? kSmallTimingsShrink : 1)) {
+    for (const kernels::KernelTiming& timing :
+         kernels::TimeKernels([&] { return NewBackend(kernels::Activations::kMayRound); },
+                              arguments_.small ? kSmallTimingsShrink : 1)) {
       Json figures = {{"seconds", timing.seconds}};
       std::string text = fmt::format("{:.1f} us", timing.seconds * 1e6);
       if (timing.weight_bytes > 0) {
@@ -295,7 +296,7 @@ class Qualification {
 
   const QualifyArguments& arguments_;
   Device device_;
-  std::optional<Gpu> gpu_;
+  std::optional<kernels::Gpu> gpu_;
   Json receipt_;
 };
 
@@ -323,4 +324,4 @@ int Qualify(const QualifyArguments& arguments) {
   return passed ? 0 : 1;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -2,27 +2,31 @@
 
 #include <numeric>
 
-#include "coordinator/split.h"
+#include "coordinator/planner/split.h"
 #include "kernels/reference/reference_backend.h"
-#include "worker/alone.h"
-#include "worker/forward_pass.h"
+#include "worker/collective/alone.h"
+#include "worker/engine/model_runner.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
-std::vector<float> ReferenceScores(const ServedModel& model, const std::vector<int32_t>& tokens) {
+std::vector<float> ReferenceScores(const coordinator::ServedModel& model,
+                                   const std::vector<int32_t>& tokens) {
   const int64_t length = std::ssize(tokens);
-  const Capacity capacity{length,      1,         length, DivideUp(length, kPageTokens),
-                          DType::kF32, Wire::kF32};
-  const Checkpoint checkpoint(model.source.name);
-  const Shard shard = SplitModel(checkpoint.model(), Placement::kStriped, std::vector{1.0}).front();
-  ReferenceBackend backend;
-  Alone alone;
-  const ShardWeights weights(backend, checkpoint, shard, AbortSignal());
-  ForwardPass pass({backend, checkpoint.model(), shard, capacity, weights, model.source.token_map},
-                   alone);
+  const model::EngineConfig engine{
+      length, 1, length, DivideUp(length, kPageTokens), DType::kF32, transport::Wire::kF32};
+  const model::Checkpoint checkpoint(model.source.name);
+  const model::Shard shard =
+      coordinator::SplitModel(checkpoint.model(), coordinator::Placement::kStriped,
+                              std::vector{1.0})
+          .front();
+  kernels::ReferenceBackend backend;
+  worker::Alone alone;
+  const worker::ShardWeights weights(backend, checkpoint, shard, transport::AbortSignal());
+  worker::ModelRunner pass(
+      {backend, checkpoint.model(), shard, engine, weights, model.source.token_map}, alone);
 
   Step::Run run{.tokens = tokens,
-                .pages = std::vector<int32_t>(capacity.cache_pages),
+                .pages = std::vector<int32_t>(engine.cache_pages),
                 .targets = {tokens.begin() + 1, tokens.end()}};
   std::iota(run.pages.begin(), run.pages.end(), 0);
   std::vector<float> scores;
@@ -30,4 +34,4 @@ std::vector<float> ReferenceScores(const ServedModel& model, const std::vector<i
   return scores;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

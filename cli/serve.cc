@@ -6,30 +6,32 @@
 #include "core/log.h"
 #include "worker/device.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
-void LogVerdict(const FabricVerdict& verdict) {
-  for (const ChosenLink& link : verdict.topology.links) {
+void LogVerdict(const coordinator::FabricVerdict& verdict) {
+  for (const coordinator::ChosenLink& link : verdict.topology.links) {
     if (link.fallback_reason.empty()) continue;
-    LogWarning("{} and {} fell back to {}. {}", NodeName(verdict.report, link.a()),
-               NodeName(verdict.report, link.b()), NameOf(link.transport()), link.fallback_reason);
+    LogWarning("{} and {} fell back to {}. {}", coordinator::NodeName(verdict.report, link.a()),
+               coordinator::NodeName(verdict.report, link.b()), NameOf(link.transport()),
+               link.fallback_reason);
   }
-  for (const Finding& finding : verdict.findings) {
+  for (const coordinator::Finding& finding : verdict.findings) {
     WriteLog(finding.harmless ? LogLevel::kInfo : LogLevel::kWarning, finding.ToString());
   }
 }
 
-void Announce(const ServedModel& model, int workers, const ClusterView& view) {
+void Announce(const coordinator::ServedModel& model, int workers,
+              const coordinator::ClusterView& view) {
   switch (view.phase) {
-    case ClusterView::Phase::kWaiting:
+    case coordinator::ClusterView::Phase::kWaiting:
       return LogWarning("Not serving. {}", view.reason);
-    case ClusterView::Phase::kProbing:
+    case coordinator::ClusterView::Phase::kProbing:
       return;
-    case ClusterView::Phase::kLoading:
+    case coordinator::ClusterView::Phase::kLoading:
       LogVerdict(*view.verdict);
       return fmt::print("{}", FormatPlan(model.name, model.description, view.admitted->plan));
-    case ClusterView::Phase::kServing:
+    case coordinator::ClusterView::Phase::kServing:
       if (view.ready().uses_nccl) LogInfo("NCCL carries the all-reduces.");
       if (const std::string& reason = view.ready().nccl_passed_over; !reason.empty())
         LogWarning("NCCL was passed over. {}", reason);
@@ -43,16 +45,18 @@ void Announce(const ServedModel& model, int workers, const ClusterView& view) {
 
 int Serve(const ServeArguments& arguments, bool local_workers) {
   // A missing GPU should not be found out after a long download.
-  if (local_workers && arguments.ring.device == Device::kCuda) ResolveDevice(Device::kCuda);
+  if (local_workers && arguments.ring.device == Device::kCuda) worker::ResolveDevice(Device::kCuda);
   const Door door{arguments.address,
                   SecurityFor(arguments.credentials,
                               {arguments.address.host, /*serves_clients=*/true, local_workers})};
-  const ServedModel model = OpenModel(arguments);
+  const coordinator::ServedModel model = OpenModel(arguments);
   try {
     Cluster cluster(
         &model, arguments.ring, door,
-        [&](const ClusterView& view) { Announce(model, arguments.ring.workers, view); },
-        arguments.front);
+        [&](const coordinator::ClusterView& view) {
+          Announce(model, arguments.ring.workers, view);
+        },
+        arguments.frontend);
     fmt::print("Listening on {}\n", cluster.address().ToString());
     if (const std::optional<Address> http = cluster.coordinator().http_address()) {
       fmt::print("The OpenAI API is at {}://{}/v1\n", door.security.tls ? "https" : "http",
@@ -65,11 +69,11 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
     cluster.Gather(local_workers);
     while (cluster.KeepRunning()) {
     }
-  } catch (const FabricError& error) {
+  } catch (const coordinator::FabricError& error) {
     LogVerdict(error.verdict());
     throw;
   }
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

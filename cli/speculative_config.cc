@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 constexpr int32_t kDefaultDrafts = 5;
@@ -56,4 +56,4 @@ Speculation ParseSpeculativeConfig(std::string_view text) {
   return speculation;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -4,9 +4,9 @@
 
 #include "core/speculation.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // Reads the JSON object of --speculative-config, which has vLLM's keys. Throws InputError.
 Speculation ParseSpeculativeConfig(std::string_view text);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -13,7 +13,7 @@
 #include "core/error.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
 using Worker = v1::StatusResponse::Worker;
@@ -177,4 +177,4 @@ int Status(const ClientArguments& arguments, bool watch) {
   return 0;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-namespace ringlet {
+namespace ringlet::cli {
 
 std::string FormatTable(const std::vector<TableRow>& rows) {
   std::vector<size_t> widths;
@@ -21,4 +21,4 @@ std::string FormatTable(const std::vector<TableRow>& rows) {
   return text;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

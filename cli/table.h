@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-namespace ringlet {
+namespace ringlet::cli {
 
 using TableRow = std::vector<std::string>;
 
 // Indented lines with the columns aligned.
 std::string FormatTable(const std::vector<TableRow>& rows);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

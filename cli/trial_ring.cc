@@ -5,12 +5,13 @@
 
 #include "core/hash.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 namespace {
 
-RingOptions OptionsFor(const TrialRing::Options& trial) {
-  RingOptions options{.workers = trial.workers, .device = trial.device, .nccl = trial.nccl};
-  if (!trial.nccl) options.transport = Transport::kShm;
+coordinator::RingOptions OptionsFor(const TrialRing::Options& trial) {
+  coordinator::RingOptions options{
+      .workers = trial.workers, .device = trial.device, .nccl = trial.nccl};
+  if (!trial.nccl) options.transport = transport::Transport::kShm;
   options.recovery_timeout = {};
   options.plan = trial.plan;
   options.plan.max_model_len = RoundUp(trial.prompt_tokens + trial.sampled_tokens + 1, 128);
@@ -20,7 +21,7 @@ RingOptions OptionsFor(const TrialRing::Options& trial) {
 
 }  // namespace
 
-TrialRing::TrialRing(const ServedModel& model, const Options& options)
+TrialRing::TrialRing(const coordinator::ServedModel& model, const Options& options)
     : prompt_tokens_(options.prompt_tokens),
       sampled_tokens_(options.sampled_tokens),
       vocabulary_(model.description.vocabulary),
@@ -68,4 +69,4 @@ double MedianError(const v1::GenerateResponse& answer, const std::vector<float>&
   return worst;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

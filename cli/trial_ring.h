@@ -6,7 +6,7 @@
 #include "cli/client.h"
 #include "cli/cluster.h"
 
-namespace ringlet {
+namespace ringlet::cli {
 
 // A synthetic model on workers of this machine, for `ringlet qualify` to question.
 class TrialRing {
@@ -15,13 +15,13 @@ class TrialRing {
     Device device = Device::kCpu;
     int workers = 1;
     bool nccl = false;  // Otherwise the ring, over shared memory.
-    PlanOptions plan;
+    coordinator::PlanOptions plan;
     int prompt_tokens = 40;
     int sampled_tokens = 6;  // Enough for a graph to be made and replayed.
   };
 
   // Returns once it serves. `model` must outlive it.
-  TrialRing(const ServedModel& model, const Options& options);
+  TrialRing(const coordinator::ServedModel& model, const Options& options);
 
   // The prompt of that number, with its scores, and the sampled tokens. Any thread may ask.
   v1::GenerateResponse Ask(uint64_t number) const;
@@ -42,4 +42,4 @@ std::vector<int32_t> TokensOf(const v1::GenerateResponse& answer);
 // prompt's and the sampled tokens'.
 double MedianError(const v1::GenerateResponse& answer, const std::vector<float>& expected);
 
-}  // namespace ringlet
+}  // namespace ringlet::cli

@@ -17,7 +17,8 @@ if(RINGLET_STRICT)
 endif()
 # Designated initializers leave out fields on purpose.
 # A compiler that fuses multiplies and adds as it pleases would give ranks different bits.
-list(APPEND cxx_options -Wno-missing-field-initializers -ffp-contract=off)
+# GCC takes the files of a unity build for headers, and warns of their anonymous namespaces.
+list(APPEND cxx_options -Wno-missing-field-initializers -ffp-contract=off -Wno-subobject-linkage)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 include_directories(${PROJECT_SOURCE_DIR})
 
@@ -52,14 +53,3 @@ endif()
 if(RINGLET_STRICT)
   list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CURRENT_LIST_DIR}/strict-nvcc.sh)
 endif()
-
-# ringlet_library(NAME [COMPUTES] SOURCES ... [PUBLIC ...] [PRIVATE ...]) defines ringlet_NAME.
-function(ringlet_library name)
-  cmake_parse_arguments(ARG "COMPUTES" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(ringlet_${name} STATIC ${ARG_SOURCES})
-  target_link_libraries(ringlet_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
-  if(ARG_COMPUTES AND RINGLET_SANITIZE)
-    # Watching the scopes of variables would keep every vector and sum out of the registers.
-    target_compile_options(ringlet_${name} PRIVATE -O1 -fno-sanitize-address-use-after-scope)
-  endif()
-endfunction()

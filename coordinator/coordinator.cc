@@ -5,18 +5,18 @@
 
 #include <grpcpp/health_check_service_interface.h>
 
-#include "coordinator/front/front.h"
-#include "coordinator/http/routes.h"
-#include "coordinator/rpc/server.h"
-#include "coordinator/rpc/services.h"
+#include "coordinator/server/frontend/frontend.h"
+#include "coordinator/server/grpc/server.h"
+#include "coordinator/server/grpc/services.h"
+#include "coordinator/server/http/routes.h"
 #include "core/error.h"
 #include "core/log.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 // One for each actor, and the front's, so that none holds up another.
-constexpr int kLoopThreads = 2 + Front::kThreads;
+constexpr int kLoopThreads = 2 + Frontend::kThreads;
 // For the last messages to reach clients once their jobs have been failed.
 constexpr auto kFlushTime = std::chrono::seconds(1);
 constexpr auto kDrainPollPeriod = std::chrono::milliseconds(20);
@@ -26,21 +26,21 @@ constexpr auto kDrainPollPeriod = std::chrono::milliseconds(20);
 class Coordinator::Parts {
  public:
   Parts(const Purpose& purpose, const RingOptions& options, const Address& address,
-        const Security& security, const FrontOptions& front,
+        const Security& security, const FrontendOptions& frontend,
         std::function<void(const ClusterView&)> on_phase)
       : on_phase_(std::move(on_phase)),
-        drain_timeout_(front.drain_timeout),
+        drain_timeout_(frontend.drain_timeout),
         switchboard_(loop_, purpose, options,
                      {[this](const ClusterView& view) { OnView(view); },
                       [this](const Membership::GiveUp& give_up) { End(give_up); }}),
         stop_loop_(&loop_, [](EventLoop* loop) { loop->Stop(); }),
         cluster_(MakeClusterService(switchboard_, security.cluster_token)) {
     if (switchboard_.model() != nullptr) {
-      inference_ = MakeInferenceService(front_.emplace(loop_, switchboard_, front), open_calls_,
-                                        security.api_key);
-      if (front.http_port)
-        http_.emplace(Address{address.host, *front.http_port},
-                      MakeRoutes(*front_, security.api_key), HttpLimits{}, security.tls);
+      inference_ = MakeInferenceService(frontend_.emplace(loop_, switchboard_, frontend),
+                                        open_calls_, security.api_key);
+      if (frontend.http_port)
+        http_.emplace(Address{address.host, *frontend.http_port},
+                      MakeRoutes(*frontend_, security.api_key), HttpLimits{}, security.tls);
     }
     const std::lock_guard lock(mutex_);
     rpc_ = StartRpcServer(address, security, *cluster_, inference_.get());
@@ -64,7 +64,7 @@ class Coordinator::Parts {
   std::optional<Address> http_address() const {
     return http_ ? std::optional(http_->address()) : std::nullopt;
   }
-  std::string chat_problem() const { return front_ ? front_->chat().unusable() : ""; }
+  std::string chat_problem() const { return frontend_ ? frontend_->chat().unusable() : ""; }
   void Halt() { loop_.Stop(); }
 
   bool WaitForTermination(Duration limit) {
@@ -97,15 +97,15 @@ class Coordinator::Parts {
   void OnSignal(int signal) {
     const std::lock_guard lock(mutex_);
     changed_.notify_all();
-    if (!front_ || ended_) {
+    if (!frontend_ || ended_) {
       ended_ = true;
       return;
     }
     const bool patient = signal == SIGTERM && !drain_due_;
     drain_due_ = Clock::now() + (patient ? drain_timeout_ : Duration{});
-    front_->Drain();
+    frontend_->Drain();
     SetHealth(false);
-    if (const size_t open = front_->OpenJobs(); patient && open > 0) {
+    if (const size_t open = frontend_->OpenJobs(); patient && open > 0) {
       LogInfo("Waiting up to {:g} s for {} open requests. Another signal ends them now.",
               ToSeconds(drain_timeout_), open);
     }
@@ -113,8 +113,9 @@ class Coordinator::Parts {
 
   void Drain() {
     const TimePoint now = Clock::now();
-    if (now >= *drain_due_) front_->FailOpenJobs();
-    const bool busy = front_->OpenJobs() > 0 || open_calls_ > 0 || (http_ && http_->responding());
+    if (now >= *drain_due_) frontend_->FailOpenJobs();
+    const bool busy =
+        frontend_->OpenJobs() > 0 || open_calls_ > 0 || (http_ && http_->responding());
     ended_ = !busy || now >= *drain_due_ + kFlushTime;
   }
 
@@ -153,7 +154,7 @@ class Coordinator::Parts {
 
   EventLoop loop_{kLoopThreads};
   Switchboard switchboard_;
-  std::optional<Front> front_;
+  std::optional<Frontend> frontend_;
   std::optional<HttpServer> http_;
   // Stops the loop before those three go, even if a server fails to start.
   std::unique_ptr<EventLoop, void (*)(EventLoop*)> stop_loop_;
@@ -163,9 +164,9 @@ class Coordinator::Parts {
 };
 
 Coordinator::Coordinator(const Purpose& purpose, const RingOptions& options, const Address& address,
-                         const Security& security, const FrontOptions& front,
+                         const Security& security, const FrontendOptions& frontend,
                          std::function<void(const ClusterView&)> on_phase)
-    : parts_(std::make_unique<Parts>(purpose, options, address, security, front,
+    : parts_(std::make_unique<Parts>(purpose, options, address, security, frontend,
                                      std::move(on_phase))) {}
 
 Coordinator::~Coordinator() = default;
@@ -184,4 +185,4 @@ void Coordinator::Halt() { parts_->Halt(); }
 
 bool Coordinator::WaitForTermination(Duration limit) { return parts_->WaitForTermination(limit); }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -3,13 +3,13 @@
 #include <functional>
 #include <memory>
 
-#include "coordinator/front/options.h"
-#include "coordinator/security.h"
+#include "coordinator/server/frontend/options.h"
+#include "coordinator/server/security.h"
 #include "coordinator/switchboard.h"
-#include "core/address.h"
 #include "core/error.h"
+#include "core/os/address.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // The workers cannot all reach each other.
 class FabricError : public Error {
@@ -28,7 +28,7 @@ class Coordinator {
   // Listens at once; port 0 lets the system pick. Throws InputError if it cannot. `on_phase` is
   // called on another thread.
   Coordinator(const Purpose& purpose, const RingOptions& options, const Address& address,
-              const Security& security, const FrontOptions& front,
+              const Security& security, const FrontendOptions& frontend,
               std::function<void(const ClusterView&)> on_phase);
   ~Coordinator();
 
@@ -52,4 +52,4 @@ class Coordinator {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -7,14 +7,14 @@
 #include "proto/messages.h"
 
 // What membership and the scheduler tell each other.
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // Names one stream from a worker. Later streams have larger ids.
 enum class WorkerId : uint64_t {};
 
 struct RingUp {
-  Epoch epoch = 0;
-  Capacity capacity;
+  proto::Epoch epoch = 0;
+  model::EngineConfig engine;
   std::vector<WorkerId> ring;  // By rank.
   Duration burst{};            // For how long the ring may decode on one order.
 };
@@ -30,8 +30,8 @@ struct RingOverdue {
 
 // The scheduler has found that the ranks disagree.
 struct RingBroken {
-  Epoch epoch = 0;
+  proto::Epoch epoch = 0;
   std::string cause;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -7,53 +7,54 @@
 #include "model/engram/token_map.h"
 #include "model/hub/headers.h"
 #include "model/hub/hub.h"
-#include "model/layout.h"
+#include "text/model_folder.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 // A wrong map would read other rows, and fail in no other way.
 std::vector<int32_t> CheckedTokenMap(const ServedModel& model,
                                      const std::filesystem::path& folder) {
-  std::vector<int32_t> map = MakeTokenMap(model.tokenizer, model.description.vocabulary);
+  std::vector<int32_t> map = model::MakeTokenMap(model.tokenizer, model.description.vocabulary);
   const int64_t classes = std::ranges::max(map) + 1;
   if (classes == model.description.engram->mapped_vocabulary) return map;
   throw InputError(
       "{} has {} distinct tokens for Engram, but engram_compressed_vocab_size is {}. Use the "
       "tokenizer that was published with the model.",
-      MetadataFile(folder, "tokenizer.json").string(), classes,
+      text::MetadataFile(folder, "tokenizer.json").string(), classes,
       model.description.engram->mapped_vocabulary);
 }
 
 // What the config and the headers can show wrong should not be found out after a long download.
-ModelDescription CheckBeforeDownloading(const std::string& name, const std::string& revision,
-                                        const CheckpointOptions& options) {
-  const auto [folder, commit] = ResolveModel({name, revision, ModelFiles::kConfig});
-  ModelDescription announced = DescribeFolder(folder, options.with_drafter);
-  ChooseVariant(announced, options.variant, folder);
+model::ModelDescription CheckBeforeDownloading(const std::string& name, const std::string& revision,
+                                               const model::CheckpointOptions& options) {
+  const auto [folder, commit] = model::ResolveModel({name, revision, model::ModelFiles::kConfig});
+  model::ModelDescription announced = model::DescribeFolder(folder, options.with_drafter);
+  model::ChooseVariant(announced, options.variant, folder);
   if (commit.empty()) return announced;
-  const hub::Headers headers = hub::FetchHeaders(name, commit, hub::ReadSettings());
+  const model::hub::Headers headers =
+      model::hub::FetchHeaders(name, commit, model::hub::ReadSettings());
   if (headers.files.empty()) return announced;
-  return DescribeStored(std::move(announced), headers.files, !options.engram_paths.empty());
+  return model::DescribeStored(std::move(announced), headers.files, !options.engram_paths.empty());
 }
 
 }  // namespace
 
 ServedModel ServedModel::Open(const std::string& name, const std::string& revision,
-                              const CheckpointOptions& options) {
-  const ModelDescription announced = CheckBeforeDownloading(name, revision, options);
-  const auto [folder, commit] = ResolveModel({name, revision});
+                              const model::CheckpointOptions& options) {
+  const model::ModelDescription announced = CheckBeforeDownloading(name, revision, options);
+  const auto [folder, commit] = model::ResolveModel({name, revision});
   // Workers are told the choice, since their paths may suggest another.
   const std::string variant = announced.variant.empty() ? "auto" : announced.variant;
-  const Checkpoint checkpoint(folder, {variant, options.engram_paths, options.with_drafter});
+  const model::Checkpoint checkpoint(folder, {variant, options.engram_paths, options.with_drafter});
   // GCC 12 destroys a member in bare braces twice if a later one throws, so its type is named.
   ServedModel model{name,
                     folder,
-                    ModelSource{commit.empty() ? folder.string() : name, commit,
-                                checkpoint.fingerprint(), variant},
+                    proto::ModelSource{commit.empty() ? folder.string() : name, commit,
+                                       checkpoint.fingerprint(), variant},
                     checkpoint.model(),
-                    ReadGenerationDefaults(folder),
-                    Tokenizer(MetadataFile(folder, "tokenizer.json"))};
+                    model::ReadGenerationDefaults(folder),
+                    text::Tokenizer(text::MetadataFile(folder, "tokenizer.json"))};
   for (const std::string& path : options.engram_paths) {
     model.source.engram_paths.push_back(std::filesystem::absolute(path));
   }
@@ -69,4 +70,4 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
   return model;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -2,11 +2,11 @@
 
 #include "coordinator/trace_file.h"
 #include "core/error.h"
-#include "core/host.h"
 #include "core/log.h"
+#include "core/os/host.h"
 #include "core/overloaded.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 constexpr int kMailboxCapacity = 2048;
@@ -18,11 +18,12 @@ const ServedModel* ModelOf(const Purpose& purpose) {
 }
 
 Membership MakeMembership(const Purpose& purpose, const RingOptions& options) {
-  const auto admit = [=](std::span<const Hello> workers, const std::vector<Wiring>& wirings) {
+  const auto admit = [=](std::span<const proto::Hello> workers,
+                         const std::vector<transport::Wiring>& wirings) {
     if (const ServedModel* model = ModelOf(purpose)) {
       return AdmitForModel(model->description, model->source, options, workers, wirings);
     }
-    return AdmitForBench(std::get<CollectiveBench>(purpose), options, workers, wirings);
+    return AdmitForBench(std::get<proto::CollectiveBench>(purpose), options, workers, wirings);
   };
   return {options, admit, RandomBits(), Clock::now()};
 }
@@ -53,13 +54,13 @@ std::pair<ClusterView, SchedulerLoad> Switchboard::Snapshot() const {
   return {view_, load_};
 }
 
-bool Switchboard::Receive(WorkerId worker, WorkerMessage message) {
+bool Switchboard::Receive(WorkerId worker, proto::WorkerMessage message) {
   if (auto* result = std::get_if<StepResult>(&message.body)) {
     // A flood of requests may fill the mailbox, which must not cost a worker its place. Workers
     // answer only the steps in flight, so the reserve has room for them.
     return scheduler_.TrySendUrgent(Scheduler::Answer{worker, message.epoch, std::move(*result)});
   }
-  if (auto* trace = std::get_if<StepTrace>(&message.body)) {
+  if (auto* trace = std::get_if<proto::StepTrace>(&message.body)) {
     if (trace_file_) trace_file_->Add(std::move(*trace), Clock::now());
     return true;
   }
@@ -136,4 +137,4 @@ void Switchboard::Publish(const ClusterView& view) {
   observer_.on_view(view);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

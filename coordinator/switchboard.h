@@ -6,23 +6,23 @@
 #include <memory>
 #include <mutex>
 
-#include "coordinator/membership.h"
-#include "coordinator/scheduler.h"
+#include "coordinator/membership/membership.h"
+#include "coordinator/scheduler/scheduler.h"
 #include "coordinator/served_model.h"
 #include "core/actor.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 class TraceFile;
 
 // What a ring is formed for: to serve a model, or only to be checked and measured.
-using Purpose = std::variant<const ServedModel*, CollectiveBench>;
+using Purpose = std::variant<const ServedModel*, proto::CollectiveBench>;
 
 // The way to one worker. Methods never block, and do nothing once the stream has closed.
 class WorkerPort {
  public:
   virtual ~WorkerPort() = default;
-  virtual void Tell(const CoordinatorMessage& message) = 0;
+  virtual void Tell(const proto::CoordinatorMessage& message) = 0;
   virtual void Dismiss(const std::string& cause, bool permanent) = 0;
 };
 
@@ -82,7 +82,7 @@ class Switchboard {
 
   WorkerId Attach(std::shared_ptr<WorkerPort> port) { return workers_.Add(std::move(port)); }
   // False means that the message was not taken, and the stream must be closed.
-  [[nodiscard]] bool Receive(WorkerId worker, WorkerMessage message);
+  [[nodiscard]] bool Receive(WorkerId worker, proto::WorkerMessage message);
   void Detach(WorkerId worker);
 
   RequestId Open(std::shared_ptr<ClientPort> port) { return clients_.Add(std::move(port)); }
@@ -111,4 +111,4 @@ class Switchboard {
   Actor<Membership> membership_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

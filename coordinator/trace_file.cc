@@ -10,7 +10,7 @@
 #include "core/error.h"
 #include "core/log.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 constexpr std::array kCategories = {"step", "kernel", "collective", "wait"};  // By Span::Kind.
@@ -59,7 +59,7 @@ TraceFile::~TraceFile() {
   file_ << "\n]\n";
 }
 
-void TraceFile::Add(StepTrace trace, TimePoint arrived) {
+void TraceFile::Add(proto::StepTrace trace, TimePoint arrived) {
   constexpr size_t kMostUnwritten = 1024;
   const std::lock_guard lock(mutex_);
   if (unwritten_.size() < kMostUnwritten) {
@@ -82,7 +82,7 @@ void TraceFile::Run(const std::stop_token& stop) {
   }
 }
 
-void TraceFile::Write(const StepTrace& trace, TimePoint arrived) {
+void TraceFile::Write(const proto::StepTrace& trace, TimePoint arrived) {
   if (room_ == 0) return;
   const Duration offset = trace.host_id == own_host_id_
                               ? Duration{}
@@ -124,4 +124,4 @@ void TraceFile::Append(const std::string& events) {
   LogWarning("Cannot write {}: {}. The trace ends here. {}", path_, ErrnoText(errno), kStillSlowed);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

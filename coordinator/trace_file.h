@@ -11,7 +11,7 @@
 #include "core/units.h"
 #include "proto/messages.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // Moves the times of another host onto this one's clock.
 class ClockOffset {
@@ -34,11 +34,11 @@ class TraceFile {
   ~TraceFile();
 
   // Never waits for the disk: steps are left out if that falls behind.
-  void Add(StepTrace trace, TimePoint arrived);
+  void Add(proto::StepTrace trace, TimePoint arrived);
 
  private:
   void Run(const std::stop_token& stop);
-  void Write(const StepTrace& trace, TimePoint arrived);
+  void Write(const proto::StepTrace& trace, TimePoint arrived);
   void Append(const std::string& events);
 
   const std::string path_;
@@ -46,7 +46,7 @@ class TraceFile {
   const TimePoint origin_;
   std::mutex mutex_;
   std::condition_variable_any added_;
-  std::deque<std::pair<StepTrace, TimePoint>> unwritten_;
+  std::deque<std::pair<proto::StepTrace, TimePoint>> unwritten_;
   bool fell_behind_ = false;
 
   // Only the writer touches these.
@@ -58,4 +58,4 @@ class TraceFile {
   std::jthread writer_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -5,7 +5,7 @@
 
 #include "core/event_loop.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // GCC 12 believes that moving a variant of variants reads the alternatives that it does not hold.
 #pragma GCC diagnostic push
@@ -46,4 +46,4 @@ class Actor {
 
 #pragma GCC diagnostic pop
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 using Clock = std::chrono::steady_clock;
 using TimePoint = Clock::time_point;
@@ -13,4 +13,4 @@ constexpr double ToSeconds(Duration duration) {
 }
 inline double SecondsSince(TimePoint start) { return ToSeconds(Clock::now() - start); }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

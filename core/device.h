@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // The longest wait for a peer or a disk on a GPU that drives a display. Its watchdog ends a kernel,
 // and the process's use of CUDA, after about 7 s.
@@ -20,4 +20,4 @@ constexpr std::string_view NameOf(Device device) {
   return kNames.at(static_cast<size_t>(device));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 std::string_view NameOf(DType dtype) {
   constexpr std::array kNames = {"F32", "BF16", "F16"};
@@ -56,4 +56,4 @@ void StoreElement(DType dtype, std::byte* array, int64_t index, float value) {
   std::memcpy(array + 2 * index, &bits, 2);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 enum class DType { kF32, kBf16, kF16 };
 
@@ -31,4 +31,4 @@ uint16_t FloatToF16(float value);
 float LoadElement(DType dtype, const std::byte* array, int64_t index);
 void StoreElement(DType dtype, std::byte* array, int64_t index, float value);
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <system_error>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 std::string ErrnoText(int number) { return std::generic_category().message(number); }
 
@@ -14,4 +14,4 @@ void FailCheck(const char* condition, const char* file, int line) {
   std::abort();
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

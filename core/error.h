@@ -8,7 +8,7 @@
 
 #include "core/check.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // A failure that is neither a bug nor the user's doing: a lost peer, a full disk. The message is
 // shown as it stands, so it names the cause and, where there is one, the remedy.
@@ -28,4 +28,4 @@ class InputError : public Error {
 // The text of an errno value.
 std::string ErrnoText(int number);
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -15,7 +15,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 namespace {
 
 namespace asio = boost::asio;
@@ -120,4 +120,4 @@ bool Mailbox::PostWithin(int limit, std::function<void()> task) {
   return true;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -6,7 +6,7 @@
 
 #include "core/clock.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // The threads that a process's actors run on. Asio stays behind this header, being slow to compile.
 class EventLoop {
@@ -57,4 +57,4 @@ class Mailbox {
   std::atomic<int> waiting_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 enum class Rank : int {};
 constexpr int Index(Rank rank) { return static_cast<int>(rank); }
@@ -27,4 +27,4 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

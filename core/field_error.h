@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // Bad input in one field of a request. The message begins with the field's path.
 class FieldError : public InputError {
@@ -21,4 +21,4 @@ class FieldError : public InputError {
   std::string field_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 template <class Signature>
 class FunctionRef;
@@ -23,4 +23,4 @@ class FunctionRef<Result(Arguments...)> {
   Result (*call_)(const void*, Arguments...) = nullptr;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

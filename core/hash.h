@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // Folds `value` into `state` through the SplitMix64 finaliser. It serves as a hash and as a
 // counter-based random generator, and is the same on every machine. It is not cryptographic.
@@ -19,4 +19,4 @@ constexpr uint64_t MixText(uint64_t state, std::string_view text) {
   return Mix(state, text.size());
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

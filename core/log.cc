@@ -6,7 +6,7 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
-namespace ringlet {
+namespace ringlet::inline core {
 namespace {
 
 spdlog::logger MakeLogger(const std::string& name) {
@@ -42,4 +42,4 @@ void WriteLog(LogLevel level, std::string_view message) {
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

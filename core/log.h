@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
@@ -27,4 +27,4 @@ void LogWarning(fmt::format_string<Args...> format, Args&&... args) {
   WriteLog(LogLevel::kWarning, fmt::format(format, std::forward<Args>(args)...));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

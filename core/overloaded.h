@@ -1,6 +1,6 @@
 #pragma once
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // One callable made of several, for std::visit.
 template <class... Cases>
@@ -10,4 +10,4 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

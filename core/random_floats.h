@@ -5,7 +5,7 @@
 
 #include "core/hash.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // Evenly spread from -reach to reach, and the same for the same seed.
 inline std::vector<float> RandomFloats(uint64_t seed, int64_t count, float reach = 1) {
@@ -16,4 +16,4 @@ inline std::vector<float> RandomFloats(uint64_t seed, int64_t count, float reach
   return values;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

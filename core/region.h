@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // A rectangle of a matrix.
 struct Region {
@@ -12,4 +12,4 @@ struct Region {
   int64_t cols = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

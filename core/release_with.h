@@ -2,7 +2,7 @@
 
 #include <memory>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 template <auto Release>
 struct ReleaseWith {
@@ -13,4 +13,4 @@ struct ReleaseWith {
 template <class T, auto Release>
 using Owned = std::unique_ptr<T, ReleaseWith<Release>>;
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // The most of the likeliest tokens that can be listed beside a drawn or scored one.
-inline constexpr int32_t kMaxAlternatives = 20;
+inline constexpr int32_t kMaxTopLogprobs = 20;
 
 // How a sequence's next token is drawn. Its logits are steered, and then the filters apply in the
 // order of the fields.
@@ -26,7 +26,7 @@ struct Sampling {
   constexpr bool penalised() const {
     return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
   }
-  constexpr bool steered() const { return penalised() || min_length > 0 || biased; }
+  constexpr bool processed() const { return penalised() || min_length > 0 || biased; }
   constexpr bool greedy() const { return temperature == 0; }
   constexpr bool uses_top_k() const { return !greedy() && top_k > 0; }
   constexpr bool uses_top_p() const { return !greedy() && top_p < 1; }
@@ -35,9 +35,9 @@ struct Sampling {
 };
 
 // What steering knows of one token of the vocabulary in one sequence.
-struct TokenUse {
+struct PenaltyState {
   float bias = 0;
-  uint16_t draws = 0;  // It stops at its largest value.
+  uint16_t output_count = 0;  // It stops at its largest value.
   bool in_prompt = false;
   bool stops = false;
 };
@@ -50,4 +50,4 @@ struct ScoredToken {
   bool operator==(const ScoredToken&) const = default;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

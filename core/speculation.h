@@ -4,10 +4,10 @@
 
 #include "core/tiles.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // With the token that they follow, all can be taken back.
-inline constexpr int32_t kMaxDrafts = kTakeBackTokens - 1;
+inline constexpr int32_t kMaxDrafts = kMaxRollback - 1;
 
 // How a ring guesses at the next tokens of a sequence, so as to verify several in one step.
 struct Speculation {
@@ -24,11 +24,11 @@ struct Speculation {
 };
 
 // What came of one run's drafts. The accepted ones are the first.
-struct Verdict {
+struct Acceptance {
   int32_t drafted = 0;
   int32_t accepted = 0;
 
-  bool operator==(const Verdict&) const = default;
+  bool operator==(const Acceptance&) const = default;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -4,7 +4,7 @@
 
 #include "core/clock.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // The first part of a wait: spin, then offer the core to other threads, then tell the caller to
 // sleep.
@@ -44,4 +44,4 @@ class Spin {
   TimePoint start_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -9,7 +9,7 @@
 #include "core/sampling.h"
 #include "core/speculation.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // One forward pass, the same on every rank: any mix of prompt chunks and decodes.
 struct Step {
@@ -30,9 +30,9 @@ struct Step {
     // Known tokens that will follow the run before anything of the sequence is scored, drawn or
     // saved.
     int32_t silent_after = 0;
-    int32_t alternatives = 0;  // How many of the likeliest tokens to list for each output.
+    int32_t top_logprobs = 0;  // How many of the likeliest tokens to list for each output.
     // Replaces what steering knows of the sequence's tokens. Draws keep it up to date from then on.
-    std::optional<std::vector<std::pair<int32_t, TokenUse>>> uses;
+    std::optional<std::vector<std::pair<int32_t, PenaltyState>>> penalties;
     // Snapshots of what a slot holds apart from its pages. One is read before any run of the step,
     // and must have been made at `position`. One is written after them all.
     std::optional<int32_t> restore;
@@ -60,9 +60,9 @@ struct StepResult {
   uint64_t digest = 0;              // Of all routing and tokens so far. Ranks must agree on it.
   // For each token, as many as its run asks for: the likeliest in this rank's share of the
   // vocabulary, from the best down, and padded with ScoredToken::kNone.
-  std::vector<ScoredToken> alternatives;
-  std::vector<Verdict> verdicts;  // For each run that allows drafts.
+  std::vector<ScoredToken> top_logprobs;
+  std::vector<Acceptance> acceptances;  // For each run that allows drafts.
   Duration took{};
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Sizes that the planner and every back end must agree on.
-namespace ringlet {
+namespace ringlet::inline core {
 
 // Tokens in a page of the attention cache.
 inline constexpr int64_t kPageTokens = 64;
@@ -21,18 +21,18 @@ inline constexpr int64_t kExpertCell = 128;
 inline constexpr int64_t kMaxCells = 1 << 13;
 
 // How many tokens can be taken back from a sequence of a model that keeps only a window of them.
-inline constexpr int64_t kTakeBackTokens = 16;
+inline constexpr int64_t kMaxRollback = 16;
 
 // The rows that a sequence's ring holds so that its last `needed` are there after a take-back.
-constexpr int64_t KeptRows(int64_t needed) { return needed + kTakeBackTokens; }
+constexpr int64_t WindowRows(int64_t needed) { return needed + kMaxRollback; }
 
 // An entry that stands for `ratio` tokens lies in the page of the last of them.
-constexpr int64_t EntriesPerPage(int64_t ratio) { return (kPageTokens + ratio - 1) / ratio; }
+constexpr int64_t CompressedRowsPerPage(int64_t ratio) { return (kPageTokens + ratio - 1) / ratio; }
 
 // Of a residual with hyper-connections.
-inline constexpr int64_t kMaxStreams = 8;
+inline constexpr int64_t kMaxHcMult = 8;
 
 // Rows whose logits exist at one time. A step with more takes several passes over the head.
 inline constexpr int64_t kLogitRows = 64;
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -8,7 +8,7 @@
 
 #include "core/clock.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // Something that a rank did, by its own clock.
 struct Span {
@@ -43,4 +43,4 @@ class Timeline {
   std::vector<Span> spans_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 // What a server shows to its clients, in PEM.
 struct TlsIdentity {
@@ -10,4 +10,4 @@ struct TlsIdentity {
   std::string private_key;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 int64_t ParseSize(std::string_view text) {
   constexpr std::array<std::pair<std::string_view, double>, 9> kUnits = {{{"b", 1},
@@ -50,4 +50,4 @@ std::string FormatBytes(int64_t bytes) {
   return fmt::format("{:.1f} {}", value, kUnits[unit]);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

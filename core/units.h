@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace ringlet {
+namespace ringlet::inline core {
 
 inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;
@@ -19,4 +19,4 @@ int64_t ParseSize(std::string_view text);
 // "512 B", "20.0 KiB", "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
 
-}  // namespace ringlet
+}  // namespace ringlet::inline core

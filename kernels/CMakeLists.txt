@@ -1,13 +1,8 @@
 ringlet_library(kernels COMPUTES
-  SOURCES check/kernel_checks.cc check/kernel_timings.cc check/random_matrix.cc
-          cpu/attention.cc cpu/machine_limits.cc cpu/projections.cc cpu/row_attention.cc
-          cpu/row_operations.cc cpu/simd.cc cpu/simd_avx2.cc cpu/simd_avx512.cc
-          cpu/simd_neon.cc cpu/simd_neon_dotprod.cc cpu/simd_neon_i8mm.cc
-          cpu/simd_portable.cc cpu/thread_pool.cc cpu/weights.cc
-          host/cached_rows.cc host/exchange.cc host/host_backend.cc host/host_memory.cc
-          host/routing.cc host/sampling.cc host/streams.cc
-          reference/attention.cc reference/projections.cc reference/row_operations.cc
-  PUBLIC ringlet_core)
+  FOLDERS check cpu host ops reference
+  APART cpu/simd_avx2.cc cpu/simd_avx512.cc cpu/simd_neon.cc cpu/simd_neon_dotprod.cc
+        cpu/simd_neon_i8mm.cc cpu/simd_portable.cc
+  PUBLIC ringlet_quant ringlet_schedule)
 
 add_subdirectory(cuda)
 

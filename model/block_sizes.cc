@@ -4,7 +4,7 @@
 
 #include "core/overloaded.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // A compressor's values and gates for one token.
@@ -13,21 +13,21 @@ int64_t UnpooledFloats(const SparseAttention& kind, int64_t width) {
 }
 
 int64_t SparseScratch(const AttentionBlock& block, const SparseAttention& kind,
-                      const LayerShard& held, const Capacity& capacity) {
+                      const LayerShard& held, const EngineConfig& engine) {
   int64_t floats = kind.query_rank + (2 * held.heads.size() + 1) * block.head_dim +
-                   DivideUp(CachedAs(kind.window_rows, capacity).bytes(), 4) +
+                   DivideUp(CachedAs(kind.window_rows, engine).bytes(), 4) +
                    held.kv_heads.size() * kind.output_rank;
-  if (kind.makes_entries) floats += UnpooledFloats(kind, block.head_dim) + block.head_dim;
+  if (kind.has_compressor) floats += UnpooledFloats(kind, block.head_dim) + block.head_dim;
   if (!kind.indexer) return floats;
   const SparseAttention::Indexer& indexer = *kind.indexer;
   if (indexer.own_compressor) floats += UnpooledFloats(kind, indexer.head_dim);
-  if (kind.makes_entries) floats += indexer.head_dim;
+  if (kind.has_compressor) floats += indexer.head_dim;
   if (kind.makes_selection) floats += indexer.heads * (indexer.head_dim + 1);
   return floats;
 }
 
 int64_t AttentionScratch(const AttentionBlock& block, const LayerShard& held,
-                         const Capacity& capacity) {
+                         const EngineConfig& engine) {
   const int64_t heads = held.heads.size();
   return std::visit(
       Overloaded{
@@ -40,23 +40,23 @@ int64_t AttentionScratch(const AttentionBlock& block, const LayerShard& held,
             return kind.query_rank + (heads + 1) * (kind.latent + kind.rotary.channels()) +
                    heads * (block.head_dim + kind.latent + kind.value_dim);
           },
-          [&](const SparseAttention& kind) { return SparseScratch(block, kind, held, capacity); }},
+          [&](const SparseAttention& kind) { return SparseScratch(block, kind, held, engine); }},
       block.kind);
 }
 
 int64_t SparseCacheBytes(const AttentionBlock& block, const SparseAttention& kind,
-                         const Capacity& capacity) {
-  int64_t per_sequence = KeptRows(kind.window) * CachedAs(kind.window_rows, capacity).bytes();
-  if (!kind.makes_entries) return capacity.slots_and_snapshots() * per_sequence;
-  int64_t entry = CachedAs(kind.entry_rows, capacity).bytes();
+                         const EngineConfig& engine) {
+  int64_t per_sequence = WindowRows(kind.window) * CachedAs(kind.window_rows, engine).bytes();
+  if (!kind.has_compressor) return engine.slots_and_snapshots() * per_sequence;
+  int64_t entry = CachedAs(kind.compressed_rows, engine).bytes();
   int64_t unpooled = UnpooledFloats(kind, block.head_dim);
   if (kind.indexer) {
-    entry += CachedAs(kind.index_rows, capacity).bytes();
+    entry += CachedAs(kind.index_rows, engine).bytes();
     if (kind.indexer->own_compressor) unpooled += UnpooledFloats(kind, kind.indexer->head_dim);
   }
-  per_sequence += KeptRows(kind.pooled_tokens()) * 4 * unpooled;
-  return capacity.slots_and_snapshots() * per_sequence +
-         capacity.cache_pages * EntriesPerPage(kind.ratio) * entry;
+  per_sequence += WindowRows(kind.pooled_tokens()) * 4 * unpooled;
+  return engine.slots_and_snapshots() * per_sequence +
+         engine.cache_pages * CompressedRowsPerPage(kind.ratio) * entry;
 }
 
 }  // namespace
@@ -73,56 +73,53 @@ int64_t WidestExpert(const LayerShard& layer) {
   return widest;
 }
 
-RowFormat CachedAs(const RowFormat& trained, const Capacity& capacity) {
-  return capacity.trained_cache ? trained : RowFormat{trained.width, capacity.cache_dtype};
+quant::RowFormat CachedAs(const quant::RowFormat& trained, const EngineConfig& engine) {
+  return engine.trained_cache ? trained : quant::RowFormat{trained.width, engine.cache_dtype};
 }
 
-RowFormat LatentRowsOf(const LatentAttention& attention, const Capacity& capacity) {
-  return {attention.latent + attention.rotary.channels(), capacity.cache_dtype};
+quant::RowFormat LatentRowsOf(const LatentAttention& attention, const EngineConfig& engine) {
+  return {attention.latent + attention.rotary.channels(), engine.cache_dtype};
 }
 
-RowFormat TableRowsOf(const TensorSpec& table) {
-  if (table.format.encoding == Encoding::kPlain) return {table.cols, table.format.dtype};
+quant::RowFormat TableRowsOf(const TensorSpec& table) {
+  if (table.format.encoding == quant::Encoding::kPlain) return {table.cols, table.format.dtype};
   return {.width = table.cols, .coded = table.cols, .block = table.format.block_cols};
 }
 
-RowWidths WidthsOf(const ModelDescription& model, const Shard& shard, const Capacity& capacity) {
+RowWidths WidthsOf(const ModelDescription& model, const Shard& shard, const EngineConfig& engine) {
   RowWidths widths;
   if (model.engram) {
     widths.scratch = model.engram->rows_per_token() * model.engram->head_dim +
-                     (model.hyper_connections->streams + 1) * model.hidden;
+                     (model.hyper_connections->hc_mult + 1) * model.hidden;
   }
   for (size_t i = 0; i < model.layers.size(); ++i) {
     const auto& [attention, experts] = model.layers[i];
     const LayerShard& held = shard.layers[i];
-    const int64_t picks = experts.router.picks_in_all();
-    widths.scratch = std::max({widths.scratch, AttentionScratch(attention, held, capacity),
-                               experts.experts + picks * WidestExpert(held)});
+    const int64_t top_k = experts.router.experts_per_token();
+    widths.scratch = std::max({widths.scratch, AttentionScratch(attention, held, engine),
+                               experts.experts + top_k * WidestExpert(held)});
     widths.experts = std::max(widths.experts, experts.experts_in_all());
-    widths.picks = std::max(widths.picks, picks);
+    widths.top_k = std::max(widths.top_k, top_k);
     const auto* sparse = std::get_if<SparseAttention>(&attention.kind);
     if (sparse == nullptr || !sparse->indexer) continue;
-    widths.selection = std::max(widths.selection, sparse->indexer->picks);
+    widths.selection = std::max(widths.selection, sparse->indexer->top_k);
     widths.pool = std::max(widths.pool, sparse->indexer->pool_blocks);
   }
   return widths;
 }
 
 int64_t CacheBytesOf(const AttentionBlock& block, const LayerShard& held,
-                     const Capacity& capacity) {
-  const int64_t tokens = capacity.cache_pages * kPageTokens;
-  return std::visit(Overloaded{[&](const GroupedQueryAttention&) {
-                                 return tokens * held.kv_heads.size() *
-                                        BytesOf(capacity.cache_dtype) *
-                                        (block.head_dim + RoundUp(block.head_dim, kPanelRows));
-                               },
-                               [&](const LatentAttention& kind) {
-                                 return tokens * LatentRowsOf(kind, capacity).bytes();
-                               },
-                               [&](const SparseAttention& kind) {
-                                 return SparseCacheBytes(block, kind, capacity);
-                               }},
-                    block.kind);
+                     const EngineConfig& engine) {
+  const int64_t tokens = engine.cache_pages * kPageTokens;
+  return std::visit(
+      Overloaded{
+          [&](const GroupedQueryAttention&) {
+            return tokens * held.kv_heads.size() * BytesOf(engine.cache_dtype) *
+                   (block.head_dim + RoundUp(block.head_dim, kPanelRows));
+          },
+          [&](const LatentAttention& kind) { return tokens * LatentRowsOf(kind, engine).bytes(); },
+          [&](const SparseAttention& kind) { return SparseCacheBytes(block, kind, engine); }},
+      block.kind);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

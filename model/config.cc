@@ -6,9 +6,9 @@
 
 #include "core/error.h"
 #include "core/hash.h"
-#include "model/json_file.h"
+#include "core/json_file.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 using nlohmann::json;
@@ -117,4 +117,4 @@ void Config::Refuse(std::string_view key, std::string_view problem) const {
   throw InputError("{}: {}{} {}", origin_, prefix_, key, problem);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -11,7 +11,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-namespace ringlet {
+namespace ringlet::model {
 
 // Typed access to config.json and files like it. A key may have several spellings, and may be
 // nested in `text_config`; null counts as absent. Every failure is an InputError that names the
@@ -58,4 +58,4 @@ class Config {
   std::string prefix_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

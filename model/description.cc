@@ -4,10 +4,10 @@
 #include <cctype>
 
 #include "core/error.h"
+#include "model/checkpoint/formats/announced.h"
 #include "model/families/families.h"
-#include "model/formats/announced.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 struct Family {
@@ -100,4 +100,4 @@ void ChooseVariant(ModelDescription& model, std::string_view variant,
                    model.family, variant, known);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -8,14 +8,14 @@
 #include <variant>
 #include <vector>
 
-#include "core/pool_use.h"
-#include "core/router.h"
-#include "core/row_format.h"
+#include "kernels/ops/pool_use.h"
+#include "kernels/ops/router.h"
 #include "model/config.h"
 #include "model/engram/hashing.h"
 #include "model/tensor_spec.h"
+#include "quant/row_format.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 struct Rotary {
   std::vector<float> frequencies;  // Radians per position, for each pair of channels.
@@ -47,11 +47,11 @@ struct SparseAttention {
   struct Indexer {
     int64_t heads = 0;
     int64_t head_dim = 0;
-    int64_t picks = 0;
+    int64_t top_k = 0;
     // Keys come from a compressor of their own, and pass a Hadamard transform as the queries do.
     // Otherwise they are projected from the entries.
     bool own_compressor = false;
-    PoolUse pool = PoolUse::kNone;
+    kernels::PoolUse pool = kernels::PoolUse::kNone;
     int64_t pool_blocks = 0;
     int64_t pool_block_size = 1;
   };
@@ -65,18 +65,18 @@ struct SparseAttention {
   int64_t draft_block = 0;
   Rotary rotary;
 
-  int64_t ratio = 0;           // 0: the window alone.
-  bool makes_entries = false;  // Otherwise it reads those of the last layer that does.
-  bool overlap = false;        // An entry also pools the run of tokens before its own.
+  int64_t ratio = 0;            // 0: the window alone.
+  bool has_compressor = false;  // Otherwise it reads those of the last layer that does.
+  bool overlap = false;         // An entry also pools the run of tokens before its own.
   bool position_bias = false;
   // Of the layer, or of the last that makes a selection. Without one, every entry is read.
   std::optional<Indexer> indexer;
   bool makes_selection = false;
 
   // As the model was trained.
-  RowFormat window_rows;
-  RowFormat entry_rows;
-  RowFormat index_rows;
+  quant::RowFormat window_rows;
+  quant::RowFormat compressed_rows;
+  quant::RowFormat index_rows;
 
   int64_t pooled_tokens() const { return overlap ? 2 * ratio : ratio; }
   bool pools() const { return pooled_tokens() > 1 || position_bias; }
@@ -96,7 +96,7 @@ struct AttentionBlock {
 struct ExpertsBlock {
   int64_t channels = 0;
   int64_t experts = 1;  // Routed ones.
-  Router router;
+  kernels::Router router;
   bool router_bias = false;  // Added to the scores for picking, but not for weighting.
   bool hashed = false;       // The token id picks the experts.
   int64_t shared_channels = 0;
@@ -113,12 +113,12 @@ struct Layer {
 
 // A residual of several streams, which each sublayer reads and mixes by weights of the token's own.
 struct HyperConnections {
-  int64_t streams = 0;
+  int64_t hc_mult = 0;
   int64_t iterations = 0;  // Of Sinkhorn's.
   float epsilon = 0;
   bool lagged = false;  // A sublayer reads the streams by the weights of the one before it.
 
-  int64_t coefficients() const { return streams * (2 + streams); }
+  int64_t coefficients() const { return hc_mult * (2 + hc_mult); }
 };
 
 inline constexpr int64_t kMaxNgram = 16;
@@ -178,4 +178,4 @@ ModelDescription Describe(const Config& config, bool with_drafter = false);
 void ChooseVariant(ModelDescription& model, std::string_view variant,
                    const std::filesystem::path& folder);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

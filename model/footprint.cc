@@ -6,7 +6,7 @@
 #include "model/block_sizes.h"
 #include "model/engram/row_store.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kProcessBytes = 56 * kMiB;
@@ -23,39 +23,39 @@ constexpr int64_t kBytesPerLogitRow = 6720;  // Candidates of every rank, and a 
 int64_t ResidentBytes(const TensorSpec& tensor, const Region& region) {
   if (tensor.holding == Holding::kOnDisk) return 0;
   if (tensor.flat()) return region.rows * 4;
-  return ResidentSizeOf(tensor.format, region.rows, region.cols).bytes();
+  return quant::ResidentSizeOf(tensor.format, region.rows, region.cols).bytes();
 }
 
 // Its taps for each row of a step; and a residual, a head and a sampler for the rows of its blocks.
-int64_t DrafterBytes(const ModelDescription& model, const Shard& shard, const Capacity& capacity,
+int64_t DrafterBytes(const ModelDescription& model, const Shard& shard, const EngineConfig& engine,
                      int64_t residual) {
   const DraftModel& drafter = *model.drafter;
   const int64_t tokens = shard.vocabulary.size();
-  return capacity.max_num_batched_tokens * 4 * std::ssize(drafter.taps) * model.hidden +
-         capacity.logit_rows() * (4 * (residual + model.hidden + tokens) + kBytesPerRow) +
-         capacity.logit_rows() / drafter.block *
+  return engine.max_num_batched_tokens * 4 * std::ssize(drafter.taps) * model.hidden +
+         engine.logit_rows() * (4 * (residual + model.hidden + tokens) + kBytesPerRow) +
+         engine.logit_rows() / drafter.block *
              (4 * (tokens + drafter.markov_rank + 1) + kBytesPerLogitRow) +
-         capacity.max_num_seqs * 8;
+         engine.max_num_seqs * 8;
 }
 
-int64_t ScratchBytes(const ModelDescription& model, const Shard& shard, const Capacity& capacity) {
-  const RowWidths widths = WidthsOf(model, shard, capacity);
+int64_t ScratchBytes(const ModelDescription& model, const Shard& shard,
+                     const EngineConfig& engine) {
+  const RowWidths widths = WidthsOf(model, shard, engine);
   const auto& connections = model.hyper_connections;
   const int64_t residual =
-      connections ? connections->streams * model.hidden + 2 * connections->coefficients()
+      connections ? connections->hc_mult * model.hidden + 2 * connections->coefficients()
                   : model.hidden;
   const int64_t row_floats = residual + 2 * model.hidden + model.rotary.channels() + widths.scratch;
-  int64_t bytes = Arena::kBytes + 4 * model.rotary.channels();
-  bytes += capacity.max_num_batched_tokens *
-           (4 * row_floats + kBytesPerRow + kBytesPerPick * widths.picks +
+  int64_t bytes = transport::Arena::kBytes + 4 * model.rotary.channels();
+  bytes += engine.max_num_batched_tokens *
+           (4 * row_floats + kBytesPerRow + kBytesPerPick * widths.top_k +
             kBytesPerEntry * (widths.selection + widths.pool));
-  bytes +=
-      capacity.logit_rows() * (4 * (model.hidden + shard.vocabulary.size()) + kBytesPerLogitRow);
-  if (capacity.exact) bytes += capacity.max_num_batched_tokens * 8 * (model.hidden + 1);
-  if (model.drafter) bytes += DrafterBytes(model, shard, capacity, residual);
-  bytes += capacity.max_num_seqs * 4 * (2 + capacity.pages_per_sequence());
+  bytes += engine.logit_rows() * (4 * (model.hidden + shard.vocabulary.size()) + kBytesPerLogitRow);
+  if (engine.exact) bytes += engine.max_num_batched_tokens * 8 * (model.hidden + 1);
+  if (model.drafter) bytes += DrafterBytes(model, shard, engine, residual);
+  bytes += engine.max_num_seqs * 4 * (2 + engine.pages_per_sequence());
   // One row more is the host's.
-  bytes += (capacity.max_num_seqs + 1) * shard.vocabulary.size() * int64_t{sizeof(TokenUse)};
+  bytes += (engine.max_num_seqs + 1) * shard.vocabulary.size() * int64_t{sizeof(PenaltyState)};
   for (size_t i = 0; i < model.layers.size(); ++i) {
     const auto& [attention, experts] = model.layers[i];
     bytes += kBytesPerExpert * experts.experts_in_all();
@@ -66,9 +66,9 @@ int64_t ScratchBytes(const ModelDescription& model, const Shard& shard, const Ca
 }
 
 // For each table: its cache, and a step's rows on the device, on the host and as numbers.
-void AddEngram(const ModelDescription& model, const Capacity& capacity, Footprint& footprint) {
+void AddEngram(const ModelDescription& model, const EngineConfig& engine, Footprint& footprint) {
   const Engram& engram = *model.engram;
-  const int64_t rows = capacity.max_num_batched_tokens * engram.rows_per_token();
+  const int64_t rows = engine.max_num_batched_tokens * engram.rows_per_token();
   for (size_t t = 0; t < engram.layers.size(); ++t) {
     const TensorSpec& table = model.tensors[engram.tables[t]];
     const int64_t row_bytes = TableRowsOf(table).bytes();
@@ -80,8 +80,9 @@ void AddEngram(const ModelDescription& model, const Capacity& capacity, Footprin
 
 }  // namespace
 
-Footprint FootprintOf(const ModelDescription& model, const Shard& shard, const Capacity& capacity) {
-  return FootprintOf(model, shard, capacity, WeightBytesOf(model, shard));
+Footprint FootprintOf(const ModelDescription& model, const Shard& shard,
+                      const EngineConfig& engine) {
+  return FootprintOf(model, shard, engine, WeightBytesOf(model, shard));
 }
 
 int64_t DiskBytesOf(const ModelDescription& model) {
@@ -100,23 +101,23 @@ int64_t WeightBytesOf(const ModelDescription& model, const Shard& shard) {
   return bytes;
 }
 
-Footprint FootprintOf(const ModelDescription& model, const Shard& shard, const Capacity& capacity,
+Footprint FootprintOf(const ModelDescription& model, const Shard& shard, const EngineConfig& engine,
                       int64_t weight_bytes) {
   Footprint footprint{
       .weight_bytes = weight_bytes,
-      .scratch_bytes = ScratchBytes(model, shard, capacity),
+      .scratch_bytes = ScratchBytes(model, shard, engine),
       .process_bytes = kProcessBytes + kProcessBytesPerTensor * std::ssize(model.tensors)};
   for (size_t i = 0; i < model.layers.size(); ++i) {
-    footprint.cache_bytes += CacheBytesOf(model.layers[i].attention, shard.layers[i], capacity);
+    footprint.cache_bytes += CacheBytesOf(model.layers[i].attention, shard.layers[i], engine);
   }
-  if (model.engram) AddEngram(model, capacity, footprint);
-  if (capacity.speculation.method == Speculation::Method::kNgram) {  // Its tokens and page tables.
-    footprint.process_bytes += 4 * (capacity.cache_pages * kPageTokens +
-                                    capacity.max_num_seqs * capacity.pages_per_sequence());
+  if (model.engram) AddEngram(model, engine, footprint);
+  if (engine.speculation.method == Speculation::Method::kNgram) {  // Its tokens and page tables.
+    footprint.process_bytes +=
+        4 * (engine.cache_pages * kPageTokens + engine.max_num_seqs * engine.pages_per_sequence());
   }
   // Huge pages leave up to 2 MiB unused in each 256 MiB that a back end maps.
   footprint.process_bytes += (footprint.weight_bytes + footprint.cache_bytes) / 128;
   return footprint;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

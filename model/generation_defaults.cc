@@ -4,12 +4,12 @@
 
 #include "core/field_error.h"
 #include "model/config.h"
-#include "model/layout.h"
+#include "text/model_folder.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder) {
-  const std::filesystem::path path = MetadataFile(folder, "generation_config.json");
+  const std::filesystem::path path = text::MetadataFile(folder, "generation_config.json");
   const Config config = exists(path) ? Config::Read(path) : Config::Parse("{}", path.string());
   GenerationDefaults defaults;
   defaults.sampling = {
@@ -27,7 +27,7 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder) {
   }
   // Some exports carry a wrong id in config.json, so it counts only where this file has none.
   const Config stops =
-      config.Has("eos_token_id") ? config : Config::Read(MetadataFile(folder, "config.json"));
+      config.Has("eos_token_id") ? config : Config::Read(text::MetadataFile(folder, "config.json"));
   for (const int64_t id : stops.Integers("eos_token_id")) {
     defaults.stop_tokens.push_back(static_cast<int32_t>(id));
   }
@@ -52,4 +52,4 @@ void CheckSampling(const Sampling& sampling) {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

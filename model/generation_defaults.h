@@ -7,7 +7,7 @@
 
 #include "core/sampling.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 struct GenerationDefaults {
   Sampling sampling;
@@ -21,4 +21,4 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder);
 // Throws FieldError for the setting which is out of range.
 void CheckSampling(const Sampling& sampling);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

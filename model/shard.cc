@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 template <class Axis>
@@ -37,4 +37,4 @@ Region RegionOf(const TensorSpec& tensor, const Shard& shard) {
   return {0, tensor.rows, 0, tensor.cols};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

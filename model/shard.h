@@ -7,7 +7,7 @@
 #include "core/region.h"
 #include "model/tensor_spec.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 struct LayerShard {
   Extent<QueryHeads> heads;
@@ -31,4 +31,4 @@ struct Shard {
 
 Region RegionOf(const TensorSpec& tensor, const Shard& shard);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/weight_format.h"
+#include "quant/weight_format.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // What a tensor does in the forward pass.
 enum class Role {
@@ -31,10 +31,10 @@ enum class Role {
   kGroupOutput,  // Of one group of heads.
   kSinks,
 
-  kEntryValue,
-  kEntryGate,
-  kEntryBias,
-  kEntryNorm,
+  kCompressorValue,
+  kCompressorGate,
+  kCompressorBias,
+  kCompressorNorm,
   kIndexValue,
   kIndexGate,
   kIndexBias,
@@ -50,10 +50,10 @@ enum class Role {
   kUp,
   kDown,
 
-  // Hyper-connections. A tensor's index is its StreamUse.
-  kStreamFunction,
-  kStreamBase,
-  kStreamScale,
+  // Hyper-connections. A tensor's index is its HcUse.
+  kHcFunction,
+  kHcBase,
+  kHcScale,
 
   kEngramTable,
   kEngramProjection,
@@ -67,7 +67,7 @@ enum class Role {
 };
 
 // Who reads the streams.
-enum StreamUse : int64_t { kForAttention, kForExperts, kForHead };
+enum HcUse : int64_t { kForAttention, kForExperts, kForHead };
 
 // How a worker holds a tensor.
 enum class Holding {
@@ -114,14 +114,14 @@ struct TensorSpec {
   Precision precision = Precision::kPlain;
   bool transposed = false;  // It is stored as [cols, rows].
   Split split;
-  WeightFormat format;
+  quant::WeightFormat format;
   std::vector<Spelling> spellings;  // The published one first.
 
   bool is_embedding() const { return role == Role::kEmbedding || role == Role::kMarkovEmbedding; }
   bool flat() const { return holding == Holding::kVector || holding == Holding::kIndices; }
   int64_t stored_bytes() const {
-    return holding == Holding::kIndices ? 8 * rows : StoredBytes(format, rows, cols);
+    return holding == Holding::kIndices ? 8 * rows : quant::StoredBytes(format, rows, cols);
   }
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -3,18 +3,18 @@
 #include <cmath>
 #include <span>
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // The share of tokens that read the whole tensor. Vectors and single rows are too small to count.
 double ReadShare(const ModelDescription& model, const TensorSpec& tensor) {
   if (tensor.layer >= model.depth()) return 0;
-  if (tensor.role == Role::kStreamFunction) return 1;
+  if (tensor.role == Role::kHcFunction) return 1;
   if (tensor.holding != Holding::kMatrix || (tensor.role == Role::kEmbedding && !model.tied_head))
     return 0;
   if (tensor.precision != Precision::kRoutedExpert) return 1;
   const ExpertsBlock& block = model.layers[tensor.layer].experts;
-  return static_cast<double>(block.router.picks) / static_cast<double>(block.experts);
+  return static_cast<double>(block.router.top_k) / static_cast<double>(block.experts);
 }
 
 }  // namespace
@@ -51,4 +51,4 @@ int64_t DecodeBytesOf(const ModelDescription& model, const Shard& shard) {
   return std::llround(bytes);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

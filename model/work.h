@@ -5,7 +5,7 @@
 #include "model/description.h"
 #include "model/shard.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // The least work that a model asks for, however it is split. A drafter's is left out.
 struct Work {
@@ -19,4 +19,4 @@ Work WorkOf(const ModelDescription& model);
 // The weights that one rank reads to decode a token, on average if routing is uniform.
 int64_t DecodeBytesOf(const ModelDescription& model, const Shard& shard);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

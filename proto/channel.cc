@@ -3,7 +3,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-namespace ringlet {
+namespace ringlet::proto {
 
 std::shared_ptr<grpc::Channel> DialCoordinator(const Contact& contact) {
   grpc::ChannelArguments arguments;
@@ -26,4 +26,4 @@ void Authorize(grpc::ClientContext& call, const Contact& contact) {
   if (!contact.secret.empty()) call.AddMetadata("authorization", "Bearer " + contact.secret);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

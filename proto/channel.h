@@ -7,7 +7,7 @@
 
 #include "proto/contact.h"
 
-namespace ringlet {
+namespace ringlet::proto {
 
 // Holds an assignment of any model, and a prompt of a million tokens.
 inline constexpr int kMaxRpcBytes = 32 << 20;
@@ -22,4 +22,4 @@ std::shared_ptr<grpc::Channel> DialCoordinator(const Contact& contact);
 // Has the call show the contact's secret.
 void Authorize(grpc::ClientContext& call, const Contact& contact);
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

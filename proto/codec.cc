@@ -6,7 +6,7 @@
 #include "core/overloaded.h"
 #include "proto/fabric_json.h"
 
-namespace ringlet {
+namespace ringlet::proto {
 namespace {
 
 [[noreturn]] void FailMalformed() {
@@ -35,13 +35,15 @@ Extent<Axis> Get(const v1::Extent& in) {
   return {in.begin(), in.end()};
 }
 
-void Put(const Endpoint& endpoint, v1::Endpoint* out) {
+void Put(const transport::Endpoint& endpoint, v1::Endpoint* out) {
   out->set_host(endpoint.tcp.host);
   out->set_port(endpoint.tcp.port);
   out->set_local_name(endpoint.local_name);
 }
 
-Endpoint Get(const v1::Endpoint& in) { return {{in.host(), in.port()}, in.local_name()}; }
+transport::Endpoint Get(const v1::Endpoint& in) {
+  return {{in.host(), in.port()}, in.local_name()};
+}
 
 void Put(const Hello& hello, v1::WorkerMessage::Hello* out) {
   out->set_protocol(hello.protocol);
@@ -94,14 +96,14 @@ void Put(const StepResult& result, v1::WorkerMessage::StepResult* out) {
   }
   out->set_digest(result.digest);
   out->set_microseconds(static_cast<uint32_t>(result.took / std::chrono::microseconds(1)));
-  for (const ScoredToken& token : result.alternatives) {
-    out->add_alternative_tokens(token.id);
-    out->add_alternative_logprobs(token.logprob);
+  for (const ScoredToken& token : result.top_logprobs) {
+    out->add_top_tokens(token.id);
+    out->add_top_logprobs(token.logprob);
   }
-  for (const Verdict& verdict : result.verdicts) {
-    v1::WorkerMessage::StepResult::Verdict* to = out->add_verdicts();
-    to->set_drafted(verdict.drafted);
-    to->set_accepted(verdict.accepted);
+  for (const Acceptance& acceptance : result.acceptances) {
+    v1::WorkerMessage::StepResult::Acceptance* to = out->add_acceptances();
+    to->set_drafted(acceptance.drafted);
+    to->set_accepted(acceptance.accepted);
   }
 }
 
@@ -117,9 +119,9 @@ StepResult Get(const v1::WorkerMessage::StepResult& in) {
   StepResult result{.number = in.number(), .digest = in.digest()};
   result.took = std::chrono::microseconds(in.microseconds());
   result.tokens = Zip(in.tokens(), in.logprobs());
-  result.alternatives = Zip(in.alternative_tokens(), in.alternative_logprobs());
-  for (const auto& verdict : in.verdicts())
-    result.verdicts.push_back({verdict.drafted(), verdict.accepted()});
+  result.top_logprobs = Zip(in.top_tokens(), in.top_logprobs());
+  for (const auto& acceptance : in.acceptances())
+    result.acceptances.push_back({acceptance.drafted(), acceptance.accepted()});
   return result;
 }
 
@@ -165,9 +167,9 @@ StepTrace Get(const v1::WorkerMessage::StepTrace& in) {
   return trace;
 }
 
-void Put(const Shard& shard, v1::Shard* out) {
+void Put(const model::Shard& shard, v1::Shard* out) {
   Put(shard.vocabulary, out->mutable_vocabulary());
-  for (const LayerShard& layer : shard.layers) {
+  for (const model::LayerShard& layer : shard.layers) {
     v1::Shard::Layer* to = out->add_layers();
     Put(layer.heads, to->mutable_heads());
     Put(layer.kv_heads, to->mutable_kv_heads());
@@ -176,11 +178,11 @@ void Put(const Shard& shard, v1::Shard* out) {
   }
 }
 
-Shard Get(const v1::Shard& in) {
-  Shard shard{.vocabulary = Get<Vocabulary>(in.vocabulary())};
+model::Shard Get(const v1::Shard& in) {
+  model::Shard shard{.vocabulary = Get<Vocabulary>(in.vocabulary())};
   for (const v1::Shard::Layer& from : in.layers()) {
-    LayerShard layer{Get<QueryHeads>(from.heads()), Get<KvHeads>(from.kv_heads()),
-                     Get<KvHeads>(from.counted_kv_heads())};
+    model::LayerShard layer{Get<QueryHeads>(from.heads()), Get<KvHeads>(from.kv_heads()),
+                            Get<KvHeads>(from.counted_kv_heads())};
     for (const v1::Extent& channels : from.experts())
       layer.experts.push_back(Get<Channels>(channels));
     shard.layers.push_back(std::move(layer));
@@ -188,30 +190,30 @@ Shard Get(const v1::Shard& in) {
   return shard;
 }
 
-void Put(const Capacity& capacity, v1::Capacity* out) {
-  out->set_max_model_len(capacity.max_model_len);
-  out->set_max_num_seqs(capacity.max_num_seqs);
-  out->set_max_num_batched_tokens(capacity.max_num_batched_tokens);
-  out->set_cache_pages(capacity.cache_pages);
-  out->set_cache_dtype(static_cast<int32_t>(capacity.cache_dtype));
-  out->set_wire(static_cast<int32_t>(capacity.wire));
-  out->set_trained_cache(capacity.trained_cache);
-  out->set_prefix_cache(capacity.prefix_cache);
-  out->set_snapshots(capacity.snapshots);
-  out->set_exact(capacity.exact);
-  out->set_draft_method(static_cast<int32_t>(capacity.speculation.method));
-  out->set_max_drafts(capacity.speculation.max_drafts);
-  out->set_shortest_match(capacity.speculation.shortest_match);
-  out->set_longest_match(capacity.speculation.longest_match);
+void Put(const model::EngineConfig& engine, v1::EngineConfig* out) {
+  out->set_max_model_len(engine.max_model_len);
+  out->set_max_num_seqs(engine.max_num_seqs);
+  out->set_max_num_batched_tokens(engine.max_num_batched_tokens);
+  out->set_cache_pages(engine.cache_pages);
+  out->set_cache_dtype(static_cast<int32_t>(engine.cache_dtype));
+  out->set_wire(static_cast<int32_t>(engine.wire));
+  out->set_trained_cache(engine.trained_cache);
+  out->set_prefix_cache(engine.prefix_cache);
+  out->set_snapshots(engine.snapshots);
+  out->set_exact(engine.exact);
+  out->set_draft_method(static_cast<int32_t>(engine.speculation.method));
+  out->set_max_drafts(engine.speculation.max_drafts);
+  out->set_shortest_match(engine.speculation.shortest_match);
+  out->set_longest_match(engine.speculation.longest_match);
 }
 
-Capacity Get(const v1::Capacity& in) {
+model::EngineConfig Get(const v1::EngineConfig& in) {
   return {in.max_model_len(),
           in.max_num_seqs(),
           in.max_num_batched_tokens(),
           in.cache_pages(),
           DecodeEnum(in.cache_dtype(), DType::kBf16),
-          DecodeEnum(in.wire(), Wire::kF32),
+          DecodeEnum(in.wire(), transport::Wire::kF32),
           in.trained_cache(),
           in.prefix_cache(),
           in.snapshots(),
@@ -220,7 +222,7 @@ Capacity Get(const v1::Capacity& in) {
            in.shortest_match(), in.longest_match()}};
 }
 
-void Put(const Wiring& wiring, v1::Wiring* out) {
+void Put(const transport::Wiring& wiring, v1::Wiring* out) {
   out->set_self(Index(wiring.self));
   for (int rank = 0; rank < wiring.graph.ranks(); ++rank) {
     uint64_t mask = 0;
@@ -233,14 +235,14 @@ void Put(const Wiring& wiring, v1::Wiring* out) {
   out->set_timeout_ms(wiring.timeout / std::chrono::milliseconds(1));
   out->set_crowded(wiring.crowded);
   if (wiring.traffic_class) out->set_traffic_class(*wiring.traffic_class);
-  for (const Wiring::Peer& peer : wiring.peers) {
+  for (const transport::Wiring::Peer& peer : wiring.peers) {
     v1::Wiring::Peer* to = out->add_peers();
     to->set_rank(Index(peer.rank));
     to->set_transport(static_cast<int32_t>(peer.transport));
     to->set_dial(peer.dial);
     to->set_name(peer.name);
     Put(peer.endpoint, to->mutable_endpoint());
-    for (const Rail& rail : peer.rails) {
+    for (const transport::Rail& rail : peer.rails) {
       v1::Wiring::Rail* added = to->add_rails();
       added->set_interface(rail.interface);
       added->set_address(rail.address);
@@ -251,7 +253,7 @@ void Put(const Wiring& wiring, v1::Wiring* out) {
 }
 
 // A schedule needs a way to every rank, and a link to each neighbour. They are sent in ring order.
-bool IsComplete(const Wiring& wiring) {
+bool IsComplete(const transport::Wiring& wiring) {
   std::vector<Rank> reached = {wiring.self};
   for (size_t next = 0; next < reached.size(); ++next) {
     for (const Rank rank : wiring.graph.Neighbours(reached[next])) {
@@ -260,19 +262,19 @@ bool IsComplete(const Wiring& wiring) {
   }
   return std::ssize(reached) == wiring.graph.ranks() &&
          std::ranges::equal(wiring.peers, wiring.graph.Neighbours(wiring.self), {},
-                            &Wiring::Peer::rank);
+                            &transport::Wiring::Peer::rank);
 }
 
-Wiring Get(const v1::Wiring& in) {
+transport::Wiring Get(const v1::Wiring& in) {
   if (in.graph_size() > kMaxRanks) FailMalformed();
   const Rank last{in.graph_size() - 1};
-  Wiring wiring{DecodeEnum(in.self(), last),
-                in.name(),
-                LinkGraph(in.graph_size()),
-                in.epoch_key(),
-                {},
-                std::chrono::milliseconds(in.timeout_ms()),
-                in.crowded()};
+  transport::Wiring wiring{DecodeEnum(in.self(), last),
+                           in.name(),
+                           transport::LinkGraph(in.graph_size()),
+                           in.epoch_key(),
+                           {},
+                           std::chrono::milliseconds(in.timeout_ms()),
+                           in.crowded()};
   if (in.has_traffic_class()) wiring.traffic_class = in.traffic_class();
   for (int a = 0; a < in.graph_size(); ++a) {
     for (int b = 0; b < a; ++b) {
@@ -281,7 +283,7 @@ Wiring Get(const v1::Wiring& in) {
   }
   for (const v1::Wiring::Peer& peer : in.peers()) {
     wiring.peers.push_back({DecodeEnum(peer.rank(), last), peer.name(),
-                            DecodeEnum(peer.transport(), Transport::kTcp), peer.dial(),
+                            DecodeEnum(peer.transport(), transport::Transport::kTcp), peer.dial(),
                             Get(peer.endpoint())});
     for (const v1::Wiring::Rail& rail : peer.rails()) {
       wiring.peers.back().rails.push_back(
@@ -315,7 +317,7 @@ void Put(const Assignment& assignment, v1::CoordinatorMessage::Assignment* out) 
                                        work->model.engram_paths.end());
     to->mutable_token_map()->Assign(work->model.token_map.begin(), work->model.token_map.end());
     Put(work->shard, to->mutable_shard());
-    Put(work->capacity, to->mutable_capacity());
+    Put(work->engine, to->mutable_engine());
     to->set_place(Index(work->place));
     to->mutable_plan_memory()->Assign(work->plan_memory.begin(), work->plan_memory.end());
   } else {
@@ -350,12 +352,12 @@ Assignment Get(const v1::CoordinatorMessage::Assignment& in) {
                               work.variant(),
                               {work.engram_paths().begin(), work.engram_paths().end()},
                               ToVector(work.token_map())},
-                  Get(work.shard()), Get(work.capacity()),
+                  Get(work.shard()), Get(work.engine()),
                   DecodeEnum(work.place(), Rank{assignment.wiring.graph.ranks() - 1}),
                   ToVector(work.plan_memory())};
   } else {
     assignment.work = CollectiveBench{ToVector(in.bench().sizes()), in.bench().iterations(),
-                                      DecodeEnum(in.bench().wire(), Wire::kF32)};
+                                      DecodeEnum(in.bench().wire(), transport::Wire::kF32)};
   }
   return assignment;
 }
@@ -372,8 +374,8 @@ void Put(const Heartbeat& beat, v1::WorkerMessage::Heartbeat* out) {
     to->set_sent_bytes(link.sent_bytes);
     to->set_errors(link.errors);
   }
-  const auto& [picks, imbalance] = beat.experts;
-  out->mutable_expert_picks()->Assign(picks.begin(), picks.end());
+  const auto& [token_counts, imbalance] = beat.experts;
+  out->mutable_expert_token_counts()->Assign(token_counts.begin(), token_counts.end());
   out->mutable_expert_imbalance()->Assign(imbalance.begin(), imbalance.end());
   out->set_progress(beat.activity.progress);
   out->set_stepping(beat.activity.stepping);
@@ -387,7 +389,7 @@ Heartbeat Get(const v1::WorkerMessage::Heartbeat& in) {
   for (const auto& link : in.links()) {
     beat.links.push_back({Rank{link.peer()}, link.sent_bytes(), link.errors()});
   }
-  beat.experts.picks = ToVector(in.expert_picks());
+  beat.experts.token_counts = ToVector(in.expert_token_counts());
   beat.experts.imbalance = ToVector(in.expert_imbalance());
   beat.activity = {.progress = in.progress(), .stepping = in.stepping(), .exchange = in.exchange()};
   if (in.has_awaited()) beat.activity.awaited = DecodeEnum(in.awaited(), Rank{kMaxRanks - 1});
@@ -414,27 +416,27 @@ Ready Get(const v1::WorkerMessage::Ready& in) {
   return ready;
 }
 
-using TokenUses = std::vector<std::pair<int32_t, TokenUse>>;
+using Penalties = std::vector<std::pair<int32_t, PenaltyState>>;
 
-void Put(const TokenUses& uses, v1::Step::TokenUses* out) {
-  for (const auto& [token, use] : uses) {
-    v1::Step::TokenUses::Use* to = out->add_uses();
+void Put(const Penalties& penalties, v1::Step::Penalties* out) {
+  for (const auto& [token, use] : penalties) {
+    v1::Step::Penalties::Use* to = out->add_penalties();
     to->set_token(token);
     to->set_bias(use.bias);
-    to->set_draws(use.draws);
+    to->set_output_count(use.output_count);
     to->set_in_prompt(use.in_prompt);
     to->set_stops(use.stops);
   }
 }
 
-TokenUses Get(const v1::Step::TokenUses& in) {
-  TokenUses uses;
-  for (const v1::Step::TokenUses::Use& use : in.uses()) {
-    uses.push_back(
+Penalties Get(const v1::Step::Penalties& in) {
+  Penalties penalties;
+  for (const v1::Step::Penalties::Use& use : in.penalties()) {
+    penalties.push_back(
         {use.token(),
-         {use.bias(), static_cast<uint16_t>(use.draws()), use.in_prompt(), use.stops()}});
+         {use.bias(), static_cast<uint16_t>(use.output_count()), use.in_prompt(), use.stops()}});
   }
-  return uses;
+  return penalties;
 }
 
 void Put(const Step& step, v1::Step* out) {
@@ -460,8 +462,8 @@ void Put(const Step& step, v1::Step* out) {
     to->set_frequency_penalty(run.sampling.frequency_penalty);
     to->set_min_length(run.sampling.min_length);
     to->set_biased(run.sampling.biased);
-    to->set_alternatives(run.alternatives);
-    if (run.uses) Put(*run.uses, to->mutable_uses());
+    to->set_top_logprobs(run.top_logprobs);
+    if (run.penalties) Put(*run.penalties, to->mutable_penalties());
     if (run.restore) to->set_restore(*run.restore);
     if (run.save) to->set_save(*run.save);
     to->set_max_drafts(run.max_drafts);
@@ -482,8 +484,8 @@ Step Get(const v1::Step& in) {
                           run.repetition_penalty(), run.presence_penalty(), run.frequency_penalty(),
                           run.min_length(), run.biased()},
                          run.silent_after(),
-                         run.alternatives()});
-    if (run.has_uses()) step.runs.back().uses = Get(run.uses());
+                         run.top_logprobs()});
+    if (run.has_penalties()) step.runs.back().penalties = Get(run.penalties());
     if (run.has_restore()) step.runs.back().restore = run.restore();
     if (run.has_save()) step.runs.back().save = run.save();
     step.runs.back().max_drafts = run.max_drafts();
@@ -500,8 +502,8 @@ v1::WorkerMessage Encode(const WorkerMessage& message) {
   out.set_epoch(message.epoch);
   std::visit(Overloaded{[&](const Hello& hello) { Put(hello, out.mutable_hello()); },
                         [&](const Heartbeat& beat) { Put(beat, out.mutable_heartbeat()); },
-                        [&](const Node& node) { out.set_node_json(FormatNode(node)); },
-                        [&](const Measurement& measured) {
+                        [&](const transport::Node& node) { out.set_node_json(FormatNode(node)); },
+                        [&](const transport::Measurement& measured) {
                           out.set_measurement_json(FormatMeasurement(measured));
                         },
                         [&](const Ready& ready) { Put(ready, out.mutable_ready()); },
@@ -555,4 +557,4 @@ CoordinatorMessage Decode(const v1::CoordinatorMessage& encoded) {
           EndEpoch{encoded.end_epoch().cause(), encoded.end_epoch().discard_weights()}};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

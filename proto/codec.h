@@ -3,7 +3,7 @@
 #include "proto/messages.h"
 #include "ringlet/v1/cluster.pb.h"
 
-namespace ringlet {
+namespace ringlet::proto {
 
 v1::WorkerMessage Encode(const WorkerMessage& message);
 v1::CoordinatorMessage Encode(const CoordinatorMessage& message);
@@ -12,4 +12,4 @@ v1::CoordinatorMessage Encode(const CoordinatorMessage& message);
 WorkerMessage Decode(const v1::WorkerMessage& encoded);
 CoordinatorMessage Decode(const v1::CoordinatorMessage& encoded);
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

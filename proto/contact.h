@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "core/address.h"
+#include "core/os/address.h"
 
-namespace ringlet {
+namespace ringlet::proto {
 
 // How to reach a coordinator.
 struct Contact {
@@ -13,4 +13,4 @@ struct Contact {
   std::string trusted_certificates;  // In PEM. Empty: no TLS.
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

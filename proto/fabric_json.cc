@@ -3,13 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "model/json_file.h"
+#include "core/json_file.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 using nlohmann::json;
 
-// The library finds these by argument-dependent lookup, so they cannot be in an unnamed namespace.
+// The library finds these by argument-dependent lookup, so they are in their types' namespace.
 void to_json(json& value, Transport transport) { value = NameOf(transport); }
 
 void from_json(const json& value, Transport& transport) {
@@ -31,6 +31,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Node, name, host_id, version, ke
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Measurement, failure, latency_seconds,
                                                 bytes_per_second, receive_errors, wrong_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, a, b, transport, port_a, port_b, measured)
+
+}  // namespace ringlet::transport
+
+namespace ringlet::proto {
+
+using nlohmann::json;
 
 namespace {
 
@@ -57,16 +63,16 @@ auto Decode(std::string_view origin, const Read& read) {
       origin, problem);
 }
 
-Node CheckedNode(const json& value) {
-  Node node = value.get<Node>();
+transport::Node CheckedNode(const json& value) {
+  transport::Node node = value.get<transport::Node>();
   if (node.name.empty() || node.host_id.empty()) throw InputError("a node has no name or host_id");
   if (node.ports.size() > kMaxPorts) throw InputError("{} has over {} ports", node.name, kMaxPorts);
   return node;
 }
 
-void CheckProbe(const Probe& probe, const std::vector<Node>& nodes) {
+void CheckProbe(const transport::Probe& probe, const std::vector<transport::Node>& nodes) {
   const auto has_port = [&](int node, int port) {
-    return port >= Probe::kManagement && port < std::ssize(nodes[node].ports);
+    return port >= transport::Probe::kManagement && port < std::ssize(nodes[node].ports);
   };
   if (probe.a < 0 || probe.a >= probe.b || probe.b >= std::ssize(nodes) ||
       !has_port(probe.a, probe.port_a) || !has_port(probe.b, probe.port_b)) {
@@ -76,42 +82,46 @@ void CheckProbe(const Probe& probe, const std::vector<Node>& nodes) {
 
 }  // namespace
 
-std::string FormatNode(const Node& node) { return Dump(node); }
+std::string FormatNode(const transport::Node& node) { return Dump(node); }
 
-Node ParseNode(std::string_view text) {
+transport::Node ParseNode(std::string_view text) {
   const json value = ParseJsonObject(text, "A survey");
   return Decode("A survey", [&] { return CheckedNode(value); });
 }
 
-std::string FormatMeasurement(const Measurement& measurement) { return Dump(measurement); }
-
-Measurement ParseMeasurement(std::string_view text) {
-  const json value = ParseJsonObject(text, "A measurement");
-  return Decode("A measurement", [&] { return value.get<Measurement>(); });
+std::string FormatMeasurement(const transport::Measurement& measurement) {
+  return Dump(measurement);
 }
 
-json ReportToJson(const FabricReport& report) {
+transport::Measurement ParseMeasurement(std::string_view text) {
+  const json value = ParseJsonObject(text, "A measurement");
+  return Decode("A measurement", [&] { return value.get<transport::Measurement>(); });
+}
+
+json ReportToJson(const transport::FabricReport& report) {
   return {{"format", kReportFormat},
           {"transport", report.wanted ? json(*report.wanted) : json("auto")},
           {"nodes", report.nodes},
           {"probes", report.probes}};
 }
 
-FabricReport ReadReport(const std::filesystem::path& path) {
+transport::FabricReport ReadReport(const std::filesystem::path& path) {
   const json value = ReadJsonObject(path);
   return Decode(path.string(), [&] {
     if (value.at("format") != kReportFormat) {
       throw InputError("its format is {:.20}, not {}", value.at("format").dump(), kReportFormat);
     }
-    FabricReport report{.probes = value.at("probes").get<std::vector<Probe>>()};
-    if (value.at("transport") != "auto") report.wanted = value.at("transport").get<Transport>();
+    transport::FabricReport report{.probes =
+                                       value.at("probes").get<std::vector<transport::Probe>>()};
+    if (value.at("transport") != "auto")
+      report.wanted = value.at("transport").get<transport::Transport>();
     for (const json& node : value.at("nodes")) report.nodes.push_back(CheckedNode(node));
     if (report.nodes.empty() || report.nodes.size() > kMaxRanks) {
       throw InputError("it has {} nodes, and a ring has 1 to {}", report.nodes.size(), kMaxRanks);
     }
-    for (const Probe& probe : report.probes) CheckProbe(probe, report.nodes);
+    for (const transport::Probe& probe : report.probes) CheckProbe(probe, report.nodes);
     return report;
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

@@ -6,19 +6,19 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "core/fabric.h"
+#include "transport/fabric.h"
 
 // The one encoding of the fabric's facts, for the wire and for saved reports. Readers ignore keys
 // that they do not know and default those that are missing; they throw InputError.
-namespace ringlet {
+namespace ringlet::proto {
 
-std::string FormatNode(const Node& node);
-Node ParseNode(std::string_view text);
+std::string FormatNode(const transport::Node& node);
+transport::Node ParseNode(std::string_view text);
 
-std::string FormatMeasurement(const Measurement& measurement);
-Measurement ParseMeasurement(std::string_view text);
+std::string FormatMeasurement(const transport::Measurement& measurement);
+transport::Measurement ParseMeasurement(std::string_view text);
 
-nlohmann::json ReportToJson(const FabricReport& report);
-FabricReport ReadReport(const std::filesystem::path& path);
+nlohmann::json ReportToJson(const transport::FabricReport& report);
+transport::FabricReport ReadReport(const std::filesystem::path& path);
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

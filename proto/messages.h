@@ -8,17 +8,17 @@
 #include <variant>
 #include <vector>
 
-#include "core/fabric.h"
-#include "core/host.h"
+#include "core/os/host.h"
 #include "core/step.h"
 #include "core/timeline.h"
-#include "core/wiring.h"
 #include "model/footprint.h"
 #include "model/shard.h"
+#include "transport/fabric.h"
+#include "transport/wiring.h"
 
 // What the coordinator and a worker say to each other, as plain values: the state machines on both
 // sides see these, never gRPC.
-namespace ringlet {
+namespace ringlet::proto {
 
 // Raise it with any change to cluster.proto, the arena or the schedules.
 inline constexpr uint32_t kProtocolVersion = 8;
@@ -77,7 +77,7 @@ struct LinkTotals {
 
 // Since the ring formed. All ranks route alike, so only the first reports it.
 struct ExpertLoad {
-  std::vector<int64_t> picks;    // By expert, over all layers.
+  std::vector<int64_t> token_counts;  // By expert, over all layers.
   std::vector<float> imbalance;  // By layer: the most picks over the mean, or 0 if there are none.
 };
 
@@ -134,7 +134,9 @@ struct Failed {
 
 struct WorkerMessage {
   Epoch epoch = 0;  // Hello and Heartbeat belong to none.
-  std::variant<Hello, Heartbeat, Node, Measurement, Ready, StepResult, StepTrace, Failed> body;
+  std::variant<Hello, Heartbeat, transport::Node, transport::Measurement, Ready, StepResult,
+               StepTrace, Failed>
+      body;
 };
 
 // Where a worker finds the coordinator's model.
@@ -154,13 +156,13 @@ struct Survey {
 
 // Answered with a Measurement.
 struct ProbeOrder {
-  Wiring wiring;
+  transport::Wiring wiring;
 };
 
 struct ModelWork {
   ModelSource model;
-  Shard shard;
-  Capacity capacity;
+  model::Shard shard;
+  model::EngineConfig engine;
   // The shard's place in the plan. A worker keeps its shard when new cabling gives it another rank.
   Rank place{};
   // What the plan was made from. With this, a restarted coordinator can make the same shards.
@@ -171,7 +173,7 @@ struct ModelWork {
 struct CollectiveBench {
   std::vector<int64_t> sizes;  // Bytes on the wire.
   int32_t iterations = 1;      // Fewer are run at large sizes.
-  Wire wire = Wire::kF32;
+  transport::Wire wire = transport::Wire::kF32;
 };
 
 // Whether to use NCCL in place of our own ring, which is made in any case.
@@ -186,7 +188,7 @@ struct NcclOrder {
 
 // Answered with Ready.
 struct Assignment {
-  Wiring wiring;
+  transport::Wiring wiring;
   int32_t threads = 1;
   std::variant<ModelWork, CollectiveBench> work;
   bool on_gpu = false;
@@ -194,7 +196,7 @@ struct Assignment {
   Duration stall_timeout{};  // For how long a step may show no progress.
   bool trace = false;
   Duration wait_timeout =
-      Wiring().timeout;  // For a wait in which nothing moves, once the links are up.
+      transport::Wiring().timeout;  // For a wait in which nothing moves, once the links are up.
 };
 
 struct EndEpoch {
@@ -209,4 +211,4 @@ struct CoordinatorMessage {
   Body body;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

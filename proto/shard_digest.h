@@ -3,15 +3,15 @@
 #include "core/hash.h"
 #include "proto/messages.h"
 
-namespace ringlet {
+namespace ringlet::proto {
 
 // Equal for equal weights: those of one checkpoint and one shard, on one kind of device.
-inline uint64_t ShardDigest(const ModelSource& model, const Shard& shard, bool on_gpu) {
+inline uint64_t ShardDigest(const ModelSource& model, const model::Shard& shard, bool on_gpu) {
   uint64_t digest = MixText(Mix(model.fingerprint, on_gpu), model.variant);
   for (const std::string& path : model.engram_paths) digest = MixText(digest, path);
   const auto add = [&](auto extent) { digest = Mix(Mix(digest, extent.begin), extent.end); };
   add(shard.vocabulary);
-  for (const LayerShard& layer : shard.layers) {
+  for (const model::LayerShard& layer : shard.layers) {
     add(layer.heads);
     add(layer.kv_heads);
     for (const Extent<Channels>& channels : layer.experts) add(channels);
@@ -25,4 +25,4 @@ inline uint64_t ShardDigest(const Assignment& assignment) {
   return work == nullptr ? 0 : ShardDigest(work->model, work->shard, assignment.on_gpu);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::proto

@@ -2,23 +2,26 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 ringlet_library(test_support
-  SOURCES support/main.cc
+  APART support/main.cc
   PUBLIC ringlet_core GTest::gmock rapidcheck)
+ringlet_library(allocations OBJECT APART support/allocations.cc)
 target_compile_definitions(ringlet_test_support PUBLIC RINGLET_TEST_DATA="tests/data")
 
 # ringlet_test_objects(NAME SOURCES ... LIBRARIES ...) compiles tests that several programs share.
 function(ringlet_test_objects name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
-  add_library(${name} OBJECT ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "LIBRARIES" ${ARGN})
+  ringlet_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
+  add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PUBLIC ringlet_test_support ${ARG_LIBRARIES})
   target_compile_options(${name} PRIVATE -O1)
 endfunction()
 
-# ringlet_test(NAME SOURCES ... LIBRARIES ... [LABELS ...]) defines the program NAME_test, which
-# runs from the root of the repository. The label `threads` puts it under ThreadSanitizer.
+# ringlet_test(NAME ... LIBRARIES ... [LABELS ...]) defines the program NAME_test. It takes sources
+# as ringlet_library does, and runs from the root of the repository. The label `threads` puts it under ThreadSanitizer.
 function(ringlet_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES;LABELS" ${ARGN})
-  add_executable(${name}_test ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "LIBRARIES;LABELS" ${ARGN})
+  ringlet_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
+  add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE ringlet_test_support ${ARG_LIBRARIES})
   target_compile_options(${name}_test PRIVATE -Og)  # Tests are slow to compile and quick to run.
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -30,12 +33,18 @@ function(ringlet_test name)
 endfunction()
 add_custom_target(thread_tests)
 
+# ringlet_probe(NAME LIBRARY) builds NAME/probe.cc as NAME_probe, which tests/oracle drives.
+function(ringlet_probe name library)
+  add_executable(${name}_probe ${name}/probe.cc)
+  target_link_libraries(${name}_probe PRIVATE ${library})
+  target_compile_options(${name}_probe PRIVATE -Og)
+endfunction()
+
 add_library(nss_ringlet SHARED support/nss_module.cc)
 set_target_properties(nss_ringlet PROPERTIES SOVERSION 2)
 target_compile_options(nss_ringlet PRIVATE -fno-sanitize=all)
 target_link_options(nss_ringlet PRIVATE -fno-sanitize=all)
 
-foreach(folder simt core model hub tokenizer jinja chat engram kernels transport worker coordinator
-               cuda fuzz)
+foreach(folder simt core transport kernels text model proto worker coordinator fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 AbortSignal::AbortSignal() : event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!event_) throw Error("Cannot open an event: {}. Raise `ulimit -n`.", ErrnoText(errno));
@@ -35,4 +35,4 @@ bool AbortSignal::Sleep(std::span<pollfd> conditions, TimePoint deadline) const 
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

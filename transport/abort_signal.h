@@ -6,9 +6,9 @@
 #include <span>
 
 #include "core/clock.h"
-#include "core/file.h"
+#include "core/os/file.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // Ends one thread's waits from another. It stays raised.
 class AbortSignal {
@@ -29,4 +29,4 @@ class AbortSignal {
   Descriptor event_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -5,14 +5,14 @@
 #include <array>
 
 #include "core/error.h"
-#include "core/host.h"
+#include "core/os/host.h"
 #include "transport/shm_link.h"
 #include "transport/socket_result.h"
 #include "transport/tcp_link.h"
 #include "transport/ucx/ucx_link.h"
 #include "transport/verbs/verbs_link.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 constexpr uint32_t kMaxNoteBytes = 16 * 1024;
@@ -145,4 +145,4 @@ Links Connect(const Wiring& wiring, const Listeners& listeners, RegisteredArena&
   return links;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/arena.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // Bytes of this rank's arena for the peer's, and the peer's flag to raise once they are there.
 struct Write {
@@ -59,4 +59,4 @@ class Link {
   virtual const std::optional<std::string>& failure() const = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

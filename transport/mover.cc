@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "core/spin.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 namespace {
 
@@ -194,4 +194,4 @@ void Mover::Fail(Rank peer, std::string_view cause) const {
               links_[Index(peer)]->transport(), exchange_->sequence(), cause);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -3,14 +3,14 @@
 #include <memory>
 #include <vector>
 
-#include "core/exchange.h"
 #include "core/timeline.h"
-#include "core/wiring.h"
 #include "transport/abort_signal.h"
 #include "transport/link.h"
+#include "transport/schedule/exchange.h"
 #include "transport/traffic.h"
+#include "transport/wiring.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // By rank; null where there is no link.
 using Links = std::vector<std::unique_ptr<Link>>;
@@ -65,4 +65,4 @@ class Mover final : public Movement {
   std::vector<pollfd> conditions_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "transport/link.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // A link whose two ends must swap addresses first. Failures throw Error.
 class NegotiatedLink : public Link {
@@ -18,4 +18,4 @@ class NegotiatedLink : public Link {
   virtual void Start(Descriptor socket) = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

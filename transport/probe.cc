@@ -7,7 +7,7 @@
 #include "core/hash.h"
 #include "transport/connect.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // Small packets get through a path whose MTU is wrong, so a probe needs large ones too.
@@ -121,4 +121,4 @@ Measurement ProbeLink(const Wiring& wiring, const Listeners& listeners, Register
   return measured;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "transport/verbs/device.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 std::shared_ptr<const Mapping> NewMapping() {
@@ -46,4 +46,4 @@ std::shared_ptr<VerbsDevice> RegisteredArena::RegisterWith(const std::string& de
   return devices_[device];
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -4,10 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "core/arena.h"
-#include "core/mapping.h"
+#include "core/os/mapping.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 class VerbsDevice;
 
@@ -38,4 +38,4 @@ class RegisteredArena {
   bool shared_ = false;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

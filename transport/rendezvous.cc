@@ -7,11 +7,11 @@
 #include <list>
 
 #include "core/error.h"
-#include "core/host.h"
-#include "core/socket.h"
+#include "core/os/host.h"
+#include "core/os/socket.h"
 #include "transport/socket_result.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // Callers that have yet to identify themselves. Beyond this many, the oldest is dropped.
@@ -199,4 +199,4 @@ std::vector<Connection> Rendezvous(const Wiring& wiring, const Listeners& listen
   return Connector(wiring, listeners, arena).Run(abort);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "core/mapping.h"
-#include "core/wiring.h"
+#include "core/os/mapping.h"
 #include "transport/abort_signal.h"
+#include "transport/wiring.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // A rank's listening sockets, on ports that the system picks.
 class Listeners {
@@ -36,4 +36,4 @@ struct Connection {
 std::vector<Connection> Rendezvous(const Wiring& wiring, const Listeners& listeners,
                                    const Mapping& arena, const AbortSignal& abort);
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

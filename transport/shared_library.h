@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // A library that is opened at run time, and never closed: those of fabrics keep threads and hooks
 // of their own. Failures throw Error, worded to follow a colon.
@@ -30,4 +30,4 @@ class SharedLibrary {
   void* handle_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

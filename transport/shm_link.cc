@@ -6,7 +6,7 @@
 
 #include "transport/socket_result.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 class ShmLink final : public Link {
@@ -53,4 +53,4 @@ std::unique_ptr<Link> MakeShmLink(Descriptor socket, Arena own,
   return std::make_unique<ShmLink>(std::move(socket), own, std::move(peer_memory));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // The bytes that a non-blocking send or receive moved, given its result. Sets `failure` if the
 // connection has ended.
@@ -31,4 +31,4 @@ inline void WatchConnection(const Descriptor& socket, std::optional<std::string>
   BytesMoved(recv(socket.get(), ignored.data(), ignored.size(), MSG_DONTWAIT), failure);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -13,11 +13,11 @@
 #include <filesystem>
 
 #include "core/error.h"
-#include "core/host.h"
+#include "core/os/host.h"
 #include "core/release_with.h"
 #include "transport/verbs/verbs_ports.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // One entry for each IPv4 address of an interface, after one with no address.
@@ -102,4 +102,4 @@ Node SurveyNode(Listeners& listeners, RegisteredArena& arena) {
   return node;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -12,7 +12,7 @@
 
 #include "transport/socket_result.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // A frame is a Write, little-endian, and then its bytes.
@@ -149,4 +149,4 @@ std::unique_ptr<Link> MakeTcpLink(Descriptor socket, Arena own) {
   return std::make_unique<TcpLink>(std::move(socket), own);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "core/arena.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "transport/link.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // Frames writes over a connected socket, and receives them straight into the arena.
 std::unique_ptr<Link> MakeTcpLink(Descriptor socket, Arena own);
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -6,7 +6,7 @@
 
 #include "core/extent.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // What a rank's exchanges have moved and cost. One thread adds to it, and any may read.
 struct Traffic {
@@ -25,4 +25,4 @@ struct Traffic {
   std::atomic<uint64_t> wakings = 0;  // Sleeps after which something moved.
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

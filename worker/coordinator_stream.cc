@@ -7,26 +7,27 @@
 #include "proto/codec.h"
 #include "ringlet/v1/cluster.grpc.pb.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 struct CoordinatorStream::State {
-  Contact coordinator;
+  proto::Contact coordinator;
   std::mutex mutex;
   grpc::ClientReaderWriter<v1::WorkerMessage, v1::CoordinatorMessage>* open = nullptr;
 };
 
-CoordinatorStream::CoordinatorStream(Contact coordinator) : state_(std::make_unique<State>()) {
+CoordinatorStream::CoordinatorStream(proto::Contact coordinator)
+    : state_(std::make_unique<State>()) {
   state_->coordinator = std::move(coordinator);
 }
 
 CoordinatorStream::~CoordinatorStream() = default;
 
 CoordinatorStream::Ending CoordinatorStream::Attend(
-    const Hello& hello, const std::function<bool(CoordinatorMessage)>& receive,
+    const proto::Hello& hello, const std::function<bool(proto::CoordinatorMessage)>& receive,
     const std::stop_token& stop) {
-  const auto stub = v1::Cluster::NewStub(DialCoordinator(state_->coordinator));
+  const auto stub = v1::Cluster::NewStub(proto::DialCoordinator(state_->coordinator));
   grpc::ClientContext context;
-  Authorize(context, state_->coordinator);
+  proto::Authorize(context, state_->coordinator);
   const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
   const auto stream = stub->Join(&context);
   const auto set_open = [&](decltype(State::open) open) {
@@ -34,11 +35,11 @@ CoordinatorStream::Ending CoordinatorStream::Attend(
     state_->open = open;
   };
 
-  Ending ending{.joined = stream->Write(Encode(WorkerMessage{0, hello}))};
+  Ending ending{.joined = stream->Write(proto::Encode(proto::WorkerMessage{0, hello}))};
   set_open(stream.get());
   for (v1::CoordinatorMessage message; stream->Read(&message);) {
     try {
-      if (!receive(Decode(message))) context.TryCancel();
+      if (!receive(proto::Decode(message))) context.TryCancel();
     } catch (const Error& error) {
       ending.cause = error.what();
       context.TryCancel();
@@ -53,9 +54,10 @@ CoordinatorStream::Ending CoordinatorStream::Attend(
   return ending;
 }
 
-void CoordinatorStream::Send(const WorkerMessage& message) {
+void CoordinatorStream::Send(const proto::WorkerMessage& message) {
   const std::lock_guard lock(state_->mutex);
-  if (state_->open != nullptr) state_->open->Write(Encode(message));  // Attend sees any failure.
+  if (state_->open != nullptr)
+    state_->open->Write(proto::Encode(message));  // Attend sees any failure.
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

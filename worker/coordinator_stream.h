@@ -8,7 +8,7 @@
 #include "proto/contact.h"
 #include "proto/messages.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // A worker's gRPC stream to the coordinator, dialled afresh by each call of Attend.
 class CoordinatorStream {
@@ -19,20 +19,21 @@ class CoordinatorStream {
     std::string cause;
   };
 
-  explicit CoordinatorStream(Contact coordinator);
+  explicit CoordinatorStream(proto::Contact coordinator);
   ~CoordinatorStream();
 
   // Says hello, then passes on each message until the stream ends, `receive` returns false, or
   // `stop` is requested.
-  Ending Attend(const Hello& hello, const std::function<bool(CoordinatorMessage)>& receive,
+  Ending Attend(const proto::Hello& hello,
+                const std::function<bool(proto::CoordinatorMessage)>& receive,
                 const std::stop_token& stop);
 
   // From any one other thread. Does nothing while there is no stream.
-  void Send(const WorkerMessage& message);
+  void Send(const proto::WorkerMessage& message);
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

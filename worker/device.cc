@@ -4,12 +4,12 @@
 #include "kernels/check/kernel_checks.h"
 #include "kernels/cpu/cpu_backend.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 Device ResolveDevice(Device wish) {
   if (wish == Device::kCpu) return wish;
   try {
-    CountGpus();
+    kernels::CountGpus();
     return Device::kCuda;
   } catch (const Error& error) {
     if (wish == Device::kCuda)
@@ -19,14 +19,14 @@ Device ResolveDevice(Device wish) {
   }
 }
 
-std::unique_ptr<Backend> MakeBackend(const std::optional<Gpu>& gpu, int threads,
-                                     Activations activations) {
-  if (gpu) return MakeCudaBackend(*gpu, activations);
-  return std::make_unique<CpuBackend>(threads, activations);
+std::unique_ptr<kernels::Backend> MakeBackend(const std::optional<kernels::Gpu>& gpu, int threads,
+                                              kernels::Activations activations) {
+  if (gpu) return kernels::MakeCudaBackend(*gpu, activations);
+  return std::make_unique<kernels::CpuBackend>(threads, activations);
 }
 
-void RequireSoundKernels(Backend& backend, Activations activations) {
-  for (const KernelCheck& check : CheckKernels(backend, activations)) {
+void RequireSoundKernels(kernels::Backend& backend, kernels::Activations activations) {
+  for (const kernels::KernelCheck& check : kernels::CheckKernels(backend, activations)) {
     if (check.passed()) continue;
     throw InputError(
         "The kernel for {} is wrong on {}: it is off by {:.2g}, and {:.2g} is allowed. Use "
@@ -35,4 +35,4 @@ void RequireSoundKernels(Backend& backend, Activations activations) {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

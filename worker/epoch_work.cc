@@ -3,11 +3,11 @@
 #include "core/error.h"
 #include "transport/probe.h"
 #include "transport/survey.h"
-#include "worker/collective_bench.h"
-#include "worker/nccl_collective.h"
-#include "worker/traced_backend.h"
+#include "worker/collective/collective_bench.h"
+#include "worker/collective/nccl_collective.h"
+#include "worker/engine/traced_backend.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 namespace {
 
 constexpr auto kExpertCountPeriod = std::chrono::seconds(1);
@@ -52,14 +52,14 @@ Step Continuation(const Step& step) {
     again.runs.push_back({.slot = run.slot,
                           .sample = true,
                           .sampling = run.sampling,
-                          .alternatives = run.alternatives});
+                          .top_logprobs = run.top_logprobs});
   }
   return again;
 }
 
 void Append(const StepResult& later, StepResult& result) {
   std::ranges::copy(later.tokens, std::back_inserter(result.tokens));
-  std::ranges::copy(later.alternatives, std::back_inserter(result.alternatives));
+  std::ranges::copy(later.top_logprobs, std::back_inserter(result.top_logprobs));
   result.digest = later.digest;
 }
 
@@ -67,33 +67,34 @@ void Append(const StepResult& later, StepResult& result) {
 
 EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
 
-EpochWork::Answer EpochWork::Do(const CoordinatorMessage::Body& order) {
+EpochWork::Answer EpochWork::Do(const proto::CoordinatorMessage::Body& order) {
   if (const auto* step = std::get_if<Step>(&order); step != nullptr && pass_) return Run(*step);
   if (!listeners_) throw Error("An order came out of turn. Please report this.");
-  if (std::holds_alternative<Survey>(order)) {
-    Node node = SurveyNode(*listeners_, setup_.arena);
+  if (std::holds_alternative<proto::Survey>(order)) {
+    transport::Node node = transport::SurveyNode(*listeners_, setup_.arena);
     node.driver_pools_memory = setup_.driver_pools_memory;
     management_interface_ = node.management.interface;
     return node;
   }
-  if (const auto* probe = std::get_if<ProbeOrder>(&order))
-    return ProbeLink(probe->wiring, *listeners_, setup_.arena, abort_);
-  if (const auto* work = std::get_if<Assignment>(&order)) return Begin(*work);
+  if (const auto* probe = std::get_if<proto::ProbeOrder>(&order))
+    return transport::ProbeLink(probe->wiring, *listeners_, setup_.arena, abort_);
+  if (const auto* work = std::get_if<proto::Assignment>(&order)) return Begin(*work);
   throw Error("An order came out of turn. Please report this.");
 }
 
-Ready EpochWork::Begin(const Assignment& assignment) {
-  const auto* model = std::get_if<ModelWork>(&assignment.work);
-  const auto* bench = std::get_if<CollectiveBench>(&assignment.work);
-  Ring::Options options{.float_wire = model != nullptr ? model->capacity.wire : bench->wire,
+proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
+  const auto* model = std::get_if<proto::ModelWork>(&assignment.work);
+  const auto* bench = std::get_if<proto::CollectiveBench>(&assignment.work);
+  Ring::Options options{.float_wire = model != nullptr ? model->engine.wire : bench->wire,
                         .traffic = &setup_.telemetry.traffic(),
                         .wait_timeout = assignment.wait_timeout};
   setup_.shard.MakeRoomFor(assignment);
   // The last epoch may have ended in a wait.
-  setup_.telemetry.traffic().awaited = Traffic::kNobody;
-  backend_ = setup_.make_backend(
-      assignment, options.float_wire == Wire::kF32 ? Activations::kF32 : Activations::kMayRound);
-  if (DeviceQueue* queue = backend_->queue())
+  setup_.telemetry.traffic().awaited = transport::Traffic::kNobody;
+  backend_ = setup_.make_backend(assignment, options.float_wire == transport::Wire::kF32
+                                                 ? kernels::Activations::kF32
+                                                 : kernels::Activations::kMayRound);
+  if (kernels::DeviceQueue* queue = backend_->queue())
     queue->OnProgress([this] { setup_.telemetry.MarkProgress(); });
   if (assignment.trace) {
     auto traced = std::make_unique<TracedBackend>(std::move(backend_));
@@ -104,7 +105,7 @@ Ready EpochWork::Begin(const Assignment& assignment) {
   ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, *listeners_, setup_.arena, options,
                                  abort_);
   listeners_.reset();
-  Ready ready = ChooseCollective(assignment);
+  proto::Ready ready = ChooseCollective(assignment);
   if (bench != nullptr) ready.timings = RunCollectiveBench(*bench, *backend_, collective());
   if (model == nullptr) return ready;
   Load(assignment);
@@ -112,38 +113,38 @@ Ready EpochWork::Begin(const Assignment& assignment) {
   return ready;
 }
 
-Ready EpochWork::ChooseCollective(const Assignment& assignment) {
-  NcclOrder order = assignment.nccl;
+proto::Ready EpochWork::ChooseCollective(const proto::Assignment& assignment) {
+  proto::NcclOrder order = assignment.nccl;
   // NCCL might take a cable that reaches only one neighbour.
   if (!management_interface_.empty())
     order.settings.emplace("NCCL_SOCKET_IFNAME", "=" + management_interface_);
   if (backend_->queue() != nullptr)
     CheckSum(*backend_, *ring_);  // Its kernels are yet to be checked.
-  if (order.use == NcclOrder::Use::kNo) return {.nccl_passed_over = order.passed_over};
-  if (order.use == NcclOrder::Use::kRequired && !ConfigureNccl(order))
+  if (order.use == proto::NcclOrder::Use::kNo) return {.nccl_passed_over = order.passed_over};
+  if (order.use == proto::NcclOrder::Use::kRequired && !ConfigureNccl(order))
     throw NeedsNewProcess("NCCL was set up for other cabling.");
   auto [collective, failure] = StartNccl(
       {*backend_, order, assignment.wiring.timeout, assignment.wait_timeout, abort_}, *ring_);
-  if (!collective && order.use == NcclOrder::Use::kRequired) {
+  if (!collective && order.use == proto::NcclOrder::Use::kRequired) {
     throw Error("NCCL cannot be used. {} Mend that, or choose another --transport.", failure);
   }
   nccl_ = std::move(collective);
   return {.uses_nccl = nccl_ != nullptr, .nccl_passed_over = failure};
 }
 
-void EpochWork::Load(const Assignment& assignment) {
-  const auto& work = std::get<ModelWork>(assignment.work);
+void EpochWork::Load(const proto::Assignment& assignment) {
+  const auto& work = std::get<proto::ModelWork>(assignment.work);
   const ShardWeights& weights = setup_.shard.Provide(assignment, abort_, stop_);
   const auto pulse = [this] {
     setup_.telemetry.MarkProgress();
     abort_.Check();
   };
   among_shards_ = std::make_unique<AmongShards>(collective(), work.place, pulse, traced_);
-  pass_ = std::make_unique<ForwardPass>(
-      SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.capacity, weights,
+  pass_ = std::make_unique<ModelRunner>(
+      SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.engine, weights,
                     work.model.token_map, pulse},
       *among_shards_);
-  setup_.telemetry.SetExpertPicks({});
+  setup_.telemetry.SetExpertTokenCounts({});
   setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
 }
 
@@ -162,7 +163,7 @@ StepResult EpochWork::Run(const Step& step) {
   telemetry.AddStep(result.took, std::chrono::nanoseconds(waited - waited_before));
   if (traced_ != nullptr) Trace(step);
   if (ring_->rank() == Rank{0} && start >= next_expert_count_) {
-    telemetry.SetExpertPicks(pass_->ExpertPicks());
+    telemetry.SetExpertTokenCounts(pass_->ExpertTokenCounts());
     next_expert_count_ = start + kExpertCountPeriod;
   }
   return result;
@@ -189,4 +190,4 @@ void EpochWork::Trace(const Step& step) {
             TokensOf(step), traced_->timeline().Take()};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

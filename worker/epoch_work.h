@@ -7,12 +7,12 @@
 
 #include "core/error.h"
 #include "proto/messages.h"
-#include "worker/forward_pass.h"
+#include "worker/collective/ring.h"
+#include "worker/engine/model_runner.h"
 #include "worker/held_shard.h"
-#include "worker/ring.h"
 #include "worker/telemetry.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // A failure that would recur in every epoch of this process, and need not in another process.
 class NeedsNewProcess : public Error {
@@ -23,51 +23,52 @@ class NeedsNewProcess : public Error {
 class TracedBackend;
 
 struct WorkerSetup {
-  std::function<std::unique_ptr<Backend>(const Assignment&, Activations)> make_backend;
+  std::function<std::unique_ptr<kernels::Backend>(const proto::Assignment&, kernels::Activations)>
+      make_backend;
   std::string host;  // Where other workers reach this one.
-  std::function<Hello()> introduce;
+  std::function<proto::Hello()> introduce;
   Telemetry& telemetry;
   HeldShard& shard;
-  RegisteredArena& arena;
+  transport::RegisteredArena& arena;
   bool driver_pools_memory = false;  // As in Node.
 };
 
 // All that a worker holds for one epoch alone, and its answer to each order. Failures throw.
 class EpochWork {
  public:
-  using Answer = decltype(WorkerMessage::body);
+  using Answer = decltype(proto::WorkerMessage::body);
 
-  EpochWork(const WorkerSetup& setup, const AbortSignal& abort, std::stop_token stop)
+  EpochWork(const WorkerSetup& setup, const transport::AbortSignal& abort, std::stop_token stop)
       : setup_(setup), abort_(abort), stop_(std::move(stop)), listeners_(setup.host) {}
   ~EpochWork();
 
-  Answer Do(const CoordinatorMessage::Body& order);
+  Answer Do(const proto::CoordinatorMessage::Body& order);
   // Of the last order, if that was a step and the assignment asks for traces.
-  std::optional<StepTrace> TakeTrace() { return std::exchange(trace_, std::nullopt); }
+  std::optional<proto::StepTrace> TakeTrace() { return std::exchange(trace_, std::nullopt); }
 
  private:
-  Ready Begin(const Assignment& assignment);
+  proto::Ready Begin(const proto::Assignment& assignment);
   // Returns what Ready says of NCCL.
-  Ready ChooseCollective(const Assignment& assignment);
+  proto::Ready ChooseCollective(const proto::Assignment& assignment);
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
-  void Load(const Assignment& assignment);
+  void Load(const proto::Assignment& assignment);
   StepResult Run(const Step& step);
   const StepResult& RunPass(const Step& step);
   void Trace(const Step& step);
 
   const WorkerSetup& setup_;
-  const AbortSignal& abort_;
+  const transport::AbortSignal& abort_;
   std::stop_token stop_;
-  std::optional<Listeners> listeners_;  // Closed once the links are up.
+  std::optional<transport::Listeners> listeners_;  // Closed once the links are up.
   std::string management_interface_;
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<kernels::Backend> backend_;
   TracedBackend* traced_ = nullptr;  // The same back end, while tracing.
-  std::optional<StepTrace> trace_;
+  std::optional<proto::StepTrace> trace_;
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<Collective> nccl_;
   std::unique_ptr<Collective> among_shards_;
-  std::unique_ptr<ForwardPass> pass_;
+  std::unique_ptr<ModelRunner> pass_;
   TimePoint next_expert_count_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

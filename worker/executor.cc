@@ -5,19 +5,19 @@
 #include "core/error.h"
 #include "core/log.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 Executor::Executor(WorkerSetup setup, std::function<void(Control::Report)> report)
     : setup_(std::move(setup)),
       report_(std::move(report)),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-Executor::~Executor() { Take(EndEpoch{}); }
+Executor::~Executor() { Take(proto::EndEpoch{}); }
 
 void Executor::Take(Control::Order order) {
   const std::lock_guard lock(mutex_);
-  const auto* survey = std::get_if<Survey>(&order);
-  const auto* end = std::get_if<EndEpoch>(&order);
+  const auto* survey = std::get_if<proto::Survey>(&order);
+  const auto* end = std::get_if<proto::EndEpoch>(&order);
   discard_weights_ |= end != nullptr && end->discard_weights;
   if (job_ && (survey != nullptr || end != nullptr)) {
     job_->abort.Raise();
@@ -63,7 +63,8 @@ void Executor::Serve(Job& job) {
       const Control::Order order = std::move(job.orders.front());
       job.orders.pop_front();
       lock.unlock();
-      if (std::holds_alternative<Survey>(order)) report_({job.epoch_key, setup_.introduce()});
+      if (std::holds_alternative<proto::Survey>(order))
+        report_({job.epoch_key, setup_.introduce()});
       report_({job.epoch_key, work->Do(order)});
       if (std::holds_alternative<Step>(order)) --setup_.telemetry.open_steps();
       if (auto trace = work->TakeTrace()) report_({job.epoch_key, std::move(*trace)});
@@ -71,7 +72,7 @@ void Executor::Serve(Job& job) {
   } catch (const std::exception& error) {
     const bool permanent = dynamic_cast<const InputError*>(&error) != nullptr;
     if (dynamic_cast<const NeedsNewProcess*>(&error) != nullptr) fatal = error.what();
-    report_({job.epoch_key, Failed{error.what(), permanent}});
+    report_({job.epoch_key, proto::Failed{error.what(), permanent}});
   }
   std::unique_lock lock(mutex_);
   changed_.wait(lock, stop, [] { return false; });
@@ -81,4 +82,4 @@ void Executor::Serve(Job& job) {
   std::_Exit(1);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -10,7 +10,7 @@
 #include "worker/control.h"
 #include "worker/epoch_work.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // The thread that owns the device. It carries out an epoch's orders in turn and answers each. No
 // method waits for it. After a NeedsNewProcess, it ends the process with the epoch.
@@ -26,7 +26,7 @@ class Executor {
  private:
   struct Job {
     uint64_t epoch_key = 0;
-    AbortSignal abort;
+    transport::AbortSignal abort;
     std::stop_source stop;
     std::deque<Control::Order> orders;  // Guarded by mutex_.
   };
@@ -43,4 +43,4 @@ class Executor {
   std::jthread thread_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -6,15 +6,15 @@
 #include "model/hub/hub.h"
 #include "proto/shard_digest.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 namespace {
 
 constexpr int kReportsPerLogLine = 5;
 
-Checkpoint OpenCheckpoint(const ModelWork& work, const ModelOverride& local, Telemetry& telemetry,
-                          const std::stop_token& stop) {
-  const ModelSource& source = work.model;
-  ModelRequest request{.name = local.name.empty() ? source.name : local.name};
+model::Checkpoint OpenCheckpoint(const proto::ModelWork& work, const ModelOverride& local,
+                                 Telemetry& telemetry, const std::stop_token& stop) {
+  const proto::ModelSource& source = work.model;
+  model::ModelRequest request{.name = local.name.empty() ? source.name : local.name};
   if (!source.revision.empty()) request.revision = source.revision;
   std::filesystem::path folder;
   try {
@@ -22,15 +22,15 @@ Checkpoint OpenCheckpoint(const ModelWork& work, const ModelOverride& local, Tel
     telemetry.SetDownloading(!std::filesystem::exists(request.name, unreadable));
     const auto end = [](Telemetry* downloaded) { downloaded->SetDownloading(false); };
     const std::unique_ptr<Telemetry, decltype(end)> download(&telemetry, end);
-    folder = ResolveModel(request, stop).folder;
+    folder = model::ResolveModel(request, stop).folder;
   } catch (const InputError& error) {
     throw InputError("{} If this node keeps the model elsewhere, give its worker --model.",
                      error.what());
   }
-  Checkpoint checkpoint(
+  model::Checkpoint checkpoint(
       folder,
       {source.variant, local.engram_paths.empty() ? source.engram_paths : local.engram_paths,
-       work.capacity.speculation.needs_drafter()});
+       work.engine.speculation.needs_drafter()});
   if (checkpoint.fingerprint() != source.fingerprint) {
     throw InputError(
         "The checkpoint in {} differs from the coordinator's in its config or its weights. "
@@ -42,8 +42,9 @@ Checkpoint OpenCheckpoint(const ModelWork& work, const ModelOverride& local, Tel
 
 }  // namespace
 
-void HeldShard::MakeRoomFor(const Assignment& assignment) {
-  if (const auto kept = Describe(); kept && kept->digest != ShardDigest(assignment)) Discard();
+void HeldShard::MakeRoomFor(const proto::Assignment& assignment) {
+  if (const auto kept = Describe(); kept && kept->digest != proto::ShardDigest(assignment))
+    Discard();
 }
 
 void HeldShard::Discard() {
@@ -53,7 +54,8 @@ void HeldShard::Discard() {
   description_.reset();
 }
 
-const ShardWeights& HeldShard::Provide(const Assignment& assignment, const AbortSignal& abort,
+const ShardWeights& HeldShard::Provide(const proto::Assignment& assignment,
+                                       const transport::AbortSignal& abort,
                                        const std::stop_token& stop) {
   MakeRoomFor(assignment);
   if (loaded_) {
@@ -62,21 +64,22 @@ const ShardWeights& HeldShard::Provide(const Assignment& assignment, const Abort
     Load(assignment, abort, stop);
   }
   const std::lock_guard lock(mutex_);
-  description_ = {ShardDigest(assignment), loaded_->storage->allocated_bytes(), assignment.on_gpu,
-                  std::get<ModelWork>(assignment.work).plan_memory};
+  description_ = {proto::ShardDigest(assignment), loaded_->storage->allocated_bytes(),
+                  assignment.on_gpu, std::get<proto::ModelWork>(assignment.work).plan_memory};
   return *loaded_->weights;
 }
 
-void HeldShard::Load(const Assignment& assignment, const AbortSignal& abort,
+void HeldShard::Load(const proto::Assignment& assignment, const transport::AbortSignal& abort,
                      const std::stop_token& stop) {
-  const auto& work = std::get<ModelWork>(assignment.work);
+  const auto& work = std::get<proto::ModelWork>(assignment.work);
   auto loaded = std::make_unique<Loaded>(Loaded{OpenCheckpoint(work, local_, telemetry_, stop)});
   // The driver's allocations can fail, or freeze the host, while the cache holds the memory.
   if (assignment.on_gpu && unified_memory_) loaded->checkpoint.EvictFromPageCache();
   loaded->storage = make_storage_(assignment.on_gpu);
   const TimePoint start = Clock::now();
   const int rank = Index(assignment.wiring.self);
-  const std::string size = FormatBytes(WeightBytesOf(loaded->checkpoint.model(), work.shard));
+  const std::string size =
+      FormatBytes(model::WeightBytesOf(loaded->checkpoint.model(), work.shard));
   telemetry_.SetLoaded(0);
   loaded->weights.emplace(*loaded->storage, loaded->checkpoint, work.shard, abort,
                           [&, reports = 0](double share) mutable {
@@ -90,9 +93,9 @@ void HeldShard::Load(const Assignment& assignment, const AbortSignal& abort,
   loaded_ = std::move(loaded);
 }
 
-std::optional<KeptShard> HeldShard::Describe() const {
+std::optional<proto::KeptShard> HeldShard::Describe() const {
   const std::lock_guard lock(mutex_);
   return description_;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

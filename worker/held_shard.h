@@ -7,10 +7,10 @@
 #include <stop_token>
 
 #include "proto/messages.h"
-#include "worker/shard_weights.h"
+#include "worker/engine/shard_weights.h"
 #include "worker/telemetry.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // Where this machine has the model, if not as assigned.
 struct ModelOverride {
@@ -23,7 +23,7 @@ struct ModelOverride {
 // any may call Describe.
 class HeldShard {
  public:
-  using StorageMaker = std::function<std::unique_ptr<Backend>(bool on_gpu)>;
+  using StorageMaker = std::function<std::unique_ptr<kernels::Backend>(bool on_gpu)>;
 
   // With `unified_memory`, the GPU draws on the memory that holds the page cache.
   HeldShard(StorageMaker make_storage, ModelOverride local, Telemetry& telemetry,
@@ -34,24 +34,25 @@ class HeldShard {
         unified_memory_(unified_memory) {}
 
   // Frees the weights, unless they are the ones that the assignment needs.
-  void MakeRoomFor(const Assignment& assignment);
+  void MakeRoomFor(const proto::Assignment& assignment);
   void Discard();
 
   // Loads the weights of a model's assignment unless they are here already. Throws InputError if
   // the checkpoint is not the coordinator's.
-  const ShardWeights& Provide(const Assignment& assignment, const AbortSignal& abort,
-                              const std::stop_token& stop);
+  const ShardWeights& Provide(const proto::Assignment& assignment,
+                              const transport::AbortSignal& abort, const std::stop_token& stop);
 
-  std::optional<KeptShard> Describe() const;
+  std::optional<proto::KeptShard> Describe() const;
 
  private:
   struct Loaded {
-    Checkpoint checkpoint;
-    std::unique_ptr<Backend> storage;
+    model::Checkpoint checkpoint;
+    std::unique_ptr<kernels::Backend> storage;
     std::optional<ShardWeights> weights;
   };
 
-  void Load(const Assignment& assignment, const AbortSignal& abort, const std::stop_token& stop);
+  void Load(const proto::Assignment& assignment, const transport::AbortSignal& abort,
+            const std::stop_token& stop);
 
   StorageMaker make_storage_;
   ModelOverride local_;
@@ -59,7 +60,7 @@ class HeldShard {
   bool unified_memory_;
   std::unique_ptr<Loaded> loaded_;
   mutable std::mutex mutex_;
-  std::optional<KeptShard> description_;
+  std::optional<proto::KeptShard> description_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <utility>
 
-#include "core/host.h"
+#include "core/os/host.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 void Telemetry::SetLoaded(double share) {
   if (loaded_.exchange(static_cast<float>(share)) != static_cast<float>(share)) MarkProgress();
@@ -21,16 +21,17 @@ void Telemetry::AddStep(Duration took, Duration waited) {
   waiting_ += waited;
 }
 
-void Telemetry::SetExpertPicks(const std::vector<std::vector<int64_t>>& picks) {
-  ExpertLoad load;
-  for (const std::vector<int64_t>& layer : picks) {
+void Telemetry::SetExpertTokenCounts(const std::vector<std::vector<int64_t>>& token_counts) {
+  proto::ExpertLoad load;
+  for (const std::vector<int64_t>& layer : token_counts) {
     const int64_t total = std::accumulate(layer.begin(), layer.end(), int64_t{0});
     load.imbalance.push_back(total == 0 ? 0
                                         : static_cast<float>(std::ranges::max(layer)) *
                                               static_cast<float>(layer.size()) /
                                               static_cast<float>(total));
-    load.picks.resize(std::max(load.picks.size(), layer.size()));
-    for (size_t expert = 0; expert < layer.size(); ++expert) load.picks[expert] += layer[expert];
+    load.token_counts.resize(std::max(load.token_counts.size(), layer.size()));
+    for (size_t expert = 0; expert < layer.size(); ++expert)
+      load.token_counts[expert] += layer[expert];
   }
   const std::lock_guard lock(mutex_);
   experts_ = std::move(load);
@@ -42,9 +43,9 @@ void Telemetry::CountProcessorTime(bool counts) {
   if (counts) pthread_getcpuclockid(pthread_self(), &processor_clock_.emplace());
 }
 
-Activity Telemetry::ReadActivity() {
-  Activity activity{.stepping = open_steps_ > 0};
-  if (const int peer = traffic_.awaited; peer != Traffic::kNobody) {
+proto::Activity Telemetry::ReadActivity() {
+  proto::Activity activity{.stepping = open_steps_ > 0};
+  if (const int peer = traffic_.awaited; peer != transport::Traffic::kNobody) {
     activity.awaited = Rank{peer};
     activity.exchange = traffic_.awaited_exchange;
   }
@@ -57,17 +58,18 @@ Activity Telemetry::ReadActivity() {
     if (std::exchange(processor_time_, total) != total && !activity.awaited) ++progress_;
   }
   activity.progress = progress_ + traffic_.wakings;
-  for (const Traffic::Peer& peer : traffic_.peers) activity.progress += peer.sent_bytes;
+  for (const transport::Traffic::Peer& peer : traffic_.peers) activity.progress += peer.sent_bytes;
   return activity;
 }
 
-Heartbeat Telemetry::Read() {
-  Heartbeat beat{.peak_resident_bytes = PeakResidentBytes(),
-                 .loaded = loaded_,
-                 .resident_bytes = ResidentBytes(),
-                 .activity = ReadActivity()};
+proto::Heartbeat Telemetry::Read() {
+  proto::Heartbeat beat{.peak_resident_bytes = PeakResidentBytes(),
+                        .loaded = loaded_,
+                        .resident_bytes = ResidentBytes(),
+                        .activity = ReadActivity()};
   for (int peer = 0; peer < kMaxRanks; ++peer) {
-    const LinkTotals link{Rank{peer}, traffic_.peers[peer].sent_bytes, traffic_.peers[peer].errors};
+    const proto::LinkTotals link{Rank{peer}, traffic_.peers[peer].sent_bytes,
+                                 traffic_.peers[peer].errors};
     if (link.sent_bytes > 0 || link.errors > 0) beat.links.push_back(link);
   }
   const std::lock_guard lock(mutex_);
@@ -77,4 +79,4 @@ Heartbeat Telemetry::Read() {
   return beat;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

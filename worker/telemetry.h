@@ -9,13 +9,13 @@
 #include "proto/messages.h"
 #include "transport/traffic.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // What a worker's heartbeats report. It outlives the epochs, so that its counters only grow. The
 // executor writes it, and any thread may read.
 class Telemetry {
  public:
-  Traffic& traffic() { return traffic_; }
+  transport::Traffic& traffic() { return traffic_; }
   void SetLoaded(double share);
   // A download counts as progress throughout, since it has deadlines of its own.
   void SetDownloading(bool downloading) { downloading_ = downloading; }
@@ -23,8 +23,8 @@ class Telemetry {
   // `waited` is the part of `took` that was spent waiting for other ranks.
   void AddStep(Duration took, Duration waited);
 
-  // `picks` is what ForwardPass::ExpertPicks gave.
-  void SetExpertPicks(const std::vector<std::vector<int64_t>>& picks);
+  // `picks` is what ModelRunner::ExpertTokenCounts gave.
+  void SetExpertTokenCounts(const std::vector<std::vector<int64_t>>& token_counts);
 
   // Steps that have been taken and not answered.
   std::atomic<int>& open_steps() { return open_steps_; }
@@ -33,11 +33,11 @@ class Telemetry {
   // must turn this off before it ends.
   void CountProcessorTime(bool counts);
 
-  Activity ReadActivity();
-  Heartbeat Read();
+  proto::Activity ReadActivity();
+  proto::Heartbeat Read();
 
  private:
-  Traffic traffic_;
+  transport::Traffic traffic_;
   std::atomic<float> loaded_ = 0;
   std::atomic<bool> downloading_ = false;
   std::atomic<int> open_steps_ = 0;
@@ -47,7 +47,7 @@ class Telemetry {
   Duration processor_time_{};  // At the last reading.
   Duration computing_{};
   Duration waiting_{};
-  ExpertLoad experts_;
+  proto::ExpertLoad experts_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -6,10 +6,10 @@
 #include "core/device.h"
 #include "proto/contact.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 struct WorkerOptions {
-  Contact coordinator;
+  proto::Contact coordinator;
   std::string host;   // Where peers reach this worker. Empty: the address toward the coordinator.
   std::string model;  // Empty: as the coordinator says.
   std::vector<std::string> engram_paths;  // The same.
@@ -23,4 +23,4 @@ struct WorkerOptions {
 // cannot be broken off.
 void RunWorker(const WorkerOptions& options);
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 std::string Finding::ToString() const {
   return fmt::format("{}: {}{}{}{}{}: expected {}; found {}. Fix: {}", code, node,
@@ -12,16 +12,16 @@ std::string Finding::ToString() const {
                      expected, found, fix);
 }
 
-std::vector<Finding> Diagnose(const FabricReport& report, const Topology& topology) {
+std::vector<Finding> Diagnose(const transport::FabricReport& report, const Topology& topology) {
   std::vector<Finding> findings;
   // Workers of one version on one host would all find the same.
   std::set<std::pair<std::string, std::string>> seen;
   for (const int node : topology.order) {
-    const Node& facts = report.nodes[node];
+    const transport::Node& facts = report.nodes[node];
     if (seen.emplace(facts.host_id, facts.version).second) DiagnoseNode(report, node, findings);
   }
   DiagnoseLinks(report, topology, findings);
   return findings;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -5,7 +5,7 @@
 
 #include "coordinator/fabric/topology.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // Something that is wrong with the cabling or its settings.
 struct Finding {
@@ -27,23 +27,23 @@ inline constexpr const char* kDriverPoolsFix =
     "update-initramfs -u`, and reboot.";
 
 // All that is wrong, at once.
-std::vector<Finding> Diagnose(const FabricReport& report, const Topology& topology);
+std::vector<Finding> Diagnose(const transport::FabricReport& report, const Topology& topology);
 
 // The two halves of Diagnose: what shows on one node, and what shows between nodes.
-void DiagnoseNode(const FabricReport& report, int node, std::vector<Finding>& findings);
-void DiagnoseLinks(const FabricReport& report, const Topology& topology,
+void DiagnoseNode(const transport::FabricReport& report, int node, std::vector<Finding>& findings);
+void DiagnoseLinks(const transport::FabricReport& report, const Topology& topology,
                    std::vector<Finding>& findings);
 
 // A report with all that follows from it.
 struct FabricVerdict {
-  explicit FabricVerdict(FabricReport facts)
+  explicit FabricVerdict(transport::FabricReport facts)
       : report(std::move(facts)),
         topology(DeriveTopology(report)),
         findings(Diagnose(report, topology)) {}
 
-  FabricReport report;
+  transport::FabricReport report;
   Topology topology;
   std::vector<Finding> findings;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -5,11 +5,11 @@
 #include "coordinator/fabric/probing.h"
 #include "core/hash.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
-Inspection::Inspection(int nodes, std::optional<Transport> wanted, uint64_t key,
+Inspection::Inspection(int nodes, std::optional<transport::Transport> wanted, uint64_t key,
                        const LinkSettings& probes, std::set<std::string> reordering_hosts)
-    : report_{wanted, std::vector<Node>(nodes)},
+    : report_{wanted, std::vector<transport::Node>(nodes)},
       key_(key),
       probe_settings_(probes),
       reordering_hosts_(std::move(reordering_hosts)) {
@@ -18,21 +18,21 @@ Inspection::Inspection(int nodes, std::optional<Transport> wanted, uint64_t key,
 
 Inspection::Orders Inspection::Start() const {
   Orders orders;
-  for (const auto& [node, what] : awaited_) orders.emplace_back(node, Survey{key_});
+  for (const auto& [node, what] : awaited_) orders.emplace_back(node, proto::Survey{key_});
   return orders;
 }
 
-Inspection::Orders Inspection::On(int node, const Node& survey) {
+Inspection::Orders Inspection::On(int node, const transport::Node& survey) {
   if (!awaited_.contains(node) || awaited_[node] != kSurvey) return {};
   report_.nodes[node] = survey;
   return Answered(node);
 }
 
-Inspection::Orders Inspection::On(int node, const Measurement& measurement) {
+Inspection::Orders Inspection::On(int node, const transport::Measurement& measurement) {
   if (!awaited_.contains(node) || awaited_[node] == kSurvey) return {};
-  Probe& probe = report_.probes[awaited_[node]];
-  Measurement& both = probe.measured;
-  if (measurement.wrong_bytes && probe.transport == Transport::kVerbs)
+  transport::Probe& probe = report_.probes[awaited_[node]];
+  transport::Measurement& both = probe.measured;
+  if (measurement.wrong_bytes && probe.transport == transport::Transport::kVerbs)
     reordering_hosts_.insert(report_.nodes[node].host_id);
   if (awaited_.contains(node == probe.a ? probe.b : probe.a)) {
     both = measurement;
@@ -53,8 +53,9 @@ void Inspection::DistrustReorderingNodes() {
   const auto reorders = [&](int node) {
     return reordering_hosts_.contains(report_.nodes[node].host_id);
   };
-  for (Probe& probe : report_.probes) {
-    if (probe.transport != Transport::kVerbs || !probe.measured.failure.empty()) continue;
+  for (transport::Probe& probe : report_.probes) {
+    if (probe.transport != transport::Transport::kVerbs || !probe.measured.failure.empty())
+      continue;
     if (!reorders(probe.a) && !reorders(probe.b)) continue;
     probe.measured.failure = "In another probe of one of these nodes, a flag overtook its bytes.";
     probe.measured.wrong_bytes = true;
@@ -66,15 +67,15 @@ Inspection::Orders Inspection::Answered(int node) {
   if (!awaited_.empty()) return {};
   DistrustReorderingNodes();
   Orders orders;
-  for (const Probe& probe : NextProbes(report_)) {
+  for (const transport::Probe& probe : NextProbes(report_)) {
     const auto index = static_cast<int>(report_.probes.size());
     report_.probes.push_back(probe);
     awaited_[probe.a] = awaited_[probe.b] = index;
     auto [for_a, for_b] = ProbeWirings(report_, probe, Mix(key_, index), probe_settings_);
-    orders.emplace_back(probe.a, ProbeOrder{std::move(for_a)});
-    orders.emplace_back(probe.b, ProbeOrder{std::move(for_b)});
+    orders.emplace_back(probe.a, proto::ProbeOrder{std::move(for_a)});
+    orders.emplace_back(probe.b, proto::ProbeOrder{std::move(for_b)});
   }
   return orders;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

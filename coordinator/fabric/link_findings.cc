@@ -7,7 +7,7 @@
 #include "coordinator/fabric/findings.h"
 #include "coordinator/fabric/paths.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 // A healthy function of a 200 Gb/s port moves over half of that, and a sick one about 13.
@@ -15,15 +15,16 @@ constexpr double kLeastShareOfNominal = 0.2;
 
 class LinkDoctor {
  public:
-  LinkDoctor(const FabricReport& report, const Topology& topology, std::vector<Finding>& findings)
+  LinkDoctor(const transport::FabricReport& report, const Topology& topology,
+             std::vector<Finding>& findings)
       : report_(report), topology_(topology), findings_(findings) {}
 
   void Run() {
     std::set<std::tuple<int, int, int, int>> cables;
-    for (const Probe& probe : report_.probes) {
+    for (const transport::Probe& probe : report_.probes) {
       const bool first_on_path =
           cables.emplace(probe.a, probe.b, probe.port_a, probe.port_b).second;
-      if (first_on_path && probe.port_a != Probe::kManagement) CheckMtu(probe);
+      if (first_on_path && probe.port_a != transport::Probe::kManagement) CheckMtu(probe);
       CheckResult(probe);
     }
     CheckRails();
@@ -31,15 +32,15 @@ class LinkDoctor {
   }
 
  private:
-  const Port& NearPort(const Probe& probe) const {
+  const transport::Port& NearPort(const transport::Probe& probe) const {
     return PortOf(report_.nodes[probe.a], probe.port_a);
   }
-  const Port& FarPort(const Probe& probe) const {
+  const transport::Port& FarPort(const transport::Probe& probe) const {
     return PortOf(report_.nodes[probe.b], probe.port_b);
   }
 
-  Finding& Add(std::string code, const Probe& path, std::string expected, std::string found,
-               std::string fix) {
+  Finding& Add(std::string code, const transport::Probe& path, std::string expected,
+               std::string found, std::string fix) {
     return findings_.emplace_back(
         Finding{std::move(code), NodeName(report_, path.a), NameOf(NearPort(path)),
                 fmt::format("{} {}", NodeName(report_, path.b), NameOf(FarPort(path))),
@@ -47,7 +48,7 @@ class LinkDoctor {
   }
 
   // Reported at the end with the smaller one, which is the end to change.
-  void CheckMtu(Probe path) {
+  void CheckMtu(transport::Probe path) {
     if (NearPort(path).mtu == FarPort(path).mtu) return;
     if (NearPort(path).mtu > FarPort(path).mtu) {
       std::swap(path.a, path.b);
@@ -60,20 +61,20 @@ class LinkDoctor {
                     NearPort(path).interface, wanted));
   }
 
-  void CheckResult(const Probe& probe) {
-    const Measurement& measured = probe.measured;
+  void CheckResult(const transport::Probe& probe) {
+    const transport::Measurement& measured = probe.measured;
     if (!measured.failure.empty()) {
       std::string found = measured.failure;
       if (found.ends_with('.')) found.pop_back();
       // RoCE checksums every packet, so these bytes were late and not damaged.
-      if (measured.wrong_bytes && probe.transport == Transport::kVerbs) {
+      if (measured.wrong_bytes && probe.transport == transport::Transport::kVerbs) {
         Add("reordered-writes", probe, "that each flag arrives after its bytes",
             "a failure. " + found,
             "On both nodes, run `sudo mlxconfig -d DEVICE set PCI_WR_ORDERING=per_mkey` and "
             "reboot.");
         return;
       }
-      const bool on_cable = probe.port_a != Probe::kManagement;
+      const bool on_cable = probe.port_a != transport::Probe::kManagement;
       const ChosenLink* link = topology_.Between(probe.a, probe.b);
       Add("probe-failed", probe,
           fmt::format("intact transfers both ways over {}", NameOf(probe.transport)),
@@ -81,7 +82,8 @@ class LinkDoctor {
           on_cable
               ? "Check that the cable joins these two ports, is sound, and passes their MTU."
               : "Check the firewall, and that each worker's --host can be reached by the others.")
-          .harmless = probe.transport == Transport::kUcx && link != nullptr;  // TCP stands in.
+          .harmless =
+          probe.transport == transport::Transport::kUcx && link != nullptr;  // TCP stands in.
       return;
     }
     if (measured.receive_errors > 0) {
@@ -91,7 +93,7 @@ class LinkDoctor {
     }
     const double nominal =
         std::min(NearPort(probe).bits_per_second, FarPort(probe).bits_per_second);
-    if (probe.transport == Transport::kVerbs && !NearPort(probe).software &&
+    if (probe.transport == transport::Transport::kVerbs && !NearPort(probe).software &&
         !FarPort(probe).software &&
         8 * measured.bytes_per_second < kLeastShareOfNominal * nominal) {
       Add("slow-link", probe,
@@ -105,10 +107,11 @@ class LinkDoctor {
   void CheckRails() {
     size_t most = 0;
     for (const ChosenLink& link : topology_.links) {
-      if (link.transport() == Transport::kVerbs) most = std::max(most, link.rails.size());
+      if (link.transport() == transport::Transport::kVerbs)
+        most = std::max(most, link.rails.size());
     }
     for (const ChosenLink& link : topology_.links) {
-      if (link.transport() != Transport::kVerbs || link.rails.size() == most) continue;
+      if (link.transport() != transport::Transport::kVerbs || link.rails.size() == most) continue;
       if (SameHost(report_, link.a(), link.b())) continue;  // It has no cable.
       Add("missing-rail", link.rails.front(), fmt::format("{} rails, as on another cable", most),
           fmt::format("{}", link.rails.size()),
@@ -138,10 +141,10 @@ class LinkDoctor {
   }
 
   std::string FixForIslands() const {
-    if (report_.wanted == Transport::kShm) {
+    if (report_.wanted == transport::Transport::kShm) {
       return "Shared memory needs one host and one network namespace. Use --transport auto.";
     }
-    if (report_.wanted == Transport::kVerbs) {
+    if (report_.wanted == transport::Transport::kVerbs) {
       return "Verbs needs RoCE ports that are up and share a subnet. See to that, or use "
              "--transport auto.";
     }
@@ -149,16 +152,16 @@ class LinkDoctor {
                           : "Mend what is listed above.";
   }
 
-  const FabricReport& report_;
+  const transport::FabricReport& report_;
   const Topology& topology_;
   std::vector<Finding>& findings_;
 };
 
 }  // namespace
 
-void DiagnoseLinks(const FabricReport& report, const Topology& topology,
+void DiagnoseLinks(const transport::FabricReport& report, const Topology& topology,
                    std::vector<Finding>& findings) {
   LinkDoctor(report, topology, findings).Run();
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -4,9 +4,9 @@
 
 #include "coordinator/fabric/findings.h"
 #include "coordinator/fabric/paths.h"
-#include "core/arena.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 constexpr int64_t kLeastHeadroom = kGiB;
@@ -15,13 +15,13 @@ constexpr const char* kKexecHandoverFix =
 
 class NodeDoctor {
  public:
-  NodeDoctor(const FabricReport& report, int index, std::vector<Finding>& findings)
+  NodeDoctor(const transport::FabricReport& report, int index, std::vector<Finding>& findings)
       : report_(report), index_(index), node_(report.nodes[index]), findings_(findings) {}
 
   void Run() {
     CheckMachine();
     CheckRegistration();
-    for (const Port& port : node_.ports) {
+    for (const transport::Port& port : node_.ports) {
       if (!CheckState(port)) continue;
       CheckSubnet(port);
       if (!port.device.empty()) CheckGid(port);
@@ -29,8 +29,8 @@ class NodeDoctor {
   }
 
  private:
-  Finding& Add(std::string code, const Port* port, std::string expected, std::string found,
-               std::string fix) {
+  Finding& Add(std::string code, const transport::Port* port, std::string expected,
+               std::string found, std::string fix) {
     return findings_.emplace_back(Finding{std::move(code), NodeName(report_, index_),
                                           port != nullptr ? NameOf(*port) : "", "",
                                           std::move(expected), std::move(found), std::move(fix)});
@@ -53,7 +53,7 @@ class NodeDoctor {
           "that NVIDIA's driver keeps it, so a worker that loads again may be refused",
           kDriverPoolsFix);
     }
-    const Node& first = report_.nodes.front();
+    const transport::Node& first = report_.nodes.front();
     if (node_.version != first.version) {
       Add("version-mismatch", nullptr,
           fmt::format("Ringlet {}, as on {}", first.version, first.name), node_.version,
@@ -62,8 +62,8 @@ class NodeDoctor {
   }
 
   void CheckRegistration() {
-    const bool has_roce =
-        std::ranges::any_of(node_.ports, [](const Port& port) { return !port.device.empty(); });
+    const bool has_roce = std::ranges::any_of(
+        node_.ports, [](const transport::Port& port) { return !port.device.empty(); });
     if (node_.kexec_handover && has_roce) {
       Add("kexec-handover", nullptr, "memory that a NIC can always register",
           fmt::format("that kernel {} keeps some for kexec handover (CmaFree is above CmaTotal)",
@@ -72,11 +72,11 @@ class NodeDoctor {
     }
     // Every device pins the arena for itself.
     const int64_t pinned =
-        Arena::kBytes * std::count_if(node_.ports.begin(), node_.ports.end(), [](const Port& port) {
-          return port.up && port.gid_index >= 0;
-        });
+        transport::Arena::kBytes *
+        std::count_if(node_.ports.begin(), node_.ports.end(),
+                      [](const transport::Port& port) { return port.up && port.gid_index >= 0; });
     const bool memlock_is_low = node_.memlock_bytes >= 0 && node_.memlock_bytes < pinned;
-    for (const Port& port : node_.ports) {
+    for (const transport::Port& port : node_.ports) {
       if (port.registration_error.empty() || memlock_is_low || !port.up) continue;
       Add("registration-failed", &port, "that memory can be registered, as memlock allows it",
           fmt::format("{}, with firmware {} and kernel {}", port.registration_error, port.firmware,
@@ -88,18 +88,18 @@ class NodeDoctor {
       // A privileged process is not held to the limit.
       const bool unaffected =
           std::all_of(node_.ports.begin(), node_.ports.end(),
-                      [](const Port& port) { return port.registration_error.empty(); });
+                      [](const transport::Port& port) { return port.registration_error.empty(); });
       Add("low-memlock", nullptr,
           fmt::format("a memlock limit of at least {}", FormatBytes(pinned)),
           FormatBytes(node_.memlock_bytes),
           "Run `ulimit -l unlimited`; under systemd set LimitMEMLOCK=infinity, and in a container "
           "--ulimit memlock=-1.")
-          .harmless = unaffected && node_.memlock_bytes < Arena::kBytes;
+          .harmless = unaffected && node_.memlock_bytes < transport::Arena::kBytes;
     }
   }
 
   // Returns whether the port is up and has an address. One that has neither is simply not in use.
-  bool CheckState(const Port& port) {
+  bool CheckState(const transport::Port& port) {
     if (!port.up && !port.address.empty()) {
       Add("port-down", &port, fmt::format("a live link at {}", AddressOf(port)), "the port down",
           fmt::format("Reseat or replace the cable, and run `ip link set {} up` here and likewise "
@@ -115,8 +115,8 @@ class NodeDoctor {
     return port.up && !port.address.empty();
   }
 
-  void CheckSubnet(const Port& port) {
-    for (const Port* earlier = node_.ports.data(); earlier != &port; ++earlier) {
+  void CheckSubnet(const transport::Port& port) {
+    for (const transport::Port* earlier = node_.ports.data(); earlier != &port; ++earlier) {
       if (!SubnetsOverlap(*earlier, port)) continue;
       Add("shared-subnet", &port, "a subnet of its own",
           fmt::format("{}, which overlaps {} on {}", AddressOf(port), AddressOf(*earlier),
@@ -124,7 +124,7 @@ class NodeDoctor {
           "Give each rail of each cable its own subnet, or the kernel will route by the wrong "
           "port.");
     }
-    const Port& management = node_.management;
+    const transport::Port& management = node_.management;
     if (port.interface != management.interface && SubnetsOverlap(port, management)) {
       Add("management-overlap", &port, "a subnet apart from the management network",
           fmt::format("{}, which overlaps {} on {}", AddressOf(port), AddressOf(management),
@@ -136,10 +136,10 @@ class NodeDoctor {
     int neighbours = 0;
     for (int other = 0; other < std::ssize(report_.nodes); ++other) {
       if (SameHost(report_, index_, other)) continue;
-      const std::vector<Port>& ports = report_.nodes[other].ports;
+      const std::vector<transport::Port>& ports = report_.nodes[other].ports;
       ++other_hosts;
       neighbours += std::any_of(ports.begin(), ports.end(),
-                                [&](const Port& p) { return ShareSubnet(port, p); });
+                                [&](const transport::Port& p) { return ShareSubnet(port, p); });
     }
     if (other_hosts > 0 && neighbours == 0) {
       Add("no-neighbour", &port, fmt::format("another node in the subnet of {}", AddressOf(port)),
@@ -155,7 +155,7 @@ class NodeDoctor {
     }
   }
 
-  void CheckGid(const Port& port) {
+  void CheckGid(const transport::Port& port) {
     if (port.gid_index < 0) {
       Add("no-gid", &port, fmt::format("a RoCE v2 GID for {}", port.address), "none",
           fmt::format("Run `ip link set {0} down` and `ip link set {0} up`, and check that RoCE is "
@@ -176,16 +176,16 @@ class NodeDoctor {
     }
   }
 
-  const FabricReport& report_;
+  const transport::FabricReport& report_;
   int index_;
-  const Node& node_;
+  const transport::Node& node_;
   std::vector<Finding>& findings_;
 };
 
 }  // namespace
 
-void DiagnoseNode(const FabricReport& report, int node, std::vector<Finding>& findings) {
+void DiagnoseNode(const transport::FabricReport& report, int node, std::vector<Finding>& findings) {
   NodeDoctor(report, node, findings).Run();
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

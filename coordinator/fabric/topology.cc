@@ -6,21 +6,23 @@
 #include <numeric>
 
 #include "coordinator/fabric/paths.h"
-#include "core/arena.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
-std::string WhyNotBetter(const FabricReport& report, const std::vector<Probe>& tried,
-                         const Probe& chosen) {
+std::string WhyNotBetter(const transport::FabricReport& report,
+                         const std::vector<transport::Probe>& tried,
+                         const transport::Probe& chosen) {
   const bool same_host = SameHost(report, chosen.a, chosen.b);
-  if (report.wanted || chosen.transport == (same_host ? Transport::kShm : Transport::kVerbs))
+  if (report.wanted ||
+      chosen.transport == (same_host ? transport::Transport::kShm : transport::Transport::kVerbs))
     return "";
   std::string reason;
-  if (!same_host && DirectPaths(report, chosen.a, chosen.b, Transport::kVerbs).empty()) {
+  if (!same_host && DirectPaths(report, chosen.a, chosen.b, transport::Transport::kVerbs).empty()) {
     reason = "No working RoCE ports join them.";
   }
-  for (const Probe& probe : tried) {
+  for (const transport::Probe& probe : tried) {
     if (probe.measured.failure.empty()) continue;
     reason += (reason.empty() ? "" : " ") + probe.measured.failure;
   }
@@ -28,14 +30,16 @@ std::string WhyNotBetter(const FabricReport& report, const std::vector<Probe>& t
 }
 
 // The best transport that passed, on as many rails as it can use. No port is on two of them.
-ChosenLink Choose(const FabricReport& report, const std::vector<Probe>& tried) {
+ChosenLink Choose(const transport::FabricReport& report,
+                  const std::vector<transport::Probe>& tried) {
   ChosenLink link;
-  for (const Transport transport : kTransports) {
-    const int64_t most = transport == Transport::kTcp ? 1 : Arena::kFlagWords;
-    for (const Probe& probe : tried) {
-      const bool port_taken = std::any_of(
-          link.rails.begin(), link.rails.end(),
-          [&](const Probe& p) { return p.port_a == probe.port_a || p.port_b == probe.port_b; });
+  for (const transport::Transport transport : transport::kTransports) {
+    const int64_t most = transport == transport::Transport::kTcp ? 1 : transport::Arena::kFlagWords;
+    for (const transport::Probe& probe : tried) {
+      const bool port_taken =
+          std::any_of(link.rails.begin(), link.rails.end(), [&](const transport::Probe& p) {
+            return p.port_a == probe.port_a || p.port_b == probe.port_b;
+          });
       if (probe.transport == transport && probe.measured.failure.empty() && !port_taken &&
           std::ssize(link.rails) < most) {
         link.rails.push_back(probe);
@@ -103,9 +107,9 @@ std::string_view NameOf(Topology::Shape shape) {
   return kNames.at(static_cast<size_t>(shape));
 }
 
-Topology DeriveTopology(const FabricReport& report) {
-  std::map<std::pair<int, int>, std::vector<Probe>> by_pair;
-  for (const Probe& probe : report.probes) by_pair[{probe.a, probe.b}].push_back(probe);
+Topology DeriveTopology(const transport::FabricReport& report) {
+  std::map<std::pair<int, int>, std::vector<transport::Probe>> by_pair;
+  for (const transport::Probe& probe : report.probes) by_pair[{probe.a, probe.b}].push_back(probe);
   Topology topology;
   for (const auto& [pair, tried] : by_pair) {
     if (ChosenLink link = Choose(report, tried); !link.rails.empty()) {
@@ -133,4 +137,4 @@ Topology DeriveTopology(const FabricReport& report) {
   return topology;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

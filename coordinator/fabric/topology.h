@@ -3,19 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "core/fabric.h"
+#include "transport/fabric.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // The way that two nodes will talk.
 struct ChosenLink {
-  std::vector<Probe> rails;  // They passed, and have the same nodes and transport.
+  std::vector<transport::Probe> rails;  // They passed, and have the same nodes and transport.
   std::string
       fallback_reason;  // Why not a better transport; empty if there is none or it was not wanted.
 
   int a() const { return rails.front().a; }
   int b() const { return rails.front().b; }
-  Transport transport() const { return rails.front().transport; }
+  transport::Transport transport() const { return rails.front().transport; }
 };
 
 // The ring, as the probes show it.
@@ -33,6 +33,6 @@ struct Topology {
 
 std::string_view NameOf(Topology::Shape shape);
 
-Topology DeriveTopology(const FabricReport& report);
+Topology DeriveTopology(const transport::FabricReport& report);
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -6,30 +6,33 @@
 
 #include "coordinator/fabric/paths.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 // The other end of `rails`, as node `self` sees it.
-Wiring::Peer PeerOver(const FabricReport& report, std::span<const Probe> rails, int self) {
-  const Probe& first = rails.front();
+transport::Wiring::Peer PeerOver(const transport::FabricReport& report,
+                                 std::span<const transport::Probe> rails, int self) {
+  const transport::Probe& first = rails.front();
   const bool is_a = self == first.a;
   const int other = is_a ? first.b : first.a;
-  const Node& ours = report.nodes[self];
-  const Node& theirs = report.nodes[other];
+  const transport::Node& ours = report.nodes[self];
+  const transport::Node& theirs = report.nodes[other];
 
-  const bool on_cable = first.transport == Transport::kTcp;
+  const bool on_cable = first.transport == transport::Transport::kTcp;
   const int their_port = is_a ? first.port_b : first.port_a;
-  const Port& listener = PortOf(theirs, on_cable ? their_port : Probe::kManagement);
+  const transport::Port& listener =
+      PortOf(theirs, on_cable ? their_port : transport::Probe::kManagement);
   // A worker beside the coordinator may listen on loopback only, where others cannot dial it.
   const bool dial = std::pair(IsLoopback(ours.management.address), self) >
                     std::pair(IsLoopback(theirs.management.address), other);
-  Wiring::Peer peer{.transport = first.transport,
-                    .dial = dial,
-                    .endpoint = {{listener.address, listener.tcp_port}, theirs.local_name}};
-  for (const Probe& rail : rails) {
-    const Port& port = PortOf(ours, is_a ? rail.port_a : rail.port_b);
+  transport::Wiring::Peer peer{
+      .transport = first.transport,
+      .dial = dial,
+      .endpoint = {{listener.address, listener.tcp_port}, theirs.local_name}};
+  for (const transport::Probe& rail : rails) {
+    const transport::Port& port = PortOf(ours, is_a ? rail.port_a : rail.port_b);
     // UCP accepts Soft-RoCE and then hangs on it.
-    const bool shun_device = port.software && rail.transport == Transport::kUcx;
+    const bool shun_device = port.software && rail.transport == transport::Transport::kUcx;
     peer.rails.push_back(
         {port.interface, port.address, shun_device ? "" : port.device, port.device_port});
   }
@@ -38,39 +41,42 @@ Wiring::Peer PeerOver(const FabricReport& report, std::span<const Probe> rails, 
 
 }  // namespace
 
-std::array<Wiring, 2> ProbeWirings(const FabricReport& report, const Probe& probe, uint64_t key,
-                                   const LinkSettings& settings) {
+std::array<transport::Wiring, 2> ProbeWirings(const transport::FabricReport& report,
+                                              const transport::Probe& probe, uint64_t key,
+                                              const LinkSettings& settings) {
   const std::array nodes = {probe.a, probe.b};
-  std::array<Wiring, 2> wirings;
+  std::array<transport::Wiring, 2> wirings;
   for (const int end : {0, 1}) {
-    Wiring::Peer peer = PeerOver(report, std::span(&probe, 1), nodes[end]);
+    transport::Wiring::Peer peer = PeerOver(report, std::span(&probe, 1), nodes[end]);
     peer.rank = Rank{1 - end};
     peer.name = NodeName(report, nodes[1 - end]);
-    wirings[end] = {Rank{end},       NodeName(report, nodes[end]), LinkGraph::Mesh(2), key, {peer},
-                    settings.timeout};
+    wirings[end] = {
+        Rank{end},       NodeName(report, nodes[end]), transport::LinkGraph::Mesh(2), key, {peer},
+        settings.timeout};
     wirings[end].traffic_class = settings.traffic_class;
   }
   return wirings;
 }
 
-std::vector<Wiring> RingWirings(const FabricReport& report, const Topology& topology, uint64_t key,
-                                const LinkSettings& settings) {
+std::vector<transport::Wiring> RingWirings(const transport::FabricReport& report,
+                                           const Topology& topology, uint64_t key,
+                                           const LinkSettings& settings) {
   const auto ranks = static_cast<int>(topology.order.size());
   std::vector<Rank> rank_of(ranks);
   for (int rank = 0; rank < ranks; ++rank) rank_of[topology.order[rank]] = Rank{rank};
   const auto name = [&](int node) {
     return fmt::format("rank {} ({})", Index(rank_of[node]), report.nodes[node].name);
   };
-  LinkGraph graph(ranks);
+  transport::LinkGraph graph(ranks);
   for (const ChosenLink& link : topology.links) graph.Join(rank_of[link.a()], rank_of[link.b()]);
 
-  std::vector<Wiring> wirings;
+  std::vector<transport::Wiring> wirings;
   for (const int node : topology.order) {
-    Wiring wiring{rank_of[node], "It", graph, key, {}, settings.timeout};
+    transport::Wiring wiring{rank_of[node], "It", graph, key, {}, settings.timeout};
     wiring.traffic_class = settings.traffic_class;
     for (const Rank neighbour : graph.Neighbours(wiring.self)) {
       const int other = topology.order[Index(neighbour)];
-      Wiring::Peer& peer =
+      transport::Wiring::Peer& peer =
           wiring.peers.emplace_back(PeerOver(report, topology.Between(node, other)->rails, node));
       peer.rank = neighbour;
       peer.name = name(other);
@@ -80,4 +86,4 @@ std::vector<Wiring> RingWirings(const FabricReport& report, const Topology& topo
   return wirings;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -6,7 +6,7 @@
 #include "coordinator/fabric/topology.h"
 
 // What workers are told, so that both ends of a link make it the same way.
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // As in Wiring.
 struct LinkSettings {
@@ -15,11 +15,13 @@ struct LinkSettings {
 };
 
 // For nodes probe.a and probe.b, as ranks 0 and 1.
-std::array<Wiring, 2> ProbeWirings(const FabricReport& report, const Probe& probe, uint64_t key,
-                                   const LinkSettings& settings);
+std::array<transport::Wiring, 2> ProbeWirings(const transport::FabricReport& report,
+                                              const transport::Probe& probe, uint64_t key,
+                                              const LinkSettings& settings);
 
 // By rank.
-std::vector<Wiring> RingWirings(const FabricReport& report, const Topology& topology, uint64_t key,
-                                const LinkSettings& settings);
+std::vector<transport::Wiring> RingWirings(const transport::FabricReport& report,
+                                           const Topology& topology, uint64_t key,
+                                           const LinkSettings& settings);
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

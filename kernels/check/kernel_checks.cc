@@ -5,7 +5,7 @@
 #include "kernels/check/rig.h"
 #include "kernels/reference/reference_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 // One wrong weight in these small sums is off by several times the larger.
@@ -32,11 +32,12 @@ struct Sequence {
     step = all.Slice(kLength - 5, 5);
   }
 
-  PagedRows Entries(Backend& backend, const RowFormat& format, Matrix<const float> values) const {
-    const PagedRows entries{format, 2,
-                            backend.AllocateBytes(pages.cols * EntriesPerPage(2) * format.bytes())};
-    backend.StoreEntries(values, all, pages, entries);
-    return entries;
+  CompressedKv Entries(Backend& backend, const quant::RowFormat& format,
+                       Matrix<const float> values) const {
+    const CompressedKv compressed{
+        format, 2, backend.AllocateBytes(pages.cols * CompressedRowsPerPage(2) * format.bytes())};
+    backend.WriteCompressedKv(values, all, pages, compressed);
+    return compressed;
   }
 
   Matrix<int32_t> pages;
@@ -44,13 +45,13 @@ struct Sequence {
   DeviceSpan<TokenRow> step;
 };
 
-Floats Project(Rig& rig, const WeightFormat& format, int64_t rows) {
+Floats Linear(Rig& rig, const quant::WeightFormat& format, int64_t rows) {
   // Deep enough for one row's sums to be split.
   const RandomMatrix matrix(format, 48, rows == 1 ? 544 : 96, rig.seed);
   const Matrix<float> y = rig.Output(rows, matrix.rows());
   const Matrix<float> x = rig.Input(rows, matrix.cols());
   const DeviceSpan<float> bias = rig.Vector(rows == 9 ? y.Flat().size : y.cols);
-  rig.backend.Project(x, matrix.On(rig.backend), bias, 0.5F, y);
+  rig.backend.Linear(x, matrix.On(rig.backend), bias, 0.5F, y);
   return Joined(rig, y);
 }
 
@@ -59,27 +60,26 @@ Matrix<int64_t> SumsFor(Rig& rig, Matrix<float> y) {
                 y.cols + 1);
 }
 
-Floats ProjectCells(Rig& rig, const WeightFormat& format) {
+Floats LinearCells(Rig& rig, const quant::WeightFormat& format) {
   const RandomMatrix matrix(format, 48, 288, rig.seed);
   const Matrix<float> y = rig.Output(2, matrix.rows());
   const Matrix<int64_t> sums = SumsFor(rig, y);
   const Matrix<float> x = rig.Input(y.rows, matrix.cols());
-  rig.backend.ProjectCells(x, matrix.On(rig.backend), CellOf(format, 64), sums);
+  rig.backend.LinearCells(x, matrix.On(rig.backend), quant::CellOf(format, 64), sums);
   rig.backend.WidenSums(sums, y);
   return Joined(rig, y);
 }
 
-Floats ProjectBlocks(Rig& rig) {
+Floats GroupedLinear(Rig& rig) {
   const Weight weight = rig.Weights(DType::kBf16, 24, 32);
   const Matrix<float> y = rig.Output(3, 64);
-  rig.backend.ProjectBlocks(
+  rig.backend.GroupedLinear(
       rig.Input(3, 80),
-      rig.backend.StoreBlocks(std::vector<BlockProjection>{{weight, 0, 0, 8}, {weight, 40, 32, 8}}),
-      y);
+      rig.backend.StoreGroups(std::vector<LinearGroup>{{weight, 0, 0, 8}, {weight, 40, 32, 8}}), y);
   return Joined(rig, y);
 }
 
-Floats Experts(Rig& rig, const WeightFormat& format) {
+Floats Experts(Rig& rig, const quant::WeightFormat& format) {
   constexpr int64_t kRows = 2;
   std::vector<Expert> table;
   for (const int64_t channels : {64, 32, 96}) {
@@ -113,16 +113,16 @@ Floats Route(Rig& rig) {
   for (const Router& router :
        {Router{Score::kSoftmax, 3, false}, Router{Score::kSigmoid, 3, true, 2.5F, 4, 2, true},
         Router{Score::kSqrtSoftplus, 3}}) {
-    const Routing routing = rig.RoutingFor(41, 5 * router.picks_in_all());
+    const Routing routing = rig.RoutingFor(41, 5 * router.experts_per_token());
     const Matrix<float> logits = rig.Input(5, 40);
     rig.backend.Route(
         router,
         {logits, rig.Vector(40), table.First(router.score == Score::kSqrtSoftplus ? table.size : 0),
          sequence.step},
         routing, rig.backend.Allocate<uint64_t>(1));
-    for (const Routing::Pick& pick : rig.Fetch(routing.picks))
-      all.insert(all.end(),
-                 {static_cast<float>(pick.expert), static_cast<float>(pick.row), 40 * pick.weight});
+    for (const Routing::Assignment& assignment : rig.Fetch(routing.assignments))
+      all.insert(all.end(), {static_cast<float>(assignment.expert),
+                             static_cast<float>(assignment.row), 40 * assignment.weight});
   }
   return all;
 }
@@ -142,36 +142,37 @@ Floats EmbedAndNorm(Rig& rig) {
   return Joined(rig, residual, y);
 }
 
-Floats NormAndTurnHeads(Rig& rig) {
+Floats NormAndRopeHeads(Rig& rig) {
   Backend& backend = rig.backend;
   const Matrix<float> x = rig.Input(5, 3 * 64);
   const Matrix<float> squares = rig.Output(5, 3);
-  const Matrix<float> turns = rig.Output(5, 32);
+  const Matrix<float> cos_sin = rig.Output(5, 32);
   backend.SumSquares(x, 64, 0, squares, 0);
   backend.NormAcrossHeads(x, 64, squares, 0, 3, rig.Vector(x.cols), 1e-6F);
-  backend.ComputeTurns(Sequence(backend).step, rig.Vector(16), 1, turns);
-  backend.NormAndRotate(x, 64, rig.Vector(64), 0.1F, turns);
+  backend.RopeCosSin(Sequence(backend).step, rig.Vector(16), 1, cos_sin);
+  backend.NormAndRope(x, 64, rig.Vector(64), 0.1F, cos_sin);
   return Joined(rig, x);
 }
 
-Floats Attend(Rig& rig, DType dtype) {
+Floats PagedAttention(Rig& rig, DType dtype) {
   Backend& backend = rig.backend;
   const Sequence sequence(backend);
   const KvCache cache = backend.AllocateCache(dtype, 3, 2, 32);
   const Matrix<float> keys = rig.Input(kLength, 64);
-  backend.WriteCache(keys, rig.Input(kLength, 64), sequence.all, sequence.pages, cache);
+  backend.WriteKvCache(keys, rig.Input(kLength, 64), sequence.all, sequence.pages, cache);
   const Matrix<float> y = rig.Output(5, 3 * 32);
-  backend.Attend(rig.Input(5, y.cols), {{1, 4}, {0, 2}, 2}, 1, sequence.step, sequence.pages, cache,
-                 y);
+  backend.PagedAttention(rig.Input(5, y.cols), {{1, 4}, {0, 2}, 2}, 1, sequence.step,
+                         sequence.pages, cache, y);
   return Joined(rig, y);
 }
 
-RecentRows Recent(Rig& rig, const Sequence& sequence, const RowFormat& format, int64_t kept) {
+SlidingWindow Recent(Rig& rig, const Sequence& sequence, const quant::RowFormat& format,
+                     int64_t kept) {
   Backend& backend = rig.backend;
-  RecentRows recent{format, kept, backend.AllocateBytes(kept * format.bytes()),
-                    backend.AllocateBytes(kLength * format.bytes())};
-  backend.PackRows(rig.Input(kLength, format.width), format, recent.fresh);
-  backend.KeepRows(recent, sequence.all.First(kLength - 5));
+  SlidingWindow recent{format, kept, backend.AllocateBytes(kept * format.bytes()),
+                       backend.AllocateBytes(kLength * format.bytes())};
+  backend.QuantizeRows(rig.Input(kLength, format.width), format, recent.fresh);
+  backend.WriteWindow(recent, sequence.all.First(kLength - 5));
   recent.fresh += (kLength - 5) * format.bytes();
   return recent;
 }
@@ -180,53 +181,53 @@ Floats PrepareAndPool(Rig& rig) {
   Backend& backend = rig.backend;
   const Sequence sequence(backend);
   const Matrix<float> y = rig.Output(5, 64);
-  backend.PoolRows({Recent(rig, sequence, {128}, 20), Recent(rig, sequence, {128}, 20),
-                    rig.Vector(2 * 128), 2, true},
-                   sequence.step, y);
+  backend.CompressKv({Recent(rig, sequence, {128}, 20), Recent(rig, sequence, {128}, 20),
+                      rig.Vector(2 * 128), 2, true},
+                     sequence.step, y);
   backend.PrepareRows(y, {32, 32, rig.Vector(32), 1e-6F, rig.Vector(4), 1, -1, true, true},
                       sequence.step);
   return Joined(rig, y);
 }
 
 Floats RoundRows(Rig& rig) {
-  using Code = RowFormat::Code;
+  using Code = quant::RowFormat::Code;
   const Sequence sequence(rig.backend);
   Floats all;
   for (const Code code : {Code::kE4m3, Code::kE2m1, Code::kFineE2m1}) {
-    const RowFormat format{64, DType::kBf16, 48, code, 16};
+    const quant::RowFormat format{64, DType::kBf16, 48, code, 16};
     const Matrix<float> x = rig.Input(5, 128);
     rig.backend.PrepareRows(x, {.head_dim = 64, .rounding = format}, sequence.step);
     const Matrix<float> y = rig.Output(5, 64);
-    rig.backend.UnpackRows(Recent(rig, sequence, format, 1).fresh, format, y);
+    rig.backend.DequantizeRows(Recent(rig, sequence, format, 1).fresh, format, y);
     std::ranges::copy(Joined(rig, x, y), std::back_inserter(all));
   }
   return all;
 }
 
-Floats AttendRows(Rig& rig, int64_t block) {
+Floats MlaAttention(Rig& rig, int64_t block) {
   const Sequence sequence(rig.backend);
-  const RecentRows recent = Recent(rig, sequence, {96, DType::kBf16, 64}, 40);
-  const PagedRows entries = sequence.Entries(
-      rig.backend, {96, DType::kBf16, 96, RowFormat::Code::kFineE2m1, 16}, rig.Input(kLength, 96));
+  const SlidingWindow recent = Recent(rig, sequence, {96, DType::kBf16, 64}, 40);
+  const CompressedKv compressed =
+      sequence.Entries(rig.backend, {96, DType::kBf16, 96, quant::RowFormat::Code::kFineE2m1, 16},
+                       rig.Input(kLength, 96));
   const Matrix<float> y = rig.Output(5, 3 * 64);
   const Matrix<float> queries = rig.Input(5, 3 * 96);
-  rig.backend.AttendRows(queries, {96, 64, 32, recent, entries, {}, block}, rig.Vector(3), 0.5F,
-                         sequence.step, sequence.pages, y);
+  rig.backend.MlaAttention(queries, {96, 64, 32, recent, compressed, {}, block}, rig.Vector(3),
+                           0.5F, sequence.step, sequence.pages, y);
   return Joined(rig, y);
 }
 
-Floats SelectEntries(Rig& rig) {
+Floats IndexerTopK(Rig& rig) {
   Backend& backend = rig.backend;
   const Sequence sequence(backend);
-  const PagedRows keys = sequence.Entries(backend, {32}, rig.WholeNumbers(kLength, 32));
-  const Matrix<ScoredEntry> pool = Shaped(backend.Allocate<ScoredEntry>(5 * 4), 5, 4);
-  const Matrix<ScoredEntry> selection = Shaped(backend.Allocate<ScoredEntry>(5 * 9), 5, 9);
+  const CompressedKv keys = sequence.Entries(backend, {32}, rig.WholeNumbers(kLength, 32));
+  const Matrix<ScoredIndex> pool = Shaped(backend.Allocate<ScoredIndex>(5 * 4), 5, 4);
+  const Matrix<ScoredIndex> selection = Shaped(backend.Allocate<ScoredIndex>(5 * 9), 5, 9);
   Floats ids;
   for (const PoolUse use : {PoolUse::kMakes, PoolUse::kUses}) {
-    backend.SelectEntries(
-        {rig.WholeNumbers(5, 20 * 32), rig.WholeNumbers(5, 20), keys, use, pool, 4}, sequence.step,
-        sequence.pages, selection);
-    for (const ScoredEntry& entry : rig.Fetch(selection.Flat()))
+    backend.IndexerTopK({rig.WholeNumbers(5, 20 * 32), rig.WholeNumbers(5, 20), keys, use, pool, 4},
+                        sequence.step, sequence.pages, selection);
+    for (const ScoredIndex& entry : rig.Fetch(selection.Flat()))
       ids.push_back(static_cast<float>(entry.id));
   }
   return ids;
@@ -234,20 +235,20 @@ Floats SelectEntries(Rig& rig) {
 
 Floats HyperConnections(Rig& rig) {
   Backend& backend = rig.backend;
-  const Matrix<float> streams = rig.Input(2, 4 * kHidden);
-  const DeviceSpan<float> gate = rig.Vector(streams.cols);
+  const Matrix<float> residual = rig.Input(2, 4 * kHidden);
+  const DeviceSpan<float> gate = rig.Vector(residual.cols);
   const Matrix<float> coefficients = rig.Output(2, 24);
   const Matrix<float> y = rig.Output(2, kHidden);
-  backend.AddMemory(streams, rig.Input(2, 5 * kHidden), gate, gate, 1e-6F);
-  backend.WeighStreams(streams,
-                       {4, rig.Vector(24 * streams.cols), rig.Vector(24),
-                        backend.Store<float>(Floats{0.1F, 0.05F, 0.02F}), 20, 1e-6F, 1e-6F},
-                       coefficients);
-  backend.MixStreams(streams, rig.Input(2, kHidden), coefficients);
-  backend.CollapseStreams(streams, coefficients, gate.First(kHidden), 1e-6F, y);
+  backend.EngramGate(residual, rig.Input(2, 5 * kHidden), gate, gate, 1e-6F);
+  backend.HcCoefficients(residual,
+                         {4, rig.Vector(24 * residual.cols), rig.Vector(24),
+                          backend.Store<float>(Floats{0.1F, 0.05F, 0.02F}), 20, 1e-6F, 1e-6F},
+                         coefficients);
+  backend.HcPost(residual, rig.Input(2, kHidden), coefficients);
+  backend.HcPre(residual, coefficients, gate.First(kHidden), 1e-6F, y);
   const Matrix<float> means = rig.Input(2, 2 * kHidden);
-  backend.AverageStreams(streams, kHidden, means, kHidden);
-  return Joined(rig, streams, y, means);
+  backend.HcMean(residual, kHidden, means, kHidden);
+  return Joined(rig, residual, y, means);
 }
 
 Floats Sample(Rig& rig) {
@@ -267,14 +268,15 @@ Floats Sample(Rig& rig) {
       Shaped(backend.Allocate<int64_t>(3 * Cutoff::kBins), 3, Cutoff::kBins);
   const DeviceSpan<ScoredToken> chosen = backend.Allocate<ScoredToken>(3);
   const DeviceSpan<uint64_t> digest = backend.Allocate<uint64_t>(1);
-  const DeviceSpan<ScoredToken> likeliest = backend.Allocate<ScoredToken>(3 * kMaxAlternatives);
-  std::vector<TokenUse> uses(3 * logits.cols);
-  for (size_t i = 0; i < uses.size(); ++i) uses[i] = {i % 5 * 0.25F, static_cast<uint16_t>(i % 3)};
+  const DeviceSpan<ScoredToken> top_tokens = backend.Allocate<ScoredToken>(3 * kMaxTopLogprobs);
+  std::vector<PenaltyState> penalties(3 * logits.cols);
+  for (size_t i = 0; i < penalties.size(); ++i)
+    penalties[i] = {i % 5 * 0.25F, static_cast<uint16_t>(i % 3)};
   const LogitShard shard{logits,
                          {0, logits.cols},
                          requests,
                          rows,
-                         Shaped(backend.Store<TokenUse>(uses), 3, logits.cols)};
+                         Shaped(backend.Store<PenaltyState>(penalties), 3, logits.cols)};
 
   backend.GatherRows(rig.Input(3, logits.cols), requests, logits);
   backend.ResolveRows(rows, sequences);
@@ -287,11 +289,11 @@ Floats Sample(Rig& rig) {
   }
   backend.ProposeTokens(shard, cutoffs, Rank{0}, candidates);
   backend.ChooseTokens(shard, candidates, sequences, chosen, digest);
-  backend.ListLikeliest(shard, candidates, Shaped(likeliest, 3, kMaxAlternatives));
+  backend.TopLogprobs(shard, candidates, Shaped(top_tokens, 3, kMaxTopLogprobs));
 
   Floats all = Joined(rig, Shaped(sequences.last_tokens, 1, 3), Shaped(sequences.lengths, 1, 3));
   for (const ScoredToken& token : rig.Fetch(chosen)) all.push_back(10 * token.logprob);
-  for (const ScoredToken& token : rig.Fetch(likeliest.First(3))) all.push_back(10 * token.logprob);
+  for (const ScoredToken& token : rig.Fetch(top_tokens.First(3))) all.push_back(10 * token.logprob);
   all.push_back(static_cast<float>(rig.Fetch(cutoffs).back().floor % 251));
   all.push_back(static_cast<float>(rig.Fetch(digest)[0] % 251));
   return all;
@@ -323,10 +325,10 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   for (const NamedFormat& named : kTypicalFormats) {
     for (const int64_t rows : {1, 9, 33}) {
       check(fmt::format("{} in a batch of {}", named.name, rows), products,
-            [&](Rig& rig) { return Project(rig, named.format, rows); });
+            [&](Rig& rig) { return Linear(rig, named.format, rows); });
     }
     check(fmt::format("{} in cells", named.name), products,
-          [&](Rig& rig) { return ProjectCells(rig, named.format); });
+          [&](Rig& rig) { return LinearCells(rig, named.format); });
   }
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
     check(fmt::format("{} experts", named.name), products,
@@ -334,20 +336,20 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   }
   for (const DType dtype : {DType::kBf16, DType::kF32}) {
     check(fmt::format("attention over {}", NameOf(dtype)), products,
-          [&](Rig& rig) { return Attend(rig, dtype); });
+          [&](Rig& rig) { return PagedAttention(rig, dtype); });
   }
-  check("block projections", products, ProjectBlocks);
-  check("attention over packed rows", products, [](Rig& rig) { return AttendRows(rig, 1); });
-  check("attention within a block", products, [](Rig& rig) { return AttendRows(rig, 5); });
+  check("block projections", products, GroupedLinear);
+  check("attention over packed rows", products, [](Rig& rig) { return MlaAttention(rig, 1); });
+  check("attention within a block", products, [](Rig& rig) { return MlaAttention(rig, 5); });
   check("routing", kReordered, Route);
   check("embeddings and norms", kReordered, EmbedAndNorm);
-  check("head norms and rotation", kReordered, NormAndTurnHeads);
+  check("head norms and rotation", kReordered, NormAndRopeHeads);
   check("compressors", kReordered, PrepareAndPool);
   check("packing rows", 0, RoundRows);
-  check("the indexer", 0, SelectEntries);
+  check("the indexer", 0, IndexerTopK);
   check("hyper-connections and Engram", kReordered, HyperConnections);
   check("sampling", kReordered, Sample);
   return checks;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/ops/backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 struct KernelCheck {
   std::string name;
@@ -21,4 +21,4 @@ struct KernelCheck {
 // with.
 std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations);
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

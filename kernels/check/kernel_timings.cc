@@ -4,7 +4,7 @@
 #include "kernels/check/random_matrix.h"
 #include "kernels/check/rig.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 constexpr int kRounds = 5;
@@ -24,15 +24,15 @@ class Stopwatch {
     const Matrix<float> x = rig_.Input(rows, matrix.cols());
     const Matrix<float> y = rig_.Output(rows, matrix.rows());
     Time({fmt::format("Dense decode, {}", named.name), 0, matrix.bytes()}, std::ssize(copies),
-         [&](int64_t i) { rig_.backend.Project(x.Top(1), copies[i], {}, 1, y.Top(1)); });
+         [&](int64_t i) { rig_.backend.Linear(x.Top(1), copies[i], {}, 1, y.Top(1)); });
     Time({fmt::format("Dense prefill, {}", named.name), 0, 0,
           2 * rows * matrix.rows() * matrix.cols()},
-         1, [&](int64_t) { rig_.backend.Project(x, copies[0], {}, 1, y); });
+         1, [&](int64_t) { rig_.backend.Linear(x, copies[0], {}, 1, y); });
   }
 
   void TimeExperts(const NamedFormat& named) {
     Backend& backend = rig_.backend;
-    const RandomMatrix up(named.format, RoundUp(2304 / shrink_, kMxGroup), hidden_, 1);
+    const RandomMatrix up(named.format, RoundUp(2304 / shrink_, quant::kMxGroup), hidden_, 1);
     const RandomMatrix down(named.format, up.cols(), up.rows(), 2);
     const int64_t bytes = kPicks * (2 * up.bytes() + down.bytes());
     const int64_t layers = CopiesOf(bytes);
@@ -63,22 +63,22 @@ class Stopwatch {
 
   // A sublayer's three calls, for one token.
   void TimeHyperConnections() {
-    const Matrix<float> streams = rig_.Input(1, 4 * hidden_);
+    const Matrix<float> residual = rig_.Input(1, 4 * hidden_);
     const Matrix<float> update = rig_.Input(1, hidden_);
-    const StreamWeights weights{4,
-                                rig_.Vector(24 * streams.cols),
-                                rig_.Vector(24),
-                                rig_.backend.Store<float>(Floats(3, 0.01F)),
-                                20,
-                                1e-6F,
-                                1e-6F};
+    const HcWeights weights{4,
+                            rig_.Vector(24 * residual.cols),
+                            rig_.Vector(24),
+                            rig_.backend.Store<float>(Floats(3, 0.01F)),
+                            20,
+                            1e-6F,
+                            1e-6F};
     const DeviceSpan<float> norm = rig_.Vector(hidden_);
     const Matrix<float> coefficients = rig_.Output(1, 24);
     const Matrix<float> y = rig_.Output(1, hidden_);
     Time({"Hyper-connection"}, DivideUp(80, shrink_), [&](int64_t) {
-      rig_.backend.WeighStreams(streams, weights, coefficients);
-      rig_.backend.CollapseStreams(streams, coefficients, norm, 1e-6F, y);
-      rig_.backend.MixStreams(streams, update, coefficients);
+      rig_.backend.HcCoefficients(residual, weights, coefficients);
+      rig_.backend.HcPre(residual, coefficients, norm, 1e-6F, y);
+      rig_.backend.HcPost(residual, update, coefficients);
     });
   }
 
@@ -92,7 +92,7 @@ class Stopwatch {
     std::vector<double> seconds;
     for (int round = -2; round < kRounds; ++round) {  // The first two warm up, and make the graph.
       const TimePoint start = Clock::now();
-      rig_.backend.Repeat(timings_.size(), [&] {
+      rig_.backend.RunGraph(timings_.size(), [&] {
         for (int64_t i = 0; i < calls; ++i) call(i);
       });
       rig_.backend.Synchronize();
@@ -116,14 +116,14 @@ std::vector<KernelTiming> TimeKernels(const std::function<std::unique_ptr<Backen
   std::vector<KernelTiming> timings;
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
     // As V4.1 is published, and as its packs are.
-    const Encoding encoding = named.format.encoding;
-    if (encoding != Encoding::kMxfp4 && encoding != Encoding::kMxfp4Csf)
+    const quant::Encoding encoding = named.format.encoding;
+    if (encoding != quant::Encoding::kMxfp4 && encoding != quant::Encoding::kMxfp4Csf)
       Stopwatch(*make_backend(), shrink, timings).TimeDense(named);
-    if (encoding != Encoding::kPlain)
+    if (encoding != quant::Encoding::kPlain)
       Stopwatch(*make_backend(), shrink, timings).TimeExperts(named);
   }
   Stopwatch(*make_backend(), shrink, timings).TimeHyperConnections();
   return timings;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/ops/backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 struct KernelTiming {
   std::string name;
@@ -22,4 +22,4 @@ struct KernelTiming {
 std::vector<KernelTiming> TimeKernels(const std::function<std::unique_ptr<Backend>()>& make_backend,
                                       int64_t shrink = 1);
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

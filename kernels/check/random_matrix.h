@@ -3,56 +3,59 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/ops/backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // A matrix of any bits that its format allows, with values of the order of 1. Its sizes are rounded
 // up to what the format can hold.
 class RandomMatrix {
  public:
-  RandomMatrix(const WeightFormat& format, int64_t rows, int64_t cols, uint64_t seed);
+  RandomMatrix(const quant::WeightFormat& format, int64_t rows, int64_t cols, uint64_t seed);
 
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
-  int64_t bytes() const { return StoredBytes(format_, rows_, cols_); }
+  int64_t bytes() const { return quant::StoredBytes(format_, rows_, cols_); }
 
   // In pieces of 128 rows or columns, where the format has pieces.
   Weight On(Backend& backend) const;
 
  private:
-  PackedMatrix Rows(int64_t first) const;
-  PackedMatrix Columns(int64_t first) const;
+  quant::PackedMatrix Rows(int64_t first) const;
+  quant::PackedMatrix Columns(int64_t first) const;
   void DrawCodes(int64_t bytes, uint64_t seed);
 
-  WeightFormat format_;
+  quant::WeightFormat format_;
   int64_t rows_;
   int64_t cols_;
   std::vector<uint8_t> codes_;
   std::vector<float> scales_;
   std::vector<uint8_t> exponents_;
-  CsfPlane plane_;
+  quant::CsfPlane plane_;
   std::vector<uint16_t> halves_;  // The inputs' scales, then the outputs'.
 };
 
 struct NamedFormat {
   std::string_view name;
-  WeightFormat format;
+  quant::WeightFormat format;
 };
 
 // One for each way in which a kernel may unpack.
 inline constexpr NamedFormat kTypicalFormats[] = {
     {"BF16", {DType::kBf16}},
-    {"FP8", {.encoding = Encoding::kFp8, .block_rows = 32, .block_cols = 32}},
-    {"MXFP4", {.encoding = Encoding::kMxfp4}},
-    {"MXFP4-CSF", {.encoding = Encoding::kMxfp4Csf}},
-    {"EXL3", {.encoding = Encoding::kExl3, .half_bits = 6, .codebook = Codebook::kMul1}},
-    {"EXL3, mcg", {.encoding = Encoding::kExl3, .half_bits = 5, .codebook = Codebook::kMcg}},
-    {"EXL3, 3inst", {.encoding = Encoding::kExl3, .half_bits = 16, .codebook = Codebook::k3Inst}},
+    {"FP8", {.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32}},
+    {"MXFP4", {.encoding = quant::Encoding::kMxfp4}},
+    {"MXFP4-CSF", {.encoding = quant::Encoding::kMxfp4Csf}},
+    {"EXL3",
+     {.encoding = quant::Encoding::kExl3, .half_bits = 6, .codebook = quant::Codebook::kMul1}},
+    {"EXL3, mcg",
+     {.encoding = quant::Encoding::kExl3, .half_bits = 5, .codebook = quant::Codebook::kMcg}},
+    {"EXL3, 3inst",
+     {.encoding = quant::Encoding::kExl3, .half_bits = 16, .codebook = quant::Codebook::k3Inst}},
     {"F16", {DType::kF16}},
     {"F32", {DType::kF32}},
 };
 // Those that large models come in are the first.
 inline constexpr size_t kCommonFormats = 5;
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/random_floats.h"
-#include "kernels/backend.h"
+#include "kernels/ops/backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 using Floats = std::vector<float>;
 
@@ -60,14 +60,15 @@ struct Rig {
         StoreElement(dtype, bytes.data(), i, values[i]);
       }
       backend.WritePiece(weight, first, 0,
-                         {{dtype}, height, cols, Plane::Of<std::byte>(bytes, height)});
+                         {{dtype}, height, cols, quant::Plane::Of<std::byte>(bytes, height)});
     }
     return weight;
   }
 
-  Routing RoutingFor(int64_t experts, int64_t picks) const {
-    return {backend.Allocate<int32_t>(experts + 1), backend.Allocate<Routing::Pick>(picks),
-            backend.Allocate<Routing::Pick>(picks)};
+  Routing RoutingFor(int64_t experts, int64_t assignments) const {
+    return {backend.Allocate<int32_t>(experts + 1),
+            backend.Allocate<Routing::Assignment>(assignments),
+            backend.Allocate<Routing::Assignment>(assignments)};
   }
 
   // Calls body(first, count) until the rows are covered, and once even if there are none.
@@ -87,4 +88,4 @@ struct Rig {
   }
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

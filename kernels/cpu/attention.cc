@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/cpu_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 static_assert(kPageTokens <= kBlockOutputs, "one multiplication scores one page");
@@ -112,9 +112,9 @@ KvCache CpuBackend::AllocateCache(DType dtype, int64_t pages, int64_t heads, int
           AllocateBytes(pages * heads * PageHeadBytes(dtype, head_dim))};
 }
 
-void CpuBackend::WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                            DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                            const KvCache& cache) {
+void CpuBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                              const KvCache& cache) {
   ForRows(rows.size, [&](int64_t r) {
     const int64_t token = rows[r].position % kPageTokens;
     const int32_t page = pages.Row(rows[r].slot)[rows[r].position / kPageTokens];
@@ -130,9 +130,9 @@ void CpuBackend::WriteCache(Matrix<const float> keys, Matrix<const float> values
   });
 }
 
-void CpuBackend::Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-                        DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                        const KvCache& cache, Matrix<float> y) {
+void CpuBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
+                                DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                                const KvCache& cache, Matrix<float> y) {
   // A block's worth of rows to a task, unless that would leave threads idle.
   const int64_t band = std::max<int64_t>(
       1, std::min(kBlockRows / heads.group, rows.size * cache.heads / pool_.threads()));
@@ -154,4 +154,4 @@ void CpuBackend::Attend(Matrix<const float> queries, const HeadLayout& heads, fl
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd_rounded.h"
 
 // What the MXFP4 products of AVX2 and AVX-512 share.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // Their instructions take one side unsigned, so the codes are raised by this much.
 inline constexpr int kCodeOffset = 12;
@@ -50,4 +50,4 @@ void RoundToBytes(const float* x, ByteGroup& to) {
   to.start = _mm_cvtsi128_si32(_mm_sub_epi16(_mm_setzero_si128(), sum));
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -3,9 +3,9 @@
 #include <immintrin.h>
 
 #include "core/dtype.h"
-#include "core/small_floats.h"
+#include "quant/small_floats.h"
 
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // The vector type of simd_loops.h. `Tag` is a type local to the file that uses it.
 template <class Tag>
@@ -58,7 +58,7 @@ struct Avx2Vector {
   static Vec OfLowNibbles(__m256i codes) {
     const __m256 sign =
         _mm256_and_ps(_mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)), _mm256_set1_ps(-0.0F));
-    return {_mm256_or_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(kE2m1), codes), sign)};
+    return {_mm256_or_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(quant::kE2m1), codes), sign)};
   }
   static Vec LoadE8m0(const void* from) {
     const __m256i bytes = _mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from)));
@@ -106,4 +106,4 @@ struct Avx2Vector {
   }
 };
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

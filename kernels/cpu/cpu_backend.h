@@ -4,7 +4,7 @@
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/host/host_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // The tuned CPU kernels. Threads divide outputs, never a sum, so results do not depend on their
 // number.
@@ -21,9 +21,9 @@ class CpuBackend final : public HostBackend {
   }
 
   // weights.cc
-  Weight AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) override;
+  Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) override;
   void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                  const PackedMatrix& piece) override;
+                  const quant::PackedMatrix& piece) override;
   void Embed(const Weight& table, Extent<Vocabulary> tokens, DeviceSpan<const TokenRow> rows,
              Matrix<float> y) override;
 
@@ -31,37 +31,37 @@ class CpuBackend final : public HostBackend {
   void AddAndNorm(Matrix<float> residual, Matrix<const float> update, DeviceSpan<const float> bias,
                   float scale, DeviceSpan<const float> weight, float epsilon,
                   Matrix<float> y) override;
-  void NormAndRotate(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
-                     Matrix<const float> turns) override;
+  void NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
+                   Matrix<const float> cos_sin) override;
 
   // projections.cc
-  void Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-               float scale, Matrix<float> y) override;
-  void ProjectBlocks(Matrix<const float> x, const BlockTable& table, Matrix<float> y) override;
+  void Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
+              float scale, Matrix<float> y) override;
+  void GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) override;
   void ExpertsUp(Matrix<const float> x, const Routing& routing, DeviceSpan<const Expert> experts,
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
-  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                    Matrix<int64_t> sums) override;
+  void LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                   Matrix<int64_t> sums) override;
   void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
                         DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
 
   // attention.cc
   KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) override;
-  void WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                  const KvCache& cache) override;
-  void Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages, const KvCache& cache,
-              Matrix<float> y) override;
+  void WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache) override;
+  void PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
+                      DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                      const KvCache& cache, Matrix<float> y) override;
 
   // row_attention.cc
-  void SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                     Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) override;
-  void AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
-                  Matrix<const int32_t> pages, Matrix<float> y) override;
+  void IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                   Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) override;
+  void MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                    DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                    Matrix<const int32_t> pages, Matrix<float> y) override;
 
  private:
   void ForEach(int64_t count, FunctionRef<void(int64_t)> body) override { pool_.For(count, body); }
@@ -75,7 +75,7 @@ class CpuBackend final : public HostBackend {
                  float* y) override {
     simd_.rms_norm(x, weight, epsilon, count, y);
   }
-  void Widen(const RowFormat& format, const std::byte* row, float* y) override {
+  void Widen(const quant::RowFormat& format, const std::byte* row, float* y) override {
     simd_.unpack(format, row, y);
   }
   void AddFloats(std::span<const Addend> addends, int64_t count, void* publish, bool publish_bf16,
@@ -96,4 +96,4 @@ class CpuBackend final : public HostBackend {
   ThreadPool pool_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

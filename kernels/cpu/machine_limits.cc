@@ -5,7 +5,7 @@
 #include "core/clock.h"
 #include "core/units.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 constexpr int64_t kReadBytes = kGiB;
@@ -38,4 +38,4 @@ double MachineLimits::FlopsPerSecond() {
   return static_cast<double>(pieces * kOperations) / SecondsSince(start);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "core/mapping.h"
+#include "core/os/mapping.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/thread_pool.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // Measures what some threads of this CPU can do at best. Each call takes a fraction of a second.
 class MachineLimits {
@@ -22,4 +22,4 @@ class MachineLimits {
   Mapping memory_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -4,14 +4,14 @@
 
 // The MXFP4 product of NEON with dot products, on which that of I8MM builds. A panel's sums for a
 // row are four registers, its quarters.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 inline constexpr int kQuarters = 4;
 
 template <class V>
 struct DotProductTiles {
   using Group = ByteGroup;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows / 2;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / 2;
   static constexpr int kMostRows = 4;
   static constexpr int PanelsFor(int) { return 1; }
 
@@ -27,7 +27,7 @@ struct DotProductTiles {
       return vmovn_s32(vcvtnq_s32_f32(vld1q_f32(x + i) * (127 / size)));
     };
 #pragma GCC unroll 4
-    for (int i = 0; i < kMxGroup; i += 8) {
+    for (int i = 0; i < quant::kMxGroup; i += 8) {
       const int8x8_t bytes = vmovn_s16(vcombine_s16(whole(i), whole(i + 4)));
       vst1_s32(to.words + i / 4,
                vreinterpret_s32_s8(vtbl1_s8(bytes, int8x8_t{0, 2, 4, 6, 1, 3, 5, 7})));
@@ -79,4 +79,4 @@ struct DotProductTiles {
   }
 };
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -5,7 +5,7 @@
 #include "core/dtype.h"
 #include "kernels/cpu/simd_rounded.h"
 
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // The vector type of simd_loops.h, in two registers. `Tag` is a type local to the file that uses
 // it.
@@ -135,4 +135,4 @@ struct NeonVector {
   }
 };
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

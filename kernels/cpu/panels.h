@@ -4,10 +4,10 @@
 #include <cstdint>
 
 #include "core/tiles.h"
-#include "core/trellis.h"
-#include "core/weight_format.h"
+#include "quant/trellis.h"
+#include "quant/weight_format.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // The CPU's one matrix layout. A panel is kPanelRows outputs, stored input by input, so a kernel
 // reads it front to back and each output's sum runs over the inputs in order. One layout serves
@@ -54,7 +54,7 @@ constexpr Panels PanelsOf(const std::byte* matrix, DType dtype, int64_t inputs, 
 //              [16-bit word of the run][lane]. 16 F16 scales. The rest is the F16 scales of the
 //              inputs.
 struct PackedPanels {
-  WeightFormat format;
+  quant::WeightFormat format;
   const std::byte* codes;
   int64_t stride;
   const std::byte* scales;
@@ -75,6 +75,6 @@ struct CsfPanel {
 
 // The most that one multiplication produces.
 inline constexpr int64_t kBlockRows = 48;
-inline constexpr int64_t kBlockOutputs = kHadamardBlock;
+inline constexpr int64_t kBlockOutputs = quant::kHadamardBlock;
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

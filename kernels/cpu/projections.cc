@@ -5,7 +5,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/weights.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 // A block's rows stay in the second-level cache while the weights stream past them.
@@ -30,22 +30,25 @@ Range PieceOf(int64_t size, int64_t unit, int64_t index, int64_t pieces) {
 
 // Null if the inputs are to be read where they are.
 const RoundedProduct* RoundedProductFor(const Simd& simd, const Weight& weight) {
-  const Encoding encoding = weight.format.encoding;
+  const quant::Encoding encoding = weight.format.encoding;
   const RoundedProduct* way = nullptr;
-  if (encoding == Encoding::kMxfp4 || encoding == Encoding::kMxfp4Csf) way = simd.mxfp4;
-  if (encoding == Encoding::kFp8 && weight.format.block_cols % kMxGroup == 0) way = simd.fp8;
-  return way != nullptr && DivideUp(weight.cols, kMxGroup) * way->group_bytes <= kRoundedBytes
+  if (encoding == quant::Encoding::kMxfp4 || encoding == quant::Encoding::kMxfp4Csf)
+    way = simd.mxfp4;
+  if (encoding == quant::Encoding::kFp8 && weight.format.block_cols % quant::kMxGroup == 0)
+    way = simd.fp8;
+  return way != nullptr &&
+                 DivideUp(weight.cols, quant::kMxGroup) * way->group_bytes <= kRoundedBytes
              ? way
              : nullptr;
 }
 
 int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
-  const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, kMxGroup));
+  const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, quant::kMxGroup));
   if (const RoundedProduct* way = RoundedProductFor(simd, weight))
     return std::min(kBlockRows, kRoundedBytes / (groups * way->group_bytes));
   // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
-  if (weight.format.encoding != Encoding::kPlain) return kBlockRows;
-  return std::clamp<int64_t>(kCachedRowBytes / (groups * kMxGroup * 4), 12, kBlockRows);
+  if (weight.format.encoding != quant::Encoding::kPlain) return kBlockRows;
+  return std::clamp<int64_t>(kCachedRowBytes / (groups * quant::kMxGroup * 4), 12, kBlockRows);
 }
 
 // Some input rows against up to kBlockOutputs outputs.
@@ -102,8 +105,8 @@ class Block {
     product.first_row = rows.begin;
     std::array<const float*, kBlockRows> x;
     for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + inputs.begin;
-    const WeightFormat& format = weight.format;
-    if (format.encoding == Encoding::kPlain) {
+    const quant::WeightFormat& format = weight.format;
+    if (format.encoding == quant::Encoding::kPlain) {
       Panels panels =
           PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size());
       panels.data += inputs.begin * panels.pitch;
@@ -116,10 +119,10 @@ class Block {
     if (const RoundedProduct* way = RoundedProductFor(simd, weight)) {
       if (std::exchange(rounded_for_, way) != way)
         way->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
-      way->multiply(&rounded_[inputs.begin / kMxGroup * rows.size() * way->group_bytes],
+      way->multiply(&rounded_[inputs.begin / quant::kMxGroup * rows.size() * way->group_bytes],
                     rows.size(), panels, product.values.data());
     } else {
-      (format.encoding == Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_scaled)(
+      (format.encoding == quant::Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_scaled)(
           x.data(), rows.size(), panels, product.values.data());
     }
     return product;
@@ -137,14 +140,14 @@ int64_t PiecesFor(const ThreadPool& pool, int64_t outputs, int64_t jobs = 1) {
   return std::min(wanted, DivideUp(outputs, kBlockOutputs));
 }
 
-Range PicksOf(const Routing& routing, int64_t expert) {
+Range AssignmentsOf(const Routing& routing, int64_t expert) {
   return {routing.offsets[expert], routing.offsets[expert + 1]};
 }
 
 }  // namespace
 
-void CpuBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-                         float scale, Matrix<float> y) {
+void CpuBackend::Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
+                        float scale, Matrix<float> y) {
   const int64_t pieces = PiecesFor(pool_, y.cols);
   pool_.For(pieces, [&](int64_t piece) {
     Block::ForEach(
@@ -166,12 +169,12 @@ void CpuBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan
   });
 }
 
-void CpuBackend::ProjectBlocks(Matrix<const float> x, const BlockTable& table, Matrix<float> y) {
-  const DeviceSpan<const BlockProjection> blocks = table.blocks;
+void CpuBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) {
+  const DeviceSpan<const LinearGroup> blocks = table.blocks;
   if (blocks.size == 0) return;
   const int64_t pieces = std::max<int64_t>(1, PiecesFor(pool_, y.cols, blocks.size));
   pool_.For(blocks.size * pieces, [&](int64_t task) {
-    const BlockProjection& projection = blocks[task / pieces];
+    const LinearGroup& projection = blocks[task / pieces];
     const Weight& weight = projection.weight;
     const auto input = [&](int64_t r) { return x.Row(r) + projection.first_input; };
     const auto output = [&](int64_t r) { return y.Row(r) + projection.first_output; };
@@ -193,18 +196,18 @@ void CpuBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
                            DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
   // Tasks go by pick, and the first pick of each expert does that expert's work, so the experts
   // that nobody picked cost nothing.
-  const int64_t busy = std::clamp<int64_t>(routing.picks.size, 1, experts.size);
-  const bool by_pick = routing.picks.size < experts.size;
+  const int64_t busy = std::clamp<int64_t>(routing.assignments.size, 1, experts.size);
+  const bool by_assignment = routing.assignments.size < experts.size;
   const int64_t pieces = PiecesFor(pool_, hidden.cols, DivideUp(busy, 2));
-  pool_.For(std::min(routing.picks.size, experts.size) * pieces, [&](int64_t task) {
+  pool_.For(std::min(routing.assignments.size, experts.size) * pieces, [&](int64_t task) {
     const int64_t job = task / pieces;
-    const int64_t e = by_pick ? routing.picks[job].expert : job;
-    if (by_pick && routing.offsets[e] != job) return;
+    const int64_t e = by_assignment ? routing.assignments[job].expert : job;
+    if (by_assignment && routing.offsets[e] != job) return;
     const Expert& expert = experts[e];
     const int64_t height = std::min(RowsThatFit(simd_, expert.gate), RowsThatFit(simd_, expert.up));
     Block::ForEach(
-        PicksOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
-        height, [&](int64_t p) { return x.Row(routing.picks[p].row); },
+        AssignmentsOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
+        height, [&](int64_t p) { return x.Row(routing.assignments[p].row); },
         [&](const Block& block) {
           const auto gate = block.Times(simd_, expert.gate);
           const auto up = block.Times(simd_, expert.up);
@@ -224,24 +227,24 @@ void CpuBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
     for (int64_t r = 0; r < y.rows; ++r) std::fill_n(y.Row(r) + outputs.begin, outputs.size(), 0);
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
-      if (down.cols == 0 || PicksOf(routing, e).size() == 0) continue;
+      if (down.cols == 0 || AssignmentsOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          PicksOf(routing, e), outputs, RowsThatFit(simd_, down),
+          AssignmentsOf(routing, e), outputs, RowsThatFit(simd_, down),
           [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
             const auto product = block.Times(simd_, down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
-              const Routing::Pick& pick = routing.picks[p];
-              float* sum = y.Row(pick.row) + block.outputs.begin;
-              simd_.combine(pick.weight, product.Row(p), 1, sum, block.outputs.size(), sum);
+              const Routing::Assignment& assignment = routing.assignments[p];
+              float* sum = y.Row(assignment.row) + block.outputs.begin;
+              simd_.combine(assignment.weight, product.Row(p), 1, sum, block.outputs.size(), sum);
             }
           });
     }
   });
 }
 
-void CpuBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                              Matrix<int64_t> sums) {
+void CpuBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                             Matrix<int64_t> sums) {
   Zero(sums.Flat());
   const int64_t pieces = PiecesFor(pool_, weight.rows);
   pool_.For(pieces, [&](int64_t piece) {
@@ -259,19 +262,19 @@ void CpuBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& rou
                                   DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
   Zero(sums.Flat());
   const auto target = [&](int64_t p) {
-    return std::pair(routing.picks[p].weight, sums.Row(routing.picks[p].row));
+    return std::pair(routing.assignments[p].weight, sums.Row(routing.assignments[p].row));
   };
   const int64_t pieces = PiecesFor(pool_, sums.cols - 1);
   pool_.For(pieces, [&](int64_t piece) {
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
-      if (PicksOf(routing, e).size() == 0) continue;
+      if (AssignmentsOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          PicksOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces),
+          AssignmentsOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces),
           RowsThatFit(simd_, down), [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) { block.AddCells(simd_, down, kExpertCell, target); });
     }
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

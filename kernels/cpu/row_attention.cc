@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/rules/cached_rows.h"
+#include "kernels/ops/rules/cached_rows.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -24,7 +24,7 @@ class RowTile {
   int64_t count() const { return count_; }
   void Clear() { count_ = 0; }
 
-  void Add(const RowFormat& format, const std::byte* packed) {
+  void Add(const quant::RowFormat& format, const std::byte* packed) {
     float* row = &values_[count_++ * pitch_];
     simd_.unpack(format, packed, row);
     std::fill(row + width_, row + pitch_ - kPanelRows, 0.0F);
@@ -50,13 +50,13 @@ class RowTile {
   int64_t width_;
   int64_t pitch_;
   int64_t count_ = 0;
-  alignas(64) std::array<float, kRows*(kMaxRowWidth + kPanelRows)> values_;
+  alignas(64) std::array<float, kRows*(quant::kMaxRowWidth + kPanelRows)> values_;
 };
 
 // Up to kBlockRows heads of one token, under a running softmax.
 class HeadBlock {
  public:
-  HeadBlock(const Simd& simd, const AttendedRows& attended, float scale, const float* queries,
+  HeadBlock(const Simd& simd, const MlaKv& attended, float scale, const float* queries,
             int64_t heads, const float* sinks, float* y)
       : simd_(simd),
         tile_(simd, attended.width),
@@ -72,7 +72,7 @@ class HeadBlock {
     }
   }
 
-  void Add(const RowFormat& format, const std::byte* row) {
+  void Add(const quant::RowFormat& format, const std::byte* row) {
     tile_.Add(format, row);
     if (tile_.count() == RowTile::kRows) Flush();
   }
@@ -122,11 +122,11 @@ class HeadBlock {
 };
 
 // The best of a stream of entries whose ids rise, as a heap with the worst on top.
-class BestEntries {
+class TopKIndices {
  public:
-  explicit BestEntries(std::span<ScoredEntry> storage) : storage_(storage) {}
+  explicit TopKIndices(std::span<ScoredIndex> storage) : storage_(storage) {}
 
-  void Offer(ScoredEntry entry) {
+  void Offer(ScoredIndex entry) {
     if (count_ == storage_.size()) {
       if (count_ == 0 || entry.score <= storage_.front().score) return;
       std::pop_heap(storage_.begin(), storage_.begin() + count_--, Better);
@@ -136,16 +136,16 @@ class BestEntries {
   }
 
   void Finish() {
-    std::ranges::sort(storage_.first(count_), {}, &ScoredEntry::id);
-    std::ranges::fill(storage_.subspan(count_), ScoredEntry{});
+    std::ranges::sort(storage_.first(count_), {}, &ScoredIndex::id);
+    std::ranges::fill(storage_.subspan(count_), ScoredIndex{});
   }
 
  private:
-  static bool Better(ScoredEntry a, ScoredEntry b) {
+  static bool Better(ScoredIndex a, ScoredIndex b) {
     return a.score > b.score || (a.score == b.score && a.id < b.id);
   }
 
-  std::span<ScoredEntry> storage_;
+  std::span<ScoredIndex> storage_;
   size_t count_ = 0;
 };
 
@@ -153,7 +153,7 @@ class BestEntries {
 class Selector {
  public:
   Selector(const Simd& simd, const Indexer& indexer, int64_t row, const int32_t* pages,
-           int64_t visible, std::span<ScoredEntry> selection)
+           int64_t visible, std::span<ScoredIndex> selection)
       : simd_(simd),
         indexer_(indexer),
         row_(row),
@@ -163,12 +163,12 @@ class Selector {
         must_score_(visible > std::ssize(selection) ||
                     (makes_pool_ && visible > indexer.blocks.cols * indexer.block_size)),
         tile_(simd, indexer.keys.format.width),
-        entries_(selection),
+        compressed_(selection),
         blocks_(std::span(indexer.blocks.Row(row), makes_pool_ ? indexer.blocks.cols : 0)) {}
 
   void Consider(int64_t first, int64_t count) {
     for (int64_t id = first; id < std::min(visible_, first + count); ++id) {
-      if (must_score_) tile_.Add(indexer_.keys.format, EntryRow(indexer_.keys, pages_, id));
+      if (must_score_) tile_.Add(indexer_.keys.format, CompressedRow(indexer_.keys, pages_, id));
       ids_[waiting_++] = static_cast<int32_t>(id);
       if (waiting_ == RowTile::kRows) Flush();
     }
@@ -176,7 +176,7 @@ class Selector {
 
   void Finish() {
     Flush();
-    entries_.Finish();
+    compressed_.Finish();
     blocks_.Finish();
   }
 
@@ -199,8 +199,8 @@ class Selector {
     tile_.Clear();
   }
 
-  void Offer(ScoredEntry entry) {
-    entries_.Offer(entry);
+  void Offer(ScoredIndex entry) {
+    compressed_.Offer(entry);
     if (!makes_pool_) return;
     best_of_block_ = std::max(best_of_block_, entry.id + 1 == visible_ ? kInfinity : entry.score);
     if (entry.id + 1 < visible_ && (entry.id + 1) % indexer_.block_size != 0) return;
@@ -219,21 +219,21 @@ class Selector {
   std::array<int32_t, RowTile::kRows> ids_;
   int64_t waiting_ = 0;
   float best_of_block_ = -kInfinity;
-  BestEntries entries_;
-  BestEntries blocks_;
+  TopKIndices compressed_;
+  TopKIndices blocks_;
 };
 
 }  // namespace
 
-void CpuBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                               Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) {
+void CpuBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                             Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
   pool_.For(selection.rows, [&](int64_t r) {
-    const int64_t visible = VisibleEntries(indexer.keys, rows[r]);
+    const int64_t visible = VisibleCompressedRows(indexer.keys, rows[r]);
     Selector selector(simd_, indexer, r, pages.Row(rows[r].slot), visible,
                       std::span(selection.Row(r), selection.cols));
     if (indexer.pool == PoolUse::kUses) {
-      for (const ScoredEntry& block : std::span(indexer.blocks.Row(r), indexer.blocks.cols)) {
-        if (block.id == ScoredEntry::kNone) break;
+      for (const ScoredIndex& block : std::span(indexer.blocks.Row(r), indexer.blocks.cols)) {
+        if (block.id == ScoredIndex::kNone) break;
         selector.Consider(block.id * indexer.block_size, indexer.block_size);
       }
     } else {
@@ -243,10 +243,10 @@ void CpuBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow
   });
 }
 
-void CpuBackend::AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                            DeviceSpan<const float> sinks, float scale,
-                            DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                            Matrix<float> y) {
+void CpuBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                              DeviceSpan<const float> sinks, float scale,
+                              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                              Matrix<float> y) {
   const int64_t heads = queries.cols / attended.width;
   if (y.rows == 0 || heads == 0) return;
   // As few blocks as keep the threads busy, since each unpacks the rows again.
@@ -259,10 +259,10 @@ void CpuBackend::AttendRows(Matrix<const float> queries, const AttendedRows& att
     HeadBlock block(simd_, attended, scale, queries.Row(r) + first * attended.width, end - first,
                     sinks.size > 0 ? &sinks[first] : nullptr,
                     y.Row(r) + first * attended.value_width);
-    ForAttendedRows(attended, rows, r, pages,
-                    [&](const RowFormat& format, const std::byte* row) { block.Add(format, row); });
+    ForMlaKv(attended, rows, r, pages,
+             [&](const quant::RowFormat& format, const std::byte* row) { block.Add(format, row); });
     block.Finish();
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/cpu_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 void CpuBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
                             DeviceSpan<const float> bias, float scale,
@@ -15,12 +15,12 @@ void CpuBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
   });
 }
 
-void CpuBackend::NormAndRotate(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
-                               float epsilon, Matrix<const float> turns) {
+void CpuBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
+                             float epsilon, Matrix<const float> cos_sin) {
   ForRows(x.rows, [&](int64_t r) {
     for (float* head = x.Row(r); head < x.Row(r + 1); head += head_dim) {
       if (norm.size > 0) simd_.rms_norm(head, norm.data, epsilon, head_dim, head);
-      simd_.rotate(head, turns.Row(r), turns.cols / 2);
+      simd_.rotate(head, cos_sin.Row(r), cos_sin.cols / 2);
     }
   });
 }
@@ -36,4 +36,4 @@ std::pair<float, float> CpuBackend::MaxAndSumExp(const float* values, int64_t co
   return {largest, simd_.sum_exp(values, shift, 1, count, nullptr)};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 // Newer instructions help only with rounded products, so the rest is shared.
@@ -61,4 +61,4 @@ const Simd& ChosenSimd() {
       names);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

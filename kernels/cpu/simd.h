@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/row_format.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/host/addend.h"
+#include "quant/row_format.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 struct FloatRows {
   const float* data;
@@ -46,7 +46,7 @@ struct Simd {
   // y[i * pitch + j] = a[i] . b[j]. Each sum's bits depend on its two rows alone.
   void (*dots)(FloatRows a, FloatRows b, int64_t depth, float* y, int64_t pitch);
   // As UnpackRow.
-  void (*unpack)(const RowFormat& format, const std::byte* row, float* y);
+  void (*unpack)(const quant::RowFormat& format, const std::byte* row, float* y);
 
   // y = a * x + b * z. y may be x or z.
   void (*combine)(float a, const float* x, float b, const float* z, int64_t count, float* y);
@@ -61,7 +61,7 @@ struct Simd {
   // y += a * max(0, x).
   void (*add_positive)(float a, const float* x, int64_t count, float* y);
   // Turns x[i] with x[half + i] by the cosine turns[i] and the sine turns[half + i].
-  void (*rotate)(float* x, const float* turns, int64_t half);
+  void (*rotate)(float* x, const float* cos_sin, int64_t half);
 
   float (*max)(const float* x, int64_t count);
   // Returns the sum of exp(a * (x - shift)), and stores the terms in y unless it is null.
@@ -91,4 +91,4 @@ std::vector<const Simd*> SupportedSimd();
 // The one that RINGLET_CPU_KERNELS names, or else the fastest. Throws InputError.
 const Simd& ChosenSimd();
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -5,7 +5,7 @@
 #include "kernels/cpu/avx2_vector.h"
 #include "kernels/cpu/simd_loops.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace simd {
 namespace {
 
@@ -13,7 +13,7 @@ using V = Avx2Vector<struct Local>;
 
 struct Mxfp4Tiles {
   using Group = ByteGroup;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows / 2;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / 2;
   static constexpr int kMostRows = 8;
   static constexpr int PanelsFor(int) { return 1; }
   static void Round(const float* x, Group& to) { RoundToBytes<V>(x, to); }
@@ -77,6 +77,6 @@ constexpr RoundedProduct kMxfp4 = MakeRoundedProduct<V, Mxfp4Tiles>();
 
 constinit const Simd kAvx2Simd = simd::MakeSimd<simd::V>("avx2", &simd::kMxfp4);
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels
 
 #endif

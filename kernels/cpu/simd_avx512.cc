@@ -11,7 +11,7 @@
 #include "kernels/cpu/avx2_bytes.h"
 #include "kernels/cpu/avx2_vector.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace simd {
 namespace {
 
@@ -19,7 +19,7 @@ using V = Avx2Vector<struct Local>;
 
 struct Mxfp4Tiles {
   using Group = ByteGroup;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows / 2;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / 2;
   static constexpr int kMostRows = 6;
   static constexpr int PanelsFor(int rows) { return rows == 1 ? 1 : 2; }
 
@@ -96,7 +96,7 @@ struct Mxfp4Tiles {
 // The ways to multiply a line of FP8 codes, which is two pairs of inputs, in kParts instructions.
 struct InF32 {
   struct Group {
-    float parts[kMxGroup];
+    float parts[quant::kMxGroup];
   };
   static constexpr int kParts = 4;
   static void Round(const float* x, Group& to) { __builtin_memcpy(&to, x, sizeof to); }
@@ -132,7 +132,7 @@ struct InBf16 {
 template <class Way>
 struct Fp8Tiles : Way {
   using Group = typename Way::Group;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows;
   static constexpr int kMostRows = 7;
   static constexpr int PanelsFor(int rows) { return rows <= 2 ? 4 : 2; }
 
@@ -185,6 +185,6 @@ constinit const RoundedProduct kAvx512Fp8 =
 constinit const RoundedProduct kAvx512Fp8InBf16 =
     simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles<simd::InBf16>>();
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels
 
 #endif

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Loops over arrays of any length, for a vector type V; see simd_loops.h.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // Eight lanes of integers, in the compiler's own vectors. They never cross a function's boundary,
 // where their layout would depend on the instruction set.
@@ -59,4 +59,4 @@ float SumOfLanes(V value) {
          ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]));
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

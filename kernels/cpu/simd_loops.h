@@ -5,12 +5,12 @@
 #include "kernels/cpu/simd_rows.h"
 #include "kernels/cpu/simd_scaled.h"
 #include "kernels/cpu/simd_trellis.h"
-#include "kernels/rules/fixed_sums.h"
+#include "kernels/ops/rules/fixed_sums.h"
 
 // The loops of Simd, written once over a vector type V of eight floats. A file per instruction set
 // defines V in an unnamed namespace, which keeps these instances local to it. Call no other inline
 // function from here, std:: included: the linker could hand its copy to a CPU that cannot run it.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 inline constexpr float kMinusInfinity = -__builtin_inff();
 
@@ -91,10 +91,10 @@ void AddPositive(float a, const float* x, int64_t count, float* y) {
 }
 
 template <class V>
-void Rotate(float* x, const float* turns, int64_t half) {
+void Rotate(float* x, const float* cos_sin, int64_t half) {
   ForLanes<V>(half, [&](auto at) {
-    const V cos = at.Load(turns);
-    const V sin = at.Load(turns + half);
+    const V cos = at.Load(cos_sin);
+    const V sin = at.Load(cos_sin + half);
     const V first = at.Load(x);
     const V second = at.Load(x + half);
     at.Store(first * cos - second * sin, x);
@@ -216,4 +216,4 @@ constexpr Simd MakeSimd(const char* name, const RoundedProduct* mxfp4 = nullptr)
           .fma = RepeatFma<V>};
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -3,7 +3,7 @@
 #include "kernels/cpu/panels.h"
 
 // Simd::multiply over a vector type V; see simd_loops.h.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // Weights stream from memory once a step. They are prefetched into the second-level cache, since
 // panels would share the sets of the first.
@@ -122,4 +122,4 @@ void Multiply(const float* const* x, int64_t rows, const Panels& panels, float* 
   }
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

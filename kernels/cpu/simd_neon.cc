@@ -4,7 +4,7 @@
 #include "kernels/cpu/neon_vector.h"
 #include "kernels/cpu/simd_loops.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 using V = simd::NeonVector<struct Local>;
@@ -13,6 +13,6 @@ using V = simd::NeonVector<struct Local>;
 
 constinit const Simd kNeonSimd = simd::MakeSimd<V>("neon");
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/neon_bytes.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 using V = simd::NeonVector<struct Local>;
@@ -13,6 +13,6 @@ using V = simd::NeonVector<struct Local>;
 constinit const RoundedProduct kDotProductMxfp4 =
     simd::MakeRoundedProduct<V, simd::DotProductTiles<V>>();
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/neon_bytes.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace simd {
 namespace {
 
@@ -55,13 +55,13 @@ struct Mxfp4Tiles : DotProductTiles<V> {
 
 struct Fp8Tiles {
   using Group = Bf16Group;
-  static constexpr int64_t kCodeBytes = kMxGroup * kPanelRows;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows;
   static constexpr int kMostRows = 5;
   static constexpr int PanelsFor(int rows) { return rows <= 2 ? 2 : 1; }
 
   static void Round(const float* x, Group& to) {
 #pragma GCC unroll 4
-    for (int i = 0; i < kMxGroup; i += V::kLanes) V::Load(x + i).StoreBf16(to.parts + i / 2);
+    for (int i = 0; i < quant::kMxGroup; i += V::kLanes) V::Load(x + i).StoreBf16(to.parts + i / 2);
   }
 
   // Eight outputs of a pair of inputs. A normal code only moves its bits; the rest are looked up.
@@ -82,7 +82,7 @@ struct Fp8Tiles {
       for (const int64_t end = Least(tile.groups, g + tile.groups_per_scale); g < end; ++g) {
         const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
 #pragma GCC unroll 1
-        for (int pair = 0; pair < kMxGroup / 2; ++pair) {
+        for (int pair = 0; pair < quant::kMxGroup / 2; ++pair) {
 #pragma GCC unroll 4
           for (int c = 0; c < kColumns; c += 2) {
             const std::byte* codes =
@@ -117,6 +117,6 @@ struct Fp8Tiles {
 constinit const RoundedProduct kI8mmMxfp4 = simd::MakeRoundedProduct<simd::V, simd::Mxfp4Tiles>();
 constinit const RoundedProduct kBfdotFp8 = simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles>();
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels
 
 #endif

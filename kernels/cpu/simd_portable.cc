@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/simd_loops.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 using Floats = float __attribute__((vector_size(16)));
@@ -33,22 +33,22 @@ struct Vec {
   // As 2^-8 of their values, to match the instruction sets that get there through F16.
   static void LoadE4m3(const void* from, Vec& low, Vec& high) {
     const auto* codes = static_cast<const uint8_t*>(from);
-    low = Tabulate([&](int i) { return 0x1p-8F * kE4m3.of[codes[i]]; });
-    high = Tabulate([&](int i) { return 0x1p-8F * kE4m3.of[codes[kLanes + i]]; });
+    low = Tabulate([&](int i) { return 0x1p-8F * quant::kE4m3.of[codes[i]]; });
+    high = Tabulate([&](int i) { return 0x1p-8F * quant::kE4m3.of[codes[kLanes + i]]; });
   }
   static constexpr DType kUnpackedFp8 = DType::kF32;
   static void UnpackE4m3Pairs(const void* from, void* to) {
     for (int i = 0; i < 2 * kPanelRows; ++i) {
       static_cast<float*>(to)[i % 2 * kPanelRows + i / 2] =
-          0x1p-8F * kE4m3.of[static_cast<const uint8_t*>(from)[i]];
+          0x1p-8F * quant::kE4m3.of[static_cast<const uint8_t*>(from)[i]];
     }
   }
   static Vec LoadE2m1Column(const void* from, int index) {
     return Tabulate(
-        [&](int i) { return E2m1At(static_cast<const uint8_t*>(from), 8 * i + index); });
+        [&](int i) { return quant::E2m1At(static_cast<const uint8_t*>(from), 8 * i + index); });
   }
   static Vec LoadE2m1(const void* from) {
-    return Tabulate([&](int i) { return E2m1At(static_cast<const uint8_t*>(from), i); });
+    return Tabulate([&](int i) { return quant::E2m1At(static_cast<const uint8_t*>(from), i); });
   }
   static Vec LoadE8m0(const void* from) {
     return Tabulate(
@@ -96,4 +96,4 @@ Vec PowerOfTwo(Vec a) {
 
 constinit const Simd kPortableSimd = simd::MakeSimd<Vec>("portable");
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

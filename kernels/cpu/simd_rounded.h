@@ -12,7 +12,7 @@
 //   kCodeBytes                 Of those inputs, in one panel.
 //   kMostRows, PanelsFor(rows) The sizes of tile that suit its registers.
 //   Add<rows, panels>(tile)    A row's bits must not depend on the size.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // For MXFP4, a group is rounded to 8 bits under a scale of its own, and twice an E2M1 value is a
 // whole number. So a group's sum is exact, whatever the order and the instructions.
@@ -26,7 +26,7 @@ inline constexpr float kLeastGroupSize = 0x1p-100F;  // Keeps its reciprocal fin
 
 // For FP8, inputs may be rounded to BF16, which holds every code exactly.
 struct Bf16Group {
-  uint32_t parts[kMxGroup / 2];  // Pairs of inputs.
+  uint32_t parts[quant::kMxGroup / 2];  // Pairs of inputs.
 };
 
 // Each FP8 magnitude as 2^-8 of its value, which is what ExpandScales expects, in BF16.
@@ -36,7 +36,7 @@ struct E4m3AsBf16 {
 
   constexpr E4m3AsBf16() {
     for (int code = 1; code < 127; ++code) {
-      const auto bits = __builtin_bit_cast(uint32_t, 0x1p-8F * kE4m3.of[code]);
+      const auto bits = __builtin_bit_cast(uint32_t, 0x1p-8F * quant::kE4m3.of[code]);
       low[code] = static_cast<uint8_t>(bits >> 16);
       high[code] = static_cast<uint8_t>(bits >> 24);
     }
@@ -63,12 +63,14 @@ struct Tile {
 template <class Tiles>
 void RoundRows(const float* const* x, int64_t rows, int64_t depth, std::byte* to) {
   auto* groups = reinterpret_cast<typename Tiles::Group*>(to);
-  const int64_t whole = depth / kMxGroup;
+  const int64_t whole = depth / quant::kMxGroup;
   for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t g = 0; g < whole; ++g) Tiles::Round(x[r] + g * kMxGroup, groups[g * rows + r]);
-    if (depth % kMxGroup == 0) continue;
-    float padded[kMxGroup] = {};
-    __builtin_memcpy(padded, x[r] + whole * kMxGroup, depth % kMxGroup * sizeof(float));
+    for (int64_t g = 0; g < whole; ++g)
+      Tiles::Round(x[r] + g * quant::kMxGroup, groups[g * rows + r]);
+    if (depth % quant::kMxGroup == 0) continue;
+    float padded[quant::kMxGroup] = {};
+    __builtin_memcpy(padded, x[r] + whole * quant::kMxGroup,
+                     depth % quant::kMxGroup * sizeof(float));
     Tiles::Round(padded, groups[whole * rows + r]);
   }
 }
@@ -96,9 +98,10 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   static_assert(Tiles::PanelsFor((Tiles::kMostRows + 1) / 2) == Tiles::PanelsFor(Tiles::kMostRows),
                 "the parts of a tile are equally wide");
   const auto* inputs = reinterpret_cast<const Group*>(x);
-  const int64_t per_scale =
-      panels.format.encoding == Encoding::kFp8 ? panels.format.block_cols / kMxGroup : 1;
-  const int64_t groups = panels.depth / kMxGroup;
+  const int64_t per_scale = panels.format.encoding == quant::Encoding::kFp8
+                                ? panels.format.block_cols / quant::kMxGroup
+                                : 1;
+  const int64_t groups = panels.depth / quant::kMxGroup;
   const int64_t widest = Tiles::PanelsFor(static_cast<int>(Least(rows, Tiles::kMostRows)));
   GroupScales scales[kMostPanels];
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
@@ -118,9 +121,9 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   }
 
   // Only FP8 can end within a group, and it is stored in pairs of inputs.
-  const int64_t ragged = (panels.depth % kMxGroup + 1) / 2 * 2;
+  const int64_t ragged = (panels.depth % quant::kMxGroup + 1) / 2 * 2;
   for (int64_t p = 0; ragged > 0 && p < panels.count; ++p) {
-    alignas(64) std::byte padded[kMxGroup * kPanelRows] = {};
+    alignas(64) std::byte padded[quant::kMxGroup * kPanelRows] = {};
     __builtin_memcpy(padded, panels.codes + p * panels.stride + groups * Tiles::kCodeBytes,
                      ragged * kPanelRows);
     ExpandScales<V>(panels, p, groups / per_scale, 1, scales[0]);
@@ -135,4 +138,4 @@ constexpr RoundedProduct MakeRoundedProduct() noexcept {
   return {sizeof(typename Tiles::Group), RoundRows<Tiles>, MultiplyRounded<V, Tiles>};
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

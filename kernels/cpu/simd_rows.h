@@ -1,11 +1,11 @@
 #pragma once
 
-#include "core/small_floats.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/simd_lanes.h"
+#include "quant/small_floats.h"
 
 // Simd::dots and Simd::unpack over a vector type V; see simd_loops.h.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // kRows rows of `a` against up to four of `b`.
 template <class V, int kRows>
@@ -46,15 +46,16 @@ void Dots(FloatRows a, FloatRows b, int64_t depth, float* y, int64_t pitch) {
 }
 
 template <class V>
-void Unpack(const RowFormat& format, const std::byte* row, float* y) {
+void Unpack(const quant::RowFormat& format, const std::byte* row, float* y) {
   constexpr int64_t kStep = 2 * V::kLanes;
   const int64_t coded = format.coded;
   const int64_t block = format.block;
   const bool ragged = coded % kStep != 0 || block % kStep != 0;
-  if (ragged || format.dtype == DType::kF16) return UnpackRow(format, row, y);
+  if (ragged || format.dtype == DType::kF16) return quant::UnpackRow(format, row, y);
 
-  const bool fp8 = format.code == RowFormat::Code::kE4m3;
-  const float* values = format.code == RowFormat::Code::kFineE2m1 ? kE4m3.of : kE8m0.of;
+  const bool fp8 = format.code == quant::RowFormat::Code::kE4m3;
+  const float* values =
+      format.code == quant::RowFormat::Code::kFineE2m1 ? quant::kE4m3.of : quant::kE8m0.of;
   const auto* scales = reinterpret_cast<const uint8_t*>(row) + (fp8 ? coded : coded / 2);
   for (int64_t first = 0; first < coded; first += block) {
     const V scale = V::Splat(values[*scales++] * (fp8 ? 0x1p8F : 1));
@@ -84,4 +85,4 @@ void Unpack(const RowFormat& format, const std::byte* row, float* y) {
   }
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/csf_plane.h"
 #include "kernels/cpu/simd_lanes.h"
 #include "kernels/cpu/simd_multiply.h"
+#include "quant/csf_plane.h"
 
 // Simd::multiply_scaled over a vector type V; see simd_loops.h.
 //
@@ -10,7 +10,7 @@
 // group's own sum. Codes are unpacked into the first-level cache: a stretch at a time for many rows
 // to share, or just ahead of their use for one or two. The arithmetic is the same, and so are the
 // bits.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 inline constexpr int64_t kStretchGroups = 32;
 inline constexpr int64_t kStretchInputs = 256;
@@ -70,7 +70,7 @@ void ExpandCsfScales(const PackedPanels& panels, int64_t p, int64_t first, int64
   const auto groups = static_cast<uint32_t>(panels.groups);
   for (uint32_t i = panel->first_exception; i < panel->end_exception; ++i) {
     const uint32_t exception = reinterpret_cast<const uint32_t*>(panels.rest)[i];
-    const uint32_t position = exception % kCsfMaxScales;
+    const uint32_t position = exception % quant::kCsfMaxScales;
     const int64_t g = position % groups - first;
     const uint32_t bits = exception >> 24 << 23;
     if (g >= 0 && g < count) __builtin_memcpy(&to.of[g][position / groups % kPanelRows], &bits, 4);
@@ -82,12 +82,13 @@ template <class V>
 void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t count,
                   GroupScales& to) {
   const std::byte* scales = panels.scales + p * panels.scale_stride;
-  const Encoding encoding = panels.format.encoding;
+  const quant::Encoding encoding = panels.format.encoding;
   // The first stretch prefetches for all of a later panel.
   for (int64_t at = 0; first == 0 && at < panels.scale_stride; at += kLineBytes) {
     Prefetch(scales + (panels.scale_stride < 1024 ? 1024 : panels.scale_stride) + at);
   }
-  if (encoding == Encoding::kMxfp4Csf) return ExpandCsfScales<V>(panels, p, first, count, to);
+  if (encoding == quant::Encoding::kMxfp4Csf)
+    return ExpandCsfScales<V>(panels, p, first, count, to);
   const auto expand = [&](const auto& scales_from) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count * kPanelRows; i += V::kLanes) {
@@ -95,7 +96,7 @@ void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t 
     }
   };
   const auto* floats = reinterpret_cast<const float*>(scales);
-  if (encoding == Encoding::kMxfp4) {
+  if (encoding == quant::Encoding::kMxfp4) {
     expand([&](uint64_t i) { return V::LoadE8m0(scales + i); });
   } else if (panels.format.block_rows < kPanelRows) {
     expand([&](uint64_t i) { return V::Splat(0x1p8F) * V::Load(floats + i); });
@@ -243,8 +244,8 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
 template <class V>
 void MultiplyScaled(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
-  if (panels.format.encoding != Encoding::kFp8) {
-    return MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, kMxGroup, block);
+  if (panels.format.encoding != quant::Encoding::kFp8) {
+    return MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, quant::kMxGroup, block);
   }
   const int64_t group = panels.format.block_cols;
   int64_t p = 0;
@@ -255,4 +256,4 @@ void MultiplyScaled(const float* const* x, int64_t rows, const PackedPanels& pan
   if (p < panels.count) MultiplyByStretches<V, Fp8Codes<V>>(x, rows, panels, p, group, block);
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -4,12 +4,12 @@
 
 // Simd::multiply_trellis over a vector type V; see simd_loops.h. It goes through the inputs one
 // Hadamard block at a time, and unpacks that much of a panel into the first-level cache.
-namespace ringlet::simd {
+namespace ringlet::kernels::simd {
 
 // Of kHadamardBlock values, in place, without the factor that would make it orthonormal.
 template <class V>
 void Butterflies(float* values) {
-  for (int64_t i = 0; i < kHadamardBlock; i += V::kLanes) {
+  for (int64_t i = 0; i < quant::kHadamardBlock; i += V::kLanes) {
     Floats v;
     __builtin_memcpy(&v, values + i, sizeof v);
     v = __builtin_shufflevector(v, v, 1, 0, 3, 2, 5, 4, 7, 6) +
@@ -20,8 +20,8 @@ void Butterflies(float* values) {
         v * Floats{1, 1, 1, 1, -1, -1, -1, -1};
     __builtin_memcpy(values + i, &v, sizeof v);
   }
-  for (int64_t half = V::kLanes; half < kHadamardBlock; half *= 2) {
-    for (int64_t first = 0; first < kHadamardBlock; first += 2 * half) {
+  for (int64_t half = V::kLanes; half < quant::kHadamardBlock; half *= 2) {
+    for (int64_t first = 0; first < quant::kHadamardBlock; first += 2 * half) {
       for (float* low = values + first; low < values + first + half; low += V::kLanes) {
         const V a = V::Load(low);
         const V b = V::Load(low + half);
@@ -33,7 +33,7 @@ void Butterflies(float* values) {
 }
 
 // Lane l has values 32 * l to 32 * l + 31 of the tile, which go to outputs l and l + 8.
-template <class V, Codebook kCodebook>
+template <class V, quant::Codebook kCodebook>
 void UnpackTile(const std::byte* tile, int half_bits, float (*to)[kPanelRows]) {
   using Integers = int32_t __attribute__((vector_size(32)));
   // Each word of a run, below the word that comes before it in the ring.
@@ -52,15 +52,16 @@ void UnpackTile(const std::byte* tile, int half_bits, float (*to)[kPanelRows]) {
     const uint32_t last_bit = (p + 1) * half_bits / 2 - 1;
     const Words state = windows[last_bit / 16] >> (15 - last_bit % 16) & 0xFFFF;
     Floats value;
-    if constexpr (kCodebook == Codebook::kMul1) {
-      const Words x = state * kMul1Multiplier;
+    if constexpr (kCodebook == quant::Codebook::kMul1) {
+      const Words x = state * quant::kMul1Multiplier;
       const Words pairs = (x & 0x00FF00FF) + (x >> 8 & 0x00FF00FF);
       const Words sum = (pairs & 0xFFFF) + (pairs >> 16);
       value =
           __builtin_convertvector(Integers(sum), Floats) * (1774 * 0x1p-18F) - 905216 * 0x1p-18F;
     } else {
-      const Words x = kCodebook == Codebook::kMcg ? state * kMcgMultiplier
-                                                  : state * k3InstMultiplier + k3InstOffset;
+      const Words x = kCodebook == quant::Codebook::kMcg
+                          ? state * quant::kMcgMultiplier
+                          : state * quant::k3InstMultiplier + quant::k3InstOffset;
       // Each half becomes F32 by a signed shift, and one constant flips its bits and sets its bias.
       constexpr uint32_t kKept = 0x81FFE000;
       constexpr uint32_t kFlipped = (0x3B60 << 13) + (112 << 23);
@@ -79,47 +80,47 @@ template <class V>
 void MultiplyTrellis(const float* const* x, int64_t rows, const PackedPanels& panels,
                      float* block) {
   const int half_bits = panels.format.half_bits;
-  const Codebook codebook = panels.format.codebook;
-  const auto unpack = codebook == Codebook::kMul1  ? UnpackTile<V, Codebook::kMul1>
-                      : codebook == Codebook::kMcg ? UnpackTile<V, Codebook::kMcg>
-                                                   : UnpackTile<V, Codebook::k3Inst>;
+  const quant::Codebook codebook = panels.format.codebook;
+  const auto unpack = codebook == quant::Codebook::kMul1  ? UnpackTile<V, quant::Codebook::kMul1>
+                      : codebook == quant::Codebook::kMcg ? UnpackTile<V, quant::Codebook::kMcg>
+                                                          : UnpackTile<V, quant::Codebook::k3Inst>;
   GroupScales scales;  // The factors of both transforms.
-  for (float& scale : scales.of[0]) scale = 1.0F / kHadamardBlock;
+  for (float& scale : scales.of[0]) scale = 1.0F / quant::kHadamardBlock;
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
 
-  for (int64_t k = 0; k < panels.depth; k += kHadamardBlock) {
-    alignas(64) float turned[kBlockRows][kHadamardBlock];
+  for (int64_t k = 0; k < panels.depth; k += quant::kHadamardBlock) {
+    alignas(64) float turned[kBlockRows][quant::kHadamardBlock];
     const float* inputs[kBlockRows];
-    const int64_t depth = Least(kHadamardBlock, panels.depth - k);
+    const int64_t depth = Least(quant::kHadamardBlock, panels.depth - k);
     for (int64_t r = 0; r < rows; ++r) {
-      if (depth < kHadamardBlock) __builtin_memset(turned[r], 0, sizeof turned[r]);
+      if (depth < quant::kHadamardBlock) __builtin_memset(turned[r], 0, sizeof turned[r]);
       ForLanes<V>(depth, [&](auto at) {
         at.Store(at.Load(x[r] + k) * V::LoadF16(panels.rest + 2 * (k + at.first)), turned[r]);
       });
       Butterflies<V>(turned[r]);
       inputs[r] = turned[r];
     }
-    for (int64_t p = 0; p < kHadamardBlock / kPanelRows; ++p) {
-      alignas(64) float unpacked[kHadamardBlock][kPanelRows];
-      for (int64_t i = 0; i < kHadamardBlock; i += kTileSide) {
+    for (int64_t p = 0; p < quant::kHadamardBlock / kPanelRows; ++p) {
+      alignas(64) float unpacked[quant::kHadamardBlock][kPanelRows];
+      for (int64_t i = 0; i < quant::kHadamardBlock; i += quant::kTileSide) {
         const std::byte* tile = panels.codes + p * panels.stride + (k + i) * half_bits;
-        __builtin_prefetch(tile + kHadamardBlock * half_bits);
-        __builtin_prefetch(tile + kHadamardBlock * half_bits + kLineBytes);
+        __builtin_prefetch(tile + quant::kHadamardBlock * half_bits);
+        __builtin_prefetch(tile + quant::kHadamardBlock * half_bits + kLineBytes);
         unpack(tile, half_bits, unpacked + i);
       }
       AddStretch<V, DType::kF32>(inputs, rows,
-                                 {reinterpret_cast<const std::byte*>(unpacked), 0, kHadamardBlock,
-                                  kHadamardBlock, &scales},
+                                 {reinterpret_cast<const std::byte*>(unpacked), 0,
+                                  quant::kHadamardBlock, quant::kHadamardBlock, &scales},
                                  block + p * kPanelRows);
     }
   }
 
   for (float* y = block; y < block + rows * kBlockOutputs; y += kBlockOutputs) {
     Butterflies<V>(y);
-    for (int64_t n = 0; n < kHadamardBlock; n += V::kLanes) {
+    for (int64_t n = 0; n < quant::kHadamardBlock; n += V::kLanes) {
       (V::Load(y + n) * V::LoadF16(panels.scales + 2 * n)).Store(y + n);
     }
   }
 }
 
-}  // namespace ringlet::simd
+}  // namespace ringlet::kernels::simd

@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/spin.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // Delegating makes a failure run the destructor, without which the started helpers never end.
 ThreadPool::ThreadPool(int threads) : ThreadPool() {
@@ -53,4 +53,4 @@ void ThreadPool::Help() {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -7,7 +7,7 @@
 
 #include "core/function_ref.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // Runs the iterations of a loop on several threads, the caller among them. Between loops the others
 // spin briefly, then sleep.
@@ -52,4 +52,4 @@ class ThreadPool {
   std::vector<std::jthread> helpers_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -4,10 +4,10 @@
 #include <array>
 #include <cstring>
 
-#include "core/small_floats.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "quant/small_floats.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 // Where a panel's parts are, to be written.
@@ -17,7 +17,7 @@ struct PanelPlace {
   std::byte* rest;
 };
 
-PanelPlace PlaceOf(const Weight& weight, const ResidentSize& size, int64_t row) {
+PanelPlace PlaceOf(const Weight& weight, const quant::ResidentSize& size, int64_t row) {
   std::byte* scales = weight.data + size.panels * size.codes_per_panel;
   return {weight.data + row / kPanelRows * size.codes_per_panel,
           scales + row / kPanelRows * size.scales_per_panel,
@@ -46,7 +46,7 @@ template <class Vector, size_t kSide, size_t... kLane>
 
 // Deals up to 16 rows of a plane into a panel, an Element at a time. Row r goes to slot_of(r).
 template <class Element, class SlotOf>
-void Interleave(const Plane& plane, int64_t first, const SlotOf& slot_of, std::byte* panel) {
+void Interleave(const quant::Plane& plane, int64_t first, const SlotOf& slot_of, std::byte* panel) {
   using Vector [[gnu::vector_size(16)]] = Element;
   constexpr int64_t kBytes = sizeof(Element);
   constexpr size_t kSide = 16 / kBytes;
@@ -75,14 +75,14 @@ void Interleave(const Plane& plane, int64_t first, const SlotOf& slot_of, std::b
   }
 }
 
-void WritePlain(const PackedMatrix& piece, int64_t row, const PanelPlace& to) {
+void WritePlain(const quant::PackedMatrix& piece, int64_t row, const PanelPlace& to) {
   const DType dtype = piece.format.dtype;
   const auto slot_of = [dtype](int64_t r) { return PanelIndex(dtype, 1, r, 0); };
   if (dtype == DType::kF32) return Interleave<uint32_t>(piece.codes, row, slot_of, to.codes);
   Interleave<uint16_t>(piece.codes, row, slot_of, to.codes);
 }
 
-void WriteFp8(const PackedMatrix& piece, int64_t row, const PanelPlace& to) {
+void WriteFp8(const quant::PackedMatrix& piece, int64_t row, const PanelPlace& to) {
   Interleave<uint16_t>(piece.codes, row, std::identity(), to.codes);
   const int64_t block_rows = piece.format.block_rows;
   const int64_t lanes = block_rows < kPanelRows ? kPanelRows : 1;
@@ -94,10 +94,10 @@ void WriteFp8(const PackedMatrix& piece, int64_t row, const PanelPlace& to) {
   }
 }
 
-void WriteCsfScales(const CsfPlane& plane, int64_t row, const PanelPlace& to) {
+void WriteCsfScales(const quant::CsfPlane& plane, int64_t row, const PanelPlace& to) {
   const auto before = [&](int64_t r) {
     return static_cast<uint32_t>(
-        std::ranges::lower_bound(plane.exceptions, r * plane.cols, {}, PositionOf) -
+        std::ranges::lower_bound(plane.exceptions, r * plane.cols, {}, quant::PositionOf) -
         plane.exceptions.begin());
   };
   auto* panel = new (to.scales) CsfPanel{{}, before(row), before(row + kPanelRows)};
@@ -113,13 +113,14 @@ void WriteCsfScales(const CsfPlane& plane, int64_t row, const PanelPlace& to) {
             reinterpret_cast<uint32_t*>(to.rest) + panel->first_exception);
 }
 
-void WriteTiles(const PackedMatrix& piece, int64_t row, int64_t first_col, const PanelPlace& to) {
+void WriteTiles(const quant::PackedMatrix& piece, int64_t row, int64_t first_col,
+                const PanelPlace& to) {
   const int64_t run = piece.format.half_bits;
   auto* words = reinterpret_cast<uint16_t*>(to.codes + first_col * run);
   for (int64_t t = 0; t < piece.codes.rows; ++t, words += 8 * run) {
-    const std::byte* tile = piece.codes.Row(t) + row / kTileSide * TileBytes(run);
+    const std::byte* tile = piece.codes.Row(t) + row / quant::kTileSide * quant::TileBytes(run);
     for (int64_t lane = 0; lane < 8; ++lane) {
-      for (int64_t j = 0; j < run; ++j) words[8 * j + lane] = RingWord(tile, lane * run + j);
+      for (int64_t j = 0; j < run; ++j) words[8 * j + lane] = quant::RingWord(tile, lane * run + j);
     }
   }
   if (first_col == 0) std::memcpy(to.scales, piece.scales.data + 2 * row, 2 * kPanelRows);
@@ -129,7 +130,7 @@ void WriteTiles(const PackedMatrix& piece, int64_t row, int64_t first_col, const
 }  // namespace
 
 PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs) {
-  const ResidentSize size = ResidentSizeOf(weight.format, weight.rows, weight.cols);
+  const quant::ResidentSize size = quant::ResidentSizeOf(weight.format, weight.rows, weight.cols);
   const PanelPlace place = PlaceOf(weight, size, first);
   return {weight.format,
           place.codes,
@@ -140,18 +141,18 @@ PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs
           DivideUp(outputs, kPanelRows),
           weight.cols,
           0,
-          weight.cols / kMxGroup};
+          weight.cols / quant::kMxGroup};
 }
 
 PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth) {
   panels.depth = depth;
   if (first == 0) return panels;
   // What the earlier inputs would take up by themselves.
-  const ResidentSize skipped = ResidentSizeOf(panels.format, kPanelRows, first);
+  const quant::ResidentSize skipped = quant::ResidentSizeOf(panels.format, kPanelRows, first);
   panels.codes += skipped.codes_per_panel;
-  if (panels.format.encoding == Encoding::kMxfp4Csf) {
-    panels.first_group = first / kMxGroup;
-  } else if (panels.format.encoding == Encoding::kExl3) {
+  if (panels.format.encoding == quant::Encoding::kMxfp4Csf) {
+    panels.first_group = first / quant::kMxGroup;
+  } else if (panels.format.encoding == quant::Encoding::kExl3) {
     panels.rest += 2 * first;
   } else {
     panels.scales += skipped.scales_per_panel;
@@ -159,37 +160,39 @@ PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth) {
   return panels;
 }
 
-Weight CpuBackend::AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) {
-  const int64_t bytes = ResidentSizeOf(format, rows, cols).bytes();
+Weight CpuBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
+  const int64_t bytes = quant::ResidentSizeOf(format, rows, cols).bytes();
   // With no values it is plain, so that no kernel looks for scales.
-  return {bytes > 0 ? format : WeightFormat{}, rows, cols, AllocateBytes(bytes)};
+  return {bytes > 0 ? format : quant::WeightFormat{}, rows, cols, AllocateBytes(bytes)};
 }
 
 void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                            const PackedMatrix& piece) {
+                            const quant::PackedMatrix& piece) {
   if (piece.cols == 0) return;
-  const ResidentSize size = ResidentSizeOf(weight.format, weight.rows, weight.cols);
-  const Encoding encoding = piece.format.encoding;
-  const CsfPlane plane = encoding == Encoding::kMxfp4Csf ? CsfPlaneOf(piece) : CsfPlane{};
-  const int64_t rows = RoundUp(piece.rows, encoding == Encoding::kExl3 ? kHadamardBlock : 1);
+  const quant::ResidentSize size = quant::ResidentSizeOf(weight.format, weight.rows, weight.cols);
+  const quant::Encoding encoding = piece.format.encoding;
+  const quant::CsfPlane plane =
+      encoding == quant::Encoding::kMxfp4Csf ? quant::CsfPlaneOf(piece) : quant::CsfPlane{};
+  const int64_t rows =
+      RoundUp(piece.rows, encoding == quant::Encoding::kExl3 ? quant::kHadamardBlock : 1);
   for (int64_t row = 0; row < rows; row += kPanelRows) {
     const PanelPlace to = PlaceOf(weight, size, first_row + row);
     switch (encoding) {
-      case Encoding::kPlain:
+      case quant::Encoding::kPlain:
         WritePlain(piece, row, to);
         break;
-      case Encoding::kFp8:
+      case quant::Encoding::kFp8:
         WriteFp8(piece, row, to);
         break;
-      case Encoding::kMxfp4:
+      case quant::Encoding::kMxfp4:
         Interleave<uint32_t>(piece.codes, row, std::identity(), to.codes);
         Interleave<uint8_t>(piece.scales, row, std::identity(), to.scales);
         break;
-      case Encoding::kMxfp4Csf:
+      case quant::Encoding::kMxfp4Csf:
         Interleave<uint32_t>(piece.codes, row, std::identity(), to.codes);
         WriteCsfScales(plane, row, to);
         break;
-      case Encoding::kExl3:
+      case quant::Encoding::kExl3:
         WriteTiles(piece, row, first_col, to);
         break;
     }
@@ -198,7 +201,7 @@ void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fir
 
 void CpuBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
                        DeviceSpan<const TokenRow> rows, Matrix<float> y) {
-  const WeightFormat& format = table.format;
+  const quant::WeightFormat& format = table.format;
   ForRows(y.rows, [&](int64_t r) {
     std::fill_n(y.Row(r), y.cols, 0.0F);
     if (!tokens.contains(rows[r].token)) return;
@@ -206,17 +209,18 @@ void CpuBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
     const PackedPanels panel = PackedPanelsOf(table, row, 1);
     const int64_t lane = row % kPanelRows;
     for (int64_t k = 0; k < y.cols; ++k) {
-      if (format.encoding == Encoding::kPlain) {
+      if (format.encoding == quant::Encoding::kPlain) {
         y.Row(r)[k] = LoadElement(format.dtype, panel.codes, PanelIndex(format.dtype, 0, lane, k));
         continue;
       }
       const int64_t block = k / format.block_cols;
       y.Row(r)[k] =
-          kE4m3.of[static_cast<uint8_t>(panel.codes[(k / 2 * kPanelRows + lane) * 2 + k % 2])] *
+          quant::kE4m3
+              .of[static_cast<uint8_t>(panel.codes[(k / 2 * kPanelRows + lane) * 2 + k % 2])] *
           LoadElement(DType::kF32, panel.scales,
                       format.block_rows < kPanelRows ? block * kPanelRows + lane : block);
     }
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "kernels/cpu/panels.h"
-#include "kernels/views.h"
+#include "kernels/ops/views.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // The panels that hold outputs [first, first + outputs); `first` starts a panel.
 PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs);
@@ -11,4 +11,4 @@ PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs
 // Only the inputs [first, first + depth) of whole panels. `first` is a multiple of a cell.
 PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth);
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,13 +1,9 @@
-set(kernels attention.cu cached_rows.cu exchange.cu indexer.cu projections.cu routing.cu rows.cu
-            sampling.cu streams.cu)
+file(GLOB kernels CONFIGURE_DEPENDS *.cu)
 
 if(RINGLET_HAS_CUDA)
   # The tests' emulator takes the same objects, and compiles the same kernels as C++.
-  add_library(ringlet_cuda_host OBJECT cuda_backend.cc gpu.cc memory.cc proxy.cc runtime.cc
-              stream.cc weights.cc)
-  target_link_libraries(ringlet_cuda_host PUBLIC ringlet_core)
+  ringlet_library(cuda_host OBJECT FOLDERS . EXCEPT no_cuda.cc PUBLIC ringlet_kernels)
   target_include_directories(ringlet_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-  list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
   set_target_properties(ringlet_cuda_host PROPERTIES KERNELS "${kernels}")
 endif()
 
@@ -17,7 +13,11 @@ if(NOT RINGLET_HAS_CUDA OR RINGLET_SANITIZE)
 endif()
 
 # The runtime is linked statically, so the program starts on a machine with no driver.
-ringlet_library(cuda SOURCES ${kernels} PUBLIC ringlet_core PRIVATE ringlet_cuda_host CUDA::cudart_static)
+ringlet_library(cuda
+  SOURCES ${kernels}
+  APART ${CMAKE_CURRENT_SOURCE_DIR}/projections.cu  # It takes as long as all the others.
+  PUBLIC ringlet_kernels
+  PRIVATE ringlet_cuda_host CUDA::cudart_static)
 # A kernel without launch bounds may have 512 threads, and so 128 registers.
 # Warning 554 is about the views' conversion to const.
 # Left to fuse multiplies and adds, it could give one expression different bits at two sites.

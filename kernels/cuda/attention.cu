@@ -4,7 +4,7 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/key_sources.cuh"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 constexpr float kNoScore = -std::numeric_limits<float>::infinity();
@@ -282,8 +282,8 @@ __global__ void MergeKernel(Attention attention) {
   }
 }
 
-__global__ void WriteCacheKernel(Matrix<const float> keys, Matrix<const float> values,
-                                 PagedHeads cache) {
+__global__ void WriteKvCacheKernel(Matrix<const float> keys, Matrix<const float> values,
+                                   PagedHeads cache) {
   const TokenRow row = cache.rows[blockIdx.x];
   const auto head = static_cast<int>(blockIdx.y);
   const float* from = (blockIdx.z == 0 ? keys : values).Row(blockIdx.x) + head * cache.codec.width;
@@ -336,16 +336,16 @@ void Run(Stream& stream, const Scratch& scratch, bool may_round, Attention atten
 
 }  // namespace
 
-void CudaBackend::WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                             DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                             const KvCache& cache) {
-  Launch(stream_, WriteCacheKernel, {rows.size, cache.heads, 2, ThreadsFor(cache.head_dim)}, keys,
+void CudaBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                               DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                               const KvCache& cache) {
+  Launch(stream_, WriteKvCacheKernel, {rows.size, cache.heads, 2, ThreadsFor(cache.head_dim)}, keys,
          values, PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype})});
 }
 
-void CudaBackend::Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-                         DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                         const KvCache& cache, Matrix<float> y) {
+void CudaBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
+                                 DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                                 const KvCache& cache, Matrix<float> y) {
   const auto width = static_cast<int>(cache.head_dim);
   Run(stream_, scratch_, may_round_,
       {queries.data, y.data, rows.size, heads.queries.size(), width, width, scale, nullptr},
@@ -353,19 +353,20 @@ void CudaBackend::Attend(Matrix<const float> queries, const HeadLayout& heads, f
       {heads.kv.size(), std::min(heads.group, heads.queries.size()), pages.cols * kPageTokens});
 }
 
-void CudaBackend::AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                             DeviceSpan<const float> sinks, float scale,
-                             DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                             Matrix<float> y) {
+void CudaBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                               DeviceSpan<const float> sinks, float scale,
+                               DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                               Matrix<float> y) {
   const int64_t heads = queries.cols / attended.width;
-  const int64_t entries =
-      attended.selection.cols > 0 ? attended.selection.cols : MostEntries(attended.entries, pages);
+  const int64_t compressed = attended.selection.cols > 0
+                                 ? attended.selection.cols
+                                 : MostCompressedRows(attended.compressed, pages);
   Run(stream_, scratch_, may_round_,
       {queries.data, y.data, y.rows, heads, static_cast<int>(attended.width),
        static_cast<int>(attended.value_width), scale, sinks.size > 0 ? sinks.data : nullptr},
       SharedRows{rows, pages, attended, RowCodec(attended.recent.format),
-                 RowCodec(attended.entries.format), heads},
-      {1, heads, attended.window + entries});
+                 RowCodec(attended.compressed.format), heads},
+      {1, heads, attended.window + compressed});
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

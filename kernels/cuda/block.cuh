@@ -12,7 +12,7 @@
 //
 // So that tests can run the kernels on a CPU, blocks are one row of whole warps, all shared memory
 // is dynamic, a warp's lanes all take part in its shuffles, and no block waits for another.
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 inline constexpr int kLanes = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
@@ -146,4 +146,4 @@ __device__ inline void Normalise(const float* x, const float* weight, float epsi
     y[i] = x[i] * factor * (weight == nullptr ? 1 : weight[i]);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

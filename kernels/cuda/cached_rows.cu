@@ -1,9 +1,9 @@
 // Preparing, packing and pooling the rows that all heads share.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/numbers.cuh"
-#include "kernels/rules/cached_rows.h"
+#include "kernels/ops/rules/cached_rows.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 __device__ void Turn(float* head, const RowRecipe& recipe, int32_t position) {
@@ -11,8 +11,9 @@ __device__ void Turn(float* head, const RowRecipe& recipe, int32_t position) {
   for (int64_t i = Thread(); i < pairs; i += Threads()) {
     const float angle =
         static_cast<float>(position + recipe.position_offset) * recipe.frequencies[i];
-    const float cos = recipe.turn_scale * std::cos(angle);
-    const float sin = (recipe.turn_back ? -recipe.turn_scale : recipe.turn_scale) * std::sin(angle);
+    const float cos = recipe.rope_scale * std::cos(angle);
+    const float sin =
+        (recipe.inverse_rope ? -recipe.rope_scale : recipe.rope_scale) * std::sin(angle);
     float* pair = head + recipe.head_dim - 2 * (pairs - i);
     const float first = pair[0];
     pair[0] = first * cos - pair[1] * sin;
@@ -51,18 +52,18 @@ __global__ void PrepareRowsKernel(Matrix<float> x, RowRecipe recipe, RowCodec ro
     head[i] = rounding.Channel(Shared<std::byte>(), i);
 }
 
-__global__ void PackRowsKernel(Matrix<const float> x, RowCodec codec, std::byte* packed) {
+__global__ void QuantizeRowsKernel(Matrix<const float> x, RowCodec codec, std::byte* packed) {
   codec.Pack(x.Row(blockIdx.x), packed + int64_t{blockIdx.x} * codec.bytes);
 }
 
-__global__ void UnpackRowsKernel(const std::byte* packed, RowCodec codec, Matrix<float> y) {
+__global__ void DequantizeRowsKernel(const std::byte* packed, RowCodec codec, Matrix<float> y) {
   for (int i = Thread(); i < codec.width; i += Threads()) {
     y.Row(blockIdx.x)[i] = codec.Channel(packed + int64_t{blockIdx.x} * codec.bytes, i);
   }
 }
 
-__global__ void KeepRowsKernel(RecentRows recent, DeviceSpan<const TokenRow> rows) {
-  std::byte* place = RingPlace(recent, rows, blockIdx.x);
+__global__ void WriteWindowKernel(SlidingWindow recent, DeviceSpan<const TokenRow> rows) {
+  std::byte* place = WindowPlace(recent, rows, blockIdx.x);
   if (place == nullptr) return;
   const int64_t bytes = recent.format.bytes();
   for (int64_t i = Thread(); i < bytes; i += Threads())
@@ -70,13 +71,13 @@ __global__ void KeepRowsKernel(RecentRows recent, DeviceSpan<const TokenRow> row
 }
 
 // A thread for each channel, under a running softmax.
-__global__ void PoolRowsKernel(Compressor compressor, DeviceSpan<const TokenRow> rows,
-                               Matrix<float> y) {
+__global__ void CompressKvKernel(CompressorState compressor, DeviceSpan<const TokenRow> rows,
+                                 Matrix<float> y) {
   const int64_t r = blockIdx.x;
   const int64_t channel = int64_t{blockIdx.y} * Threads() + Thread();
   if (channel >= y.cols) return;
   const int64_t ratio = compressor.ratio;
-  if (!EndsEntry(rows[r], ratio)) {
+  if (!EndsCompressedRow(rows[r], ratio)) {
     y.Row(r)[channel] = 0;
     return;
   }
@@ -86,7 +87,7 @@ __global__ void PoolRowsKernel(Compressor compressor, DeviceSpan<const TokenRow>
   float pooled = 0;
   for (int64_t t = Max<int64_t>(0, end - (compressor.overlap ? 2 * ratio : ratio)); t < end; ++t) {
     const int64_t at = channel + (compressor.overlap && t >= end - ratio ? y.cols : 0);
-    const auto read = [&](const RecentRows& recent) {
+    const auto read = [&](const SlidingWindow& recent) {
       return reinterpret_cast<const float*>(RecentRow(recent, rows, r, t))[at];
     };
     float gate = read(compressor.gates);
@@ -101,12 +102,13 @@ __global__ void PoolRowsKernel(Compressor compressor, DeviceSpan<const TokenRow>
   y.Row(r)[channel] = pooled / total;
 }
 
-__global__ void StoreEntriesKernel(Matrix<const float> x, const TokenRow* rows,
-                                   Matrix<const int32_t> pages, PagedRows entries, RowCodec codec) {
+__global__ void WriteCompressedKvKernel(Matrix<const float> x, const TokenRow* rows,
+                                        Matrix<const int32_t> pages, CompressedKv compressed,
+                                        RowCodec codec) {
   const TokenRow row = rows[blockIdx.x];
-  if (!EndsEntry(row, entries.ratio)) return;
+  if (!EndsCompressedRow(row, compressed.ratio)) return;
   codec.Pack(x.Row(blockIdx.x),
-             EntryRow(entries, pages.Row(row.slot), row.position / entries.ratio));
+             CompressedRow(compressed, pages.Row(row.slot), row.position / compressed.ratio));
 }
 
 }  // namespace
@@ -120,31 +122,33 @@ void CudaBackend::PrepareRows(Matrix<float> x, const RowRecipe& recipe,
       x, recipe, RowCodec(recipe.rounding), rows.data);
 }
 
-void CudaBackend::PackRows(Matrix<const float> x, const RowFormat& format, std::byte* packed) {
-  Launch(stream_, PackRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x, RowCodec(format),
-         packed);
+void CudaBackend::QuantizeRows(Matrix<const float> x, const quant::RowFormat& format,
+                               std::byte* packed) {
+  Launch(stream_, QuantizeRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+         RowCodec(format), packed);
 }
 
-void CudaBackend::UnpackRows(const std::byte* packed, const RowFormat& format, Matrix<float> y) {
-  Launch(stream_, UnpackRowsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, packed,
+void CudaBackend::DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
+                                 Matrix<float> y) {
+  Launch(stream_, DequantizeRowsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, packed,
          RowCodec(format), y);
 }
 
-void CudaBackend::KeepRows(const RecentRows& recent, DeviceSpan<const TokenRow> rows) {
-  Launch(stream_, KeepRowsKernel, {.x = rows.size, .threads = ThreadsFor(recent.format.bytes())},
+void CudaBackend::WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
+  Launch(stream_, WriteWindowKernel, {.x = rows.size, .threads = ThreadsFor(recent.format.bytes())},
          recent, rows);
 }
 
-void CudaBackend::PoolRows(const Compressor& compressor, DeviceSpan<const TokenRow> rows,
-                           Matrix<float> y) {
-  Launch(stream_, PoolRowsKernel, {.x = y.rows, .y = DivideUp(y.cols, 64), .threads = 64},
+void CudaBackend::CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
+                             Matrix<float> y) {
+  Launch(stream_, CompressKvKernel, {.x = y.rows, .y = DivideUp(y.cols, 64), .threads = 64},
          compressor, rows, y);
 }
 
-void CudaBackend::StoreEntries(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                               Matrix<const int32_t> pages, const PagedRows& entries) {
-  Launch(stream_, StoreEntriesKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x, rows.data,
-         pages, entries, RowCodec(entries.format));
+void CudaBackend::WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                                    Matrix<const int32_t> pages, const CompressedKv& compressed) {
+  Launch(stream_, WriteCompressedKvKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+         rows.data, pages, compressed, RowCodec(compressed.format));
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

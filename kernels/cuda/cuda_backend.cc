@@ -5,11 +5,11 @@
 
 #include "core/tiles.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 constexpr int64_t kLandingBytes = kMiB;
-constexpr size_t kMaxRecordings = 64;
+constexpr size_t kMaxGraphs = 64;
 
 template <class T>
 T* As(std::byte* bytes) {
@@ -57,7 +57,7 @@ void CudaBackend::UploadBytes(void* device, const void* host, int64_t bytes) {
 }
 
 void CudaBackend::DownloadBytes(void* host, const void* device, int64_t bytes) {
-  RINGLET_CHECK(!stream_.recording());
+  RINGLET_CHECK(!stream_.capturing());
   for (int64_t done = 0; done < bytes;) {
     if (landed_bytes_ == kLandingBytes) Synchronize();
     const int64_t length = std::min(bytes - done, kLandingBytes - landed_bytes_);
@@ -94,27 +94,27 @@ void CudaBackend::Synchronize() {
   downloads_.clear();
 }
 
-void CudaBackend::Repeat(uint64_t key, FunctionRef<void()> enqueue) {
-  if (recordings_.size() == kMaxRecordings && !recordings_.contains(key)) {
-    recordings_.erase(std::ranges::min_element(
-        recordings_, {}, [](const auto& entry) { return entry.second.last_use; }));
+void CudaBackend::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
+  if (graphs_.size() == kMaxGraphs && !graphs_.contains(key)) {
+    graphs_.erase(std::ranges::min_element(
+        graphs_, {}, [](const auto& entry) { return entry.second.last_use; }));
   }
-  const auto [entry, is_new] = recordings_.try_emplace(key);
-  Recording& recording = entry->second;
-  recording.last_use = ++repeats_;
+  const auto [entry, is_new] = graphs_.try_emplace(key);
+  CapturedGraph& captured = entry->second;
+  captured.last_use = ++repeats_;
   // Making a graph costs several steps' worth of enqueueing, and this shape may not come again.
   if (is_new) return enqueue();
-  if (!recording.graph) {
-    recorded_errands_.clear();
-    recording.graph = stream_.Record(enqueue);
-    recording.errands = recorded_errands_;
+  if (!captured.graph) {
+    captured_errands_.clear();
+    captured.graph = stream_.Record(enqueue);
+    captured.errands = captured_errands_;
   }
-  for (const Proxy::Errand& errand : recording.errands) proxy_.Post(errand);
-  stream_.Enqueued(cudaGraphLaunch(recording.graph.get(), stream_.get()), "launch a graph");
+  for (const Proxy::Errand& errand : captured.errands) proxy_.Post(errand);
+  stream_.Enqueued(cudaGraphLaunch(captured.graph.get(), stream_.get()), "launch a graph");
 }
 
 void CudaBackend::Post(const Proxy::Errand& errand) {
-  stream_.recording() ? recorded_errands_.push_back(errand) : proxy_.Post(errand);
+  stream_.capturing() ? captured_errands_.push_back(errand) : proxy_.Post(errand);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

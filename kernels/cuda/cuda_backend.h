@@ -8,7 +8,7 @@
 #include "kernels/cuda/proxy.h"
 #include "kernels/cuda/stream.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // What any one operation may use as it likes.
 struct Scratch {
@@ -51,22 +51,22 @@ class CudaBackend final : public Backend, private DeviceQueue {
   void CopyBytes(void* to, const void* from, int64_t bytes) override;
   void Synchronize() override;
   void Settle() noexcept override { proxy_.Settle(); }
-  void Repeat(uint64_t key, FunctionRef<void()> enqueue) override;
+  void RunGraph(uint64_t key, FunctionRef<void()> enqueue) override;
 
   // weights.cc
-  Weight AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) override;
+  Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) override;
   void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                  const PackedMatrix& piece) override;
+                  const quant::PackedMatrix& piece) override;
 
   // rows.cu
   void ResolveRows(DeviceSpan<TokenRow> rows, const Sequences& sequences) override;
   void AddAndNorm(Matrix<float> residual, Matrix<const float> update, DeviceSpan<const float> bias,
                   float scale, DeviceSpan<const float> weight, float epsilon,
                   Matrix<float> y) override;
-  void ComputeTurns(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
-                    float scale, Matrix<float> turns) override;
-  void NormAndRotate(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
-                     Matrix<const float> turns) override;
+  void RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies, float scale,
+                  Matrix<float> cos_sin) override;
+  void NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
+                   Matrix<const float> cos_sin) override;
   void SumSquares(Matrix<const float> x, int64_t head_dim, int64_t first_head,
                   Matrix<float> squares, int64_t first_column) override;
   void NormAcrossHeads(Matrix<float> x, int64_t head_dim, Matrix<const float> squares,
@@ -78,15 +78,15 @@ class CudaBackend final : public Backend, private DeviceQueue {
   // projections.cu
   void Embed(const Weight& table, Extent<Vocabulary> tokens, DeviceSpan<const TokenRow> rows,
              Matrix<float> y) override;
-  void Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-               float scale, Matrix<float> y) override;
-  void ProjectBlocks(Matrix<const float> x, const BlockTable& table, Matrix<float> y) override;
+  void Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
+              float scale, Matrix<float> y) override;
+  void GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) override;
   void ExpertsUp(Matrix<const float> x, const Routing& routing, DeviceSpan<const Expert> experts,
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
-  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                    Matrix<int64_t> sums) override;
+  void LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                   Matrix<int64_t> sums) override;
   void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
                         DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
   void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) override;
@@ -94,40 +94,43 @@ class CudaBackend final : public Backend, private DeviceQueue {
   // cached_rows.cu
   void PrepareRows(Matrix<float> x, const RowRecipe& recipe,
                    DeviceSpan<const TokenRow> rows) override;
-  void PackRows(Matrix<const float> x, const RowFormat& format, std::byte* packed) override;
-  void UnpackRows(const std::byte* packed, const RowFormat& format, Matrix<float> y) override;
-  void KeepRows(const RecentRows& recent, DeviceSpan<const TokenRow> rows) override;
-  void PoolRows(const Compressor& compressor, DeviceSpan<const TokenRow> rows,
-                Matrix<float> y) override;
-  void StoreEntries(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                    Matrix<const int32_t> pages, const PagedRows& entries) override;
+  void QuantizeRows(Matrix<const float> x, const quant::RowFormat& format,
+                    std::byte* packed) override;
+  void DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
+                      Matrix<float> y) override;
+  void WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) override;
+  void CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
+                  Matrix<float> y) override;
+  void WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                         Matrix<const int32_t> pages, const CompressedKv& compressed) override;
 
   // attention.cu
-  void WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                  const KvCache& cache) override;
-  void Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages, const KvCache& cache,
-              Matrix<float> y) override;
-  void AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
-                  Matrix<const int32_t> pages, Matrix<float> y) override;
+  void WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache) override;
+  void PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
+                      DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                      const KvCache& cache, Matrix<float> y) override;
+  void MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                    DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                    Matrix<const int32_t> pages, Matrix<float> y) override;
 
   // indexer.cu
-  void SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                     Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) override;
+  void IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                   Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) override;
 
   // streams.cu
-  void WeighStreams(Matrix<const float> streams, const StreamWeights& weights,
-                    Matrix<float> coefficients) override;
-  void MixStreams(Matrix<float> streams, Matrix<const float> update,
-                  Matrix<const float> coefficients) override;
-  void CollapseStreams(Matrix<const float> streams, Matrix<const float> coefficients,
-                       DeviceSpan<const float> norm, float epsilon, Matrix<float> y) override;
-  void AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
-                      int64_t first_column) override;
-  void AddMemory(Matrix<float> streams, Matrix<float> memory, DeviceSpan<const float> query_weight,
-                 DeviceSpan<const float> key_weight, float epsilon) override;
+  void HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
+                      Matrix<float> coefficients) override;
+  void HcPost(Matrix<float> residual, Matrix<const float> update,
+              Matrix<const float> coefficients) override;
+  void HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
+             DeviceSpan<const float> norm, float epsilon, Matrix<float> y) override;
+  void HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+              int64_t first_column) override;
+  void EngramGate(Matrix<float> residual, Matrix<float> memory,
+                  DeviceSpan<const float> query_weight, DeviceSpan<const float> key_weight,
+                  float epsilon) override;
 
   // routing.cu
   void Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
@@ -144,16 +147,16 @@ class CudaBackend final : public Backend, private DeviceQueue {
   void ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
                     const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
                     DeviceSpan<uint64_t> digest) override;
-  void ListLikeliest(const LogitShard& shard, Matrix<const Candidate> candidates,
-                     Matrix<ScoredToken> likeliest) override;
+  void TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
+                   Matrix<ScoredToken> top_tokens) override;
 
   // exchange.cu
-  void RunExchange(const Exchange& exchange, Arena arena, Movement& movement,
-                   void* values) override;
+  void RunExchange(const transport::Exchange& exchange, transport::Arena arena,
+                   transport::Movement& movement, void* values) override;
   void AwaitHost(const std::function<void()>& task) override;
 
  private:
-  struct Recording {
+  struct CapturedGraph {
     OwnedGraphExec graph;  // Null until its key has come twice.
     std::vector<Proxy::Errand> errands;
     uint64_t last_use = 0;
@@ -167,8 +170,8 @@ class CudaBackend final : public Backend, private DeviceQueue {
   void* handle() const override { return stream_.get(); }
   void Watch(std::function<void(Duration)> watch) override { stream_.Watch(std::move(watch)); }
   void OnProgress(std::function<void()> sign) override { stream_.OnProgress(std::move(sign)); }
-  bool recording() const override { return stream_.recording(); }
-  void ForgetRecordings() override { recordings_.clear(); }
+  bool capturing() const override { return stream_.capturing(); }
+  void DropGraphs() override { graphs_.clear(); }
 
   // To the proxy, or into the recording that is being made.
   void Post(const Proxy::Errand& errand);
@@ -189,10 +192,10 @@ class CudaBackend final : public Backend, private DeviceQueue {
   std::byte* arena_ = nullptr;  // As kernels see it.
   bool has_exchanged_ = false;
 
-  std::map<uint64_t, Recording> recordings_;
+  std::map<uint64_t, CapturedGraph> graphs_;
   uint64_t repeats_ = 0;
-  std::vector<Proxy::Errand> recorded_errands_;
+  std::vector<Proxy::Errand> captured_errands_;
   Proxy proxy_;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

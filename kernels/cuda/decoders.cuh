@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/csf_plane.h"
 #include "kernels/cuda/numbers.cuh"
 #include "kernels/cuda/weight_layout.h"
-#include "kernels/views.h"
+#include "kernels/ops/views.h"
+#include "quant/csf_plane.h"
 
 // Decoders turn one group of a panel, in shared memory, into tensor-core operands, in registers.
 //
@@ -13,20 +13,21 @@
 //
 // A decoder is made for one panel, and is given its groups in rising order. A new format is a
 // decoder, a line in WithDecoder and one in WeightLayout.
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Which input of a group is the (slot % 8)th of the lanes with Lane() % 4 == slot / 8.
-constexpr int InputAt(Encoding encoding, int slot) {
+constexpr int InputAt(quant::Encoding encoding, int slot) {
   const int i = slot % 8;
   switch (encoding) {
-    case Encoding::kFp8:
+    case quant::Encoding::kFp8:
       return slot - i + i / 4 * 4 + i % 2 * 2 + i / 2 % 2;
-    case Encoding::kMxfp4:
-    case Encoding::kMxfp4Csf:
+    case quant::Encoding::kMxfp4:
+    case quant::Encoding::kMxfp4Csf:
       return slot - i + i % 2 * 4 + i / 2;
-    case Encoding::kExl3:
-      return static_cast<int>(i / 4 * kTileSide) + PlaceInTile(slot - i + i % 4).input;
-    case Encoding::kPlain:
+    case quant::Encoding::kExl3:
+      return static_cast<int>(i / 4 * quant::kTileSide) +
+             quant::PlaceInTile(slot - i + i % 4).input;
+    case quant::Encoding::kPlain:
       break;
   }
   return slot;
@@ -160,7 +161,7 @@ class ExactDecoder {
   __device__ explicit ExactDecoder(const PanelOf& of)
       : scales_(of),
         dtype_(of.weight.format.dtype),
-        fp8_(of.weight.format.encoding == Encoding::kFp8) {}
+        fp8_(of.weight.format.encoding == quant::Encoding::kFp8) {}
 
   __device__ void Decode(const std::byte* group, int index, Operands (&parts)[kParts]) const {
 #pragma unroll
@@ -183,7 +184,7 @@ class ExactDecoder {
   __device__ float ValueAt(const std::byte* group, int index, int row, int slot) const {
     const int lane_start = (row * kLanes + Lane()) * 8;
     if (fp8_) {
-      const int input = InputAt(Encoding::kFp8, slot);
+      const int input = InputAt(quant::Encoding::kFp8, slot);
       return FromE4m3(static_cast<uint32_t>(group[lane_start + input])) *
              scales_.At(row, index * kGroupInputs + Lane() % 4 * 8 + input);
     }
@@ -225,8 +226,8 @@ class CsfExponents {
     const uint32_t bits = masks_[index] >> Lane() / 4;
     bytes[0] = (bases_ & 0xFF) + (bits & 1);
     bytes[1] = (bases_ >> 8) + (bits >> 8 & 1);
-    for (; left_ > 0 && PositionOf(*next_) < (index + 1) * kPanelRows; ++next_, --left_) {
-      const int64_t row = PositionOf(*next_) - index * kPanelRows;
+    for (; left_ > 0 && quant::PositionOf(*next_) < (index + 1) * kPanelRows; ++next_, --left_) {
+      const int64_t row = quant::PositionOf(*next_) - index * kPanelRows;
       if (row == Lane() / 4) bytes[0] = *next_ >> 24;
       if (row == Lane() / 4 + 8) bytes[1] = *next_ >> 24;
     }
@@ -297,16 +298,17 @@ class TrellisDecoder {
 
  private:
   __device__ uint32_t ValuesOf(uint32_t first, uint32_t second) const {
-    if (codebook_ == Codebook::kMul1) {
+    if (codebook_ == quant::Codebook::kMul1) {
       // Adding a small number to the bits of 1024 adds it to the value.
       const auto sum = [](uint32_t state) {
-        return __dp4a(state * kMul1Multiplier, 0x01010101U, 0x6400U);
+        return __dp4a(state * quant::kMul1Multiplier, 0x01010101U, 0x6400U);
       };
       return FmaF16(sum(first) | sum(second) << 16, 0x1EEE1EEE, 0xC931C931);
     }
     const auto halves = [&](uint32_t state) {
-      const uint32_t x = codebook_ == Codebook::kMcg ? state * kMcgMultiplier
-                                                     : state * k3InstMultiplier + k3InstOffset;
+      const uint32_t x = codebook_ == quant::Codebook::kMcg
+                             ? state * quant::kMcgMultiplier
+                             : state * quant::k3InstMultiplier + quant::k3InstOffset;
       return (x & 0x8FFF8FFF) ^ 0x3B603B60;
     };
     const uint32_t a = halves(first);
@@ -316,22 +318,22 @@ class TrellisDecoder {
   }
 
   int half_bits_;
-  Codebook codebook_;
+  quant::Codebook codebook_;
 };
 
 // Calls use(std::type_identity<Decoder>()) with the fastest decoder that takes the format.
 template <class Use>
-__device__ void WithDecoder(const WeightFormat& format, bool may_round, const Use& use) {
-  if (format.encoding == Encoding::kMxfp4)
+__device__ void WithDecoder(const quant::WeightFormat& format, bool may_round, const Use& use) {
+  if (format.encoding == quant::Encoding::kMxfp4)
     return use(std::type_identity<Mxfp4Decoder<InlineExponents>>());
-  if (format.encoding == Encoding::kMxfp4Csf)
+  if (format.encoding == quant::Encoding::kMxfp4Csf)
     return use(std::type_identity<Mxfp4Decoder<CsfExponents>>());
-  if (format.encoding == Encoding::kExl3) return use(std::type_identity<TrellisDecoder>());
-  if (format.encoding == Encoding::kPlain && format.dtype == DType::kBf16)
+  if (format.encoding == quant::Encoding::kExl3) return use(std::type_identity<TrellisDecoder>());
+  if (format.encoding == quant::Encoding::kPlain && format.dtype == DType::kBf16)
     return use(std::type_identity<Bf16Decoder>());
-  if (format.encoding == Encoding::kFp8 && format.block_cols >= kGroupInputs && may_round)
+  if (format.encoding == quant::Encoding::kFp8 && format.block_cols >= kGroupInputs && may_round)
     return use(std::type_identity<Fp8Decoder>());
   use(std::type_identity<ExactDecoder>());
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

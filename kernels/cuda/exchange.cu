@@ -3,7 +3,7 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/numbers.cuh"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 // The proxy knows who is at fault, so its own deadlines must pass first. These are for when it
@@ -39,7 +39,7 @@ Waiter WaiterFor(const Gpu& gpu, Signals* signals, Duration patience) {
 
 // A Schedule::Sum, for one exchange.
 struct Sum {
-  Exchange exchange;  // With any number: the device has the true one.
+  transport::Exchange exchange;  // With any number: the device has the true one.
   std::byte* own;
   int64_t count;
   int addends;
@@ -80,7 +80,7 @@ struct Bf16s {
 };
 
 template <class Piece>
-__device__ void Add(const Sum& sum, const Exchange& exchange, std::byte* arena) {
+__device__ void Add(const Sum& sum, const transport::Exchange& exchange, std::byte* arena) {
   using Value = typename Piece::Value;
   for (int64_t piece = ThreadInGrid(); piece * Piece::kCount < sum.count;
        piece += gridDim.x * Threads()) {
@@ -91,7 +91,7 @@ __device__ void Add(const Sum& sum, const Exchange& exchange, std::byte* arena) 
     };
     Value totals[Piece::kCount] = {};
     for (int a = 0; a < sum.addends; ++a) {
-      const bool is_own = sum.slots[a] == Schedule::kOwnData;
+      const bool is_own = sum.slots[a] == transport::Schedule::kOwnData;
       const uint4 arrived = is_own ? uint4{} : __ldcv(in_slot(sum.slots[a]));
       const uint32_t words[4] = {arrived.x, arrived.y, arrived.z, arrived.w};
 #pragma unroll
@@ -100,7 +100,7 @@ __device__ void Add(const Sum& sum, const Exchange& exchange, std::byte* arena) 
         totals[i] = a == 0 ? term : totals[i] + term;
       }
     }
-    if (sum.publish != Schedule::kNoSlot) {
+    if (sum.publish != transport::Schedule::kNoSlot) {
       const uint32_t words[4] = {Piece::Word(totals, 0), Piece::Word(totals, 1),
                                  Piece::Word(totals, 2), Piece::Word(totals, 3)};
       *in_slot(sum.publish) = {words[0], words[1], words[2], words[3]};
@@ -118,29 +118,30 @@ __device__ void Add(const Sum& sum, const Exchange& exchange, std::byte* arena) 
 // After a failed wait nothing is added and no flag is raised, so peers never take in a wrong sum.
 __global__ void SumKernel(const __grid_constant__ Sum sum, std::byte* arena, Progress* progress,
                           Waiter waiter, unsigned* counter) {
-  static_assert(kMaxRanks * Arena::kFlagWords <= kSumThreads);
-  const Exchange exchange = sum.exchange.Numbered(progress->sequence);
+  static_assert(kMaxRanks * transport::Arena::kFlagWords <= kSumThreads);
+  const transport::Exchange exchange = sum.exchange.Numbered(progress->sequence);
   const auto flag_word = [&](int slot) {
-    return reinterpret_cast<uint64_t*>(arena + exchange.Flag(slot)) + Thread() % Arena::kFlagWords;
+    return reinterpret_cast<uint64_t*>(arena + exchange.Flag(slot)) +
+           Thread() % transport::Arena::kFlagWords;
   };
-  const int addend = Thread() / static_cast<int>(Arena::kFlagWords);
+  const int addend = Thread() / static_cast<int>(transport::Arena::kFlagWords);
   bool failed = false;
-  if (addend < sum.addends && sum.slots[addend] != Schedule::kOwnData) {
+  if (addend < sum.addends && sum.slots[addend] != transport::Schedule::kOwnData) {
     failed = !waiter.Until(
         [&] { return LoadAcquire(flag_word(sum.slots[addend])) == exchange.sequence(); });
   }
   if (__syncthreads_or(failed) != 0) {
     progress->broken = true;
-  } else if (exchange.wire() == Wire::kInt64) {
+  } else if (exchange.wire() == transport::Wire::kInt64) {
     Add<Int64s>(sum, exchange, arena);
-  } else if (exchange.wire() == Wire::kF32) {
+  } else if (exchange.wire() == transport::Wire::kF32) {
     Add<F32s>(sum, exchange, arena);
   } else {
     Add<Bf16s>(sum, exchange, arena);
   }
   __threadfence_system();
-  if (!LastToArrive(counter, gridDim.x) || Thread() >= Arena::kFlagWords) return;
-  if (sum.publish != Schedule::kNoSlot && !progress->broken)
+  if (!LastToArrive(counter, gridDim.x) || Thread() >= transport::Arena::kFlagWords) return;
+  if (sum.publish != transport::Schedule::kNoSlot && !progress->broken)
     StoreRelease(flag_word(sum.publish), exchange.sequence());
   if (sum.ends_exchange && Thread() == 0) progress->sequence = exchange.sequence() + 1;
 }
@@ -160,15 +161,17 @@ __global__ void AwaitHostKernel(Progress* progress, Waiter waiter) {
 
 // A launch for each sum, since a sum may need all of the one before it and blocks cannot wait for
 // each other.
-void CudaBackend::RunExchange(const Exchange& exchange, Arena, Movement& movement, void* values) {
+void CudaBackend::RunExchange(const transport::Exchange& exchange, transport::Arena,
+                              transport::Movement& movement, void* values) {
   if (!std::exchange(has_exchanged_, true)) {
-    RINGLET_CHECK(!stream_.recording());
+    RINGLET_CHECK(!stream_.capturing());
     Launch(stream_, BeginSeriesKernel, {.threads = kLanes}, progress_, exchange.sequence());
   }
   Post(Proxy::Carry{exchange, &movement});
-  const int64_t value_bytes = exchange.wire() == Wire::kInt64 ? sizeof(int64_t) : sizeof(float);
-  const std::vector<Schedule::Sum>& sums = exchange.schedule().sums;
-  for (const Schedule::Sum& planned : sums) {
+  const int64_t value_bytes =
+      exchange.wire() == transport::Wire::kInt64 ? sizeof(int64_t) : sizeof(float);
+  const std::vector<transport::Schedule::Sum>& sums = exchange.schedule().sums;
+  for (const transport::Schedule::Sum& planned : sums) {
     Sum sum{.exchange = exchange,
             .own = static_cast<std::byte*>(values) + exchange.PartBegin(planned.part) * value_bytes,
             .count = exchange.PartSize(planned.part),
@@ -190,4 +193,4 @@ void CudaBackend::AwaitHost(const std::function<void()>& task) {
          WaiterFor(gpu_, signals_, kPatienceForTasks));
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/cuda_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 namespace {
 
@@ -90,4 +90,4 @@ std::unique_ptr<Backend> MakeCudaBackend(const Gpu& gpu, Activations activations
   return std::make_unique<cuda::CudaBackend>(gpu, activations, sizes);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

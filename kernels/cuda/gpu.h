@@ -5,10 +5,10 @@
 #include <string>
 
 #include "core/units.h"
-#include "kernels/backend.h"
+#include "kernels/ops/backend.h"
 
 // The CUDA back end, as code that knows nothing of CUDA sees it.
-namespace ringlet {
+namespace ringlet::kernels {
 
 struct Gpu {
   int index = 0;
@@ -40,4 +40,4 @@ struct CudaSizes {
 std::unique_ptr<Backend> MakeCudaBackend(const Gpu& gpu, Activations activations,
                                          const CudaSizes& sizes = {});
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -2,14 +2,14 @@
 // best by their bytes, without sorting.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/row_tiles.cuh"
-#include "kernels/rules/cached_rows.h"
-#include "kernels/rules/sampling.h"
+#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/sampling.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 constexpr int kScoreWarps = 4;
-constexpr int kTileKeys = 8 * kScoreWarps;
+constexpr int kIndexTileKeys = 8 * kScoreWarps;
 constexpr int kSelectThreads = 256;
 constexpr uint32_t kAbsent =
     0;  // The key of a place without a candidate. It is below every score's.
@@ -17,33 +17,33 @@ constexpr uint32_t kAbsent =
 // A row's candidates are its entries, or those in the blocks of its pool. They are by rising id.
 struct Candidates {
   __device__ int CountOf(int64_t r) const {
-    const int64_t visible = VisibleEntries(indexer.keys, rows[r]);
+    const int64_t visible = VisibleCompressedRows(indexer.keys, rows[r]);
     return static_cast<int>(indexer.pool == PoolUse::kUses
                                 ? Min(keys.cols, RoundUp(visible, indexer.block_size))
                                 : visible);
   }
 
-  // Or ScoredEntry::kNone.
+  // Or ScoredIndex::kNone.
   __device__ int EntryAt(int64_t r, int place) const {
     if (indexer.pool != PoolUse::kUses) return place;
     const auto size = static_cast<int>(indexer.block_size);
     const int block = indexer.blocks.Row(r)[place / size].id;
     const int entry = block * size + place % size;
-    return block == ScoredEntry::kNone || entry >= VisibleEntries(indexer.keys, rows[r])
-               ? ScoredEntry::kNone
+    return block == ScoredIndex::kNone || entry >= VisibleCompressedRows(indexer.keys, rows[r])
+               ? ScoredIndex::kNone
                : entry;
   }
 
   __device__ RowRef RowAt(int64_t r, int place) const {
     const int entry = EntryAt(r, place);
-    return {&codec, entry == ScoredEntry::kNone
+    return {&codec, entry == ScoredIndex::kNone
                         ? nullptr
-                        : EntryRow(indexer.keys, pages.Row(rows[r].slot), entry)};
+                        : CompressedRow(indexer.keys, pages.Row(rows[r].slot), entry)};
   }
 
   __device__ void SetScore(int64_t r, int place, float score) const {
     keys.Row(r - first_row)[place] =
-        EntryAt(r, place) == ScoredEntry::kNone ? kAbsent : OrderKey(Max(kRuledOut, score));
+        EntryAt(r, place) == ScoredIndex::kNone ? kAbsent : OrderKey(Max(kRuledOut, score));
   }
 
   Indexer indexer;
@@ -79,17 +79,17 @@ __global__ void __launch_bounds__(kScoreWarps* kLanes, 4)
   const Indexer& indexer = candidates.indexer;
   const int64_t r = candidates.first_row + blockIdx.x;
   const int count = candidates.CountOf(r);
-  const int start = static_cast<int>(blockIdx.y) * kTileKeys;
+  const int start = static_cast<int>(blockIdx.y) * kIndexTileKeys;
   if (start >= count) return;
   const int width = candidates.codec.width;
   const auto heads = static_cast<int>(indexer.weights.cols);
   const RowTile keys{Shared<uint16_t>(), RowTile::PitchFor(width)};
-  const RowTile queries{keys.Row(kTileKeys), keys.pitch};
+  const RowTile queries{keys.Row(kIndexTileKeys), keys.pitch};
   queries.Round(static_cast<int>(RoundUp(heads, 16)), width,
                 [&](int h) { return h < heads ? indexer.queries.Row(r) + h * width : nullptr; });
 
-  for (int first = start; first < count; first += static_cast<int>(gridDim.y) * kTileKeys) {
-    keys.Unpack(kTileKeys, [&](int i) {
+  for (int first = start; first < count; first += static_cast<int>(gridDim.y) * kIndexTileKeys) {
+    keys.Unpack(kIndexTileKeys, [&](int i) {
       return first + i < count ? candidates.RowAt(r, first + i) : RowRef{};
     });
     __syncthreads();
@@ -142,7 +142,7 @@ struct SelectState {
 // The block fills `kept` with the ids of the highest of `count` keys, in their order, the earlier
 // winning a tie.
 template <class KeyAt, class IdAt>
-__device__ void KeepBest(int count, const KeyAt& key_at, const IdAt& id_at, ScoredEntry* kept,
+__device__ void KeepBest(int count, const KeyAt& key_at, const IdAt& id_at, ScoredIndex* kept,
                          int room) {
   SelectState& state = *Shared<SelectState>();
   uint32_t threshold = kAbsent;
@@ -189,7 +189,7 @@ __device__ void KeepBest(int count, const KeyAt& key_at, const IdAt& id_at, Scor
 
 // A block for each row.
 __global__ void __launch_bounds__(kSelectThreads)
-    SelectKernel(const __grid_constant__ Candidates candidates, Matrix<ScoredEntry> selection) {
+    SelectKernel(const __grid_constant__ Candidates candidates, Matrix<ScoredIndex> selection) {
   const Indexer& indexer = candidates.indexer;
   const int64_t r = candidates.first_row + blockIdx.x;
   const int count = candidates.CountOf(r);
@@ -214,16 +214,16 @@ __global__ void __launch_bounds__(kSelectThreads)
 
 }  // namespace
 
-void CudaBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                                Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) {
-  const int64_t most =
-      std::max<int64_t>(1, indexer.pool == PoolUse::kUses ? indexer.blocks.cols * indexer.block_size
-                                                          : MostEntries(indexer.keys, pages));
+void CudaBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                              Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
+  const int64_t most = std::max<int64_t>(1, indexer.pool == PoolUse::kUses
+                                                ? indexer.blocks.cols * indexer.block_size
+                                                : MostCompressedRows(indexer.keys, pages));
   const int64_t pass_rows = scratch_.bytes / (most * int64_t{sizeof(uint32_t)});
   if (pass_rows == 0)
     Check(cudaErrorMemoryAllocation, "find room for a row of the indexer's scores");
-  const int64_t tile_bytes =
-      RowTile::BytesFor(kTileKeys + RoundUp(indexer.weights.cols, 16), indexer.keys.format.width);
+  const int64_t tile_bytes = RowTile::BytesFor(kIndexTileKeys + RoundUp(indexer.weights.cols, 16),
+                                               indexer.keys.format.width);
   const bool tiled = may_round_ && kReductionBytes + tile_bytes <= kMaxSharedBytes;
   for (int64_t first = 0; first < selection.rows; first += pass_rows) {
     const int64_t count = std::min(pass_rows, selection.rows - first);
@@ -231,7 +231,7 @@ void CudaBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRo
         indexer,   RowCodec(indexer.keys.format),
         rows.data, pages,
         first,     {reinterpret_cast<uint32_t*>(scratch_.data), count, most}};
-    const int shares = SplitsFor(count, 1024, DivideUp(most, 4 * kTileKeys));
+    const int shares = SplitsFor(count, 1024, DivideUp(most, 4 * kIndexTileKeys));
     Launch(stream_, tiled ? TileScoreKernel : GeneralScoreKernel,
            {count, shares, 1, kScoreWarps * kLanes, tiled ? tile_bytes : 0}, candidates);
     Launch(stream_, SelectKernel,
@@ -240,4 +240,4 @@ void CudaBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRo
   }
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

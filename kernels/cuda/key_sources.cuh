@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/row_tiles.cuh"
-#include "kernels/rules/cached_rows.h"
+#include "kernels/ops/rules/cached_rows.h"
 
 // What attention runs over. A source gives each row of the step a list of keys and values for each
 // group of heads, by these members:
@@ -9,7 +9,7 @@
 //   kSeparateValues  otherwise a key's leading channels are its value
 //   HeadsOf(group)   this rank's heads, counted from its first
 //   KeysOf(r)        a list, with `count`, Key(group, i) and Value(group, i)
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Grouped-query attention. The cache is [page][head][key or value][token][channel].
 struct PagedHeads {
@@ -57,14 +57,15 @@ struct SharedRows {
 
   struct List {
     __device__ RowRef Key(int, int i) const {
-      const AttendedRows& attended = source.attended;
+      const MlaKv& attended = source.attended;
       const TokenRow& row = source.rows[r];
       if (i < recent)
         return {&source.recent_codec,
                 RecentRow(attended.recent, source.rows, r, row.position + 1 - recent + i)};
       const int entry =
           attended.selection.cols > 0 ? attended.selection.Row(r)[i - recent].id : i - recent;
-      return {&source.entry_codec, EntryRow(attended.entries, source.pages.Row(row.slot), entry)};
+      return {&source.compressed_codec,
+              CompressedRow(attended.compressed, source.pages.Row(row.slot), entry)};
     }
     __device__ RowRef Value(int group, int i) const { return Key(group, i); }
 
@@ -79,11 +80,11 @@ struct SharedRows {
     const int recent = Min(rows[r].position + 1, static_cast<int>(attended.window));
     if (attended.selection.cols == 0)
       return {*this, r, recent,
-              recent + static_cast<int>(VisibleEntries(attended.entries, rows[r]))};
+              recent + static_cast<int>(VisibleCompressedRows(attended.compressed, rows[r]))};
     int selected = 0;  // The padding is at the end.
     for (auto end = static_cast<int>(attended.selection.cols); selected < end;) {
       const int middle = (selected + end) / 2;
-      if (attended.selection.Row(r)[middle].id == ScoredEntry::kNone) {
+      if (attended.selection.Row(r)[middle].id == ScoredIndex::kNone) {
         end = middle;
       } else {
         selected = middle + 1;
@@ -96,10 +97,10 @@ struct SharedRows {
 
   DeviceSpan<const TokenRow> rows;
   Matrix<const int32_t> pages;
-  AttendedRows attended;
+  MlaKv attended;
   RowCodec recent_codec;
-  RowCodec entry_codec;
+  RowCodec compressed_codec;
   int64_t heads;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

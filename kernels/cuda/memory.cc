@@ -4,7 +4,7 @@
 
 #include "core/units.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 constexpr int64_t kAlignment = 256;
@@ -52,4 +52,4 @@ std::byte* Memory::Attach(std::shared_ptr<const Mapping> mapping) {
   return static_cast<std::byte*>(address);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

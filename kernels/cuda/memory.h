@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "core/mapping.h"
+#include "core/os/mapping.h"
 #include "kernels/cuda/runtime.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Hands out zeroed memory until it is destroyed. Call only while the device is idle.
 class Memory {
@@ -34,4 +34,4 @@ class Memory {
   std::vector<Registration> registrations_;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -6,9 +6,9 @@
 // with the weights as the 16-row operand, so a single token wastes no weight traffic and unpacks
 // each weight once. Packed weights and staged inputs flow through a ring of stages in shared
 // memory, 16 bytes at a time.
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
-inline constexpr int kTileOutputs = kHadamardBlock;
+inline constexpr int kTileOutputs = quant::kHadamardBlock;
 inline constexpr int kMultiplyWarps = 4;
 inline constexpr int kWarpPanels = kTileOutputs / kPanelRows / kMultiplyWarps;
 inline constexpr int kSumPitch = kTileOutputs + 4;  // Spreads a warp's stores over the banks.
@@ -174,7 +174,7 @@ __device__ void MultiplyTile(const Products& p, const Piece& piece, int matrix) 
 // A warp takes one line's sums to the output. sums[j] is that of the tile's output Lane() + 32 * j.
 __device__ inline void Finish(const Products& p, int job, int matrix, int line, float (&sums)[4]) {
   const Weight& weight = p.WeightOf(job, matrix);
-  const bool trellis = weight.format.encoding == Encoding::kExl3;
+  const bool trellis = weight.format.encoding == quant::Encoding::kExl3;
   if (trellis) WarpHadamard(sums);
   float* y = p.OutputOf(job, line);
 #pragma unroll
@@ -252,4 +252,4 @@ __global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
   }
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -1,7 +1,7 @@
 // Stands in for the CUDA back end in a build without the toolkit.
 #include "kernels/cuda/gpu.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 [[noreturn]] void Refuse() {
@@ -16,4 +16,4 @@ Gpu FindGpu(int) { Refuse(); }
 double MeasureCopyBandwidth(const Gpu&) { Refuse(); }
 std::unique_ptr<Backend> MakeCudaBackend(const Gpu&, Activations, const CudaSizes&) { Refuse(); }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "core/row_format.h"
 #include "kernels/cuda/block.cuh"
+#include "quant/row_format.h"
 
-// Small floats and packed rows on the device, by the rules of core/row_format.h.
-namespace ringlet::cuda {
+// Small floats and packed rows on the device, by the rules of quant/row_format.h.
+namespace ringlet::kernels::cuda {
 
 __device__ inline float FromBits(uint32_t bits) { return std::bit_cast<float>(bits); }
 __device__ inline float FirstBf16(uint32_t pair) { return FromBits(pair << 16); }
@@ -19,7 +19,7 @@ __device__ inline float FromE2m1(uint32_t code) {
   return FromBits((code & 8) << 28 | (code & 7) << 22) * 0x1p126F;
 }
 __device__ inline float FromE8m0(uint32_t code) {
-  return FromBits(code == 0 ? 0x00400000 : code == kE8m0Nan ? 0x7FC00000 : code << 23);
+  return FromBits(code == 0 ? 0x00400000 : code == quant::kE8m0Nan ? 0x7FC00000 : code << 23);
 }
 
 // These two need no alignment.
@@ -39,9 +39,9 @@ __device__ inline void StorePlain(DType dtype, std::byte* array, int64_t index, 
 
 // A RowFormat with its offsets worked out, since a device divides slowly.
 struct RowCodec {
-  using Code = RowFormat::Code;
+  using Code = quant::RowFormat::Code;
 
-  explicit RowCodec(const RowFormat& format)
+  explicit RowCodec(const quant::RowFormat& format)
       : dtype(format.dtype),
         code(format.code),
         width(static_cast<int>(format.width)),
@@ -73,17 +73,17 @@ struct RowCodec {
   __device__ void Pack(const float* values, std::byte* row) const {
     for (int first = Thread() * block; first < coded; first += Threads() * block) {
       row[scales + first / block] =
-          std::byte{ScaleFor(code, values + first, Min(block, coded - first))};
+          std::byte{quant::ScaleFor(code, values + first, Min(block, coded - first))};
     }
     __syncthreads();
     for (int at = Thread(); at < scales; at += Threads()) {
       if (code == Code::kE4m3) {
-        row[at] = std::byte{FloatToE4m3(values[at] / ScaleAt(row, at))};
+        row[at] = std::byte{quant::FloatToE4m3(values[at] / ScaleAt(row, at))};
         continue;
       }
       const float scale = ScaleAt(row, 2 * at);
-      const int odd = 2 * at + 1 < coded ? FloatToE2m1(values[2 * at + 1] / scale) : 0;
-      row[at] = static_cast<std::byte>(FloatToE2m1(values[2 * at] / scale) | odd << 4);
+      const int odd = 2 * at + 1 < coded ? quant::FloatToE2m1(values[2 * at + 1] / scale) : 0;
+      row[at] = static_cast<std::byte>(quant::FloatToE2m1(values[2 * at] / scale) | odd << 4);
     }
     for (int i = coded + Thread(); i < width; i += Threads())
       StorePlain(dtype, row + plain, i - coded, values[i]);
@@ -114,4 +114,4 @@ struct RowCodec {
   int bytes;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

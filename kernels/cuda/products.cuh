@@ -3,11 +3,11 @@
 #include <numbers>
 
 #include "kernels/cuda/decoders.cuh"
-#include "kernels/operands.h"
-#include "kernels/row_operands.h"
-#include "kernels/rules/fixed_sums.h"
+#include "kernels/ops/operands.h"
+#include "kernels/ops/row_operands.h"
+#include "kernels/ops/rules/fixed_sums.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Every operation that multiplies by weights, in one form. A line is one input vector for one job,
 // and a job's lines are consecutive.
@@ -31,7 +31,7 @@ struct Products {
   constexpr bool of_experts() const { return kind == Kind::kUp || kind == Kind::kDown; }
 
   __device__ int JobOf(int line) const {
-    return of_experts() ? routing.picks[line].expert : line / static_cast<int>(x.rows);
+    return of_experts() ? routing.assignments[line].expert : line / static_cast<int>(x.rows);
   }
 
   // Within the pass. `job` may be one past the last.
@@ -51,7 +51,7 @@ struct Products {
 
   __device__ const float* InputOf(int job, int line) const {
     if (kind == Kind::kBlocks) return x.Row(line - job * x.rows) + blocks[job].first_input;
-    return x.Row(kind == Kind::kUp ? routing.picks[line].row : line);
+    return x.Row(kind == Kind::kUp ? routing.assignments[line].row : line);
   }
 
   __device__ float* OutputOf(int job, int line) const {
@@ -62,8 +62,9 @@ struct Products {
   // Gate and up share their staged inputs unless they want them in different forms.
   __device__ int StagedFor(int job, int matrix) const {
     if (matrix == 0) return 0;
-    const Encoding encoding = experts[job].up.format.encoding;
-    return encoding == experts[job].gate.format.encoding && encoding != Encoding::kExl3 ? 0 : 1;
+    const quant::Encoding encoding = experts[job].up.format.encoding;
+    return encoding == experts[job].gate.format.encoding && encoding != quant::Encoding::kExl3 ? 0
+                                                                                               : 1;
   }
 
   __device__ uint16_t* Staged(int matrix, int term, int line) const {
@@ -73,9 +74,9 @@ struct Products {
   // Adds a cell's product to the fixed-point sums.
   __device__ void AddCell(int line, int output, float product) const {
     using Sum = unsigned long long;  // The type that atomicAdd takes.
-    const bool picked = kind == Kind::kDown;
-    const float term = picked ? routing.picks[line].weight * product : product;
-    auto* row = reinterpret_cast<Sum*>(sums.Row(picked ? routing.picks[line].row : line));
+    const bool selected = kind == Kind::kDown;
+    const float term = selected ? routing.assignments[line].weight * product : product;
+    auto* row = reinterpret_cast<Sum*>(sums.Row(selected ? routing.assignments[line].row : line));
     const bool fits = FitsFixed(term);
     atomicAdd(row + (fits ? output : sums.cols - 1), static_cast<Sum>(fits ? ToFixed(term) : 1));
   }
@@ -92,7 +93,7 @@ struct Products {
   Weight weight;  // kDense, as are the next two.
   DeviceSpan<const float> bias;
   float scale = 1;
-  const BlockProjection* blocks = nullptr;
+  const LinearGroup* blocks = nullptr;
   const Expert* experts = nullptr;
   Routing routing;
   float limit = 0;
@@ -139,4 +140,4 @@ __device__ inline float TrellisScale(const Weight& weight, int64_t plane, int in
   return WidenF16(reinterpret_cast<const uint16_t*>(weight.data + plane)[index]);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

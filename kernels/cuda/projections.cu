@@ -2,7 +2,7 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/multiply.cuh"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 using Kind = Products::Kind;
@@ -22,12 +22,12 @@ __global__ void StageKernel(const __grid_constant__ Products p) {
     for (int64_t i = Thread(); i < p.blocks[job].carried; i += Threads())
       p.OutputOf(job, line)[weight.rows + i] = x[weight.cols + i];
   }
-  const int first =
-      (static_cast<int>(blockIdx.y) * kStageWarps + Warp()) * static_cast<int>(kHadamardBlock);
+  const int first = (static_cast<int>(blockIdx.y) * kStageWarps + Warp()) *
+                    static_cast<int>(quant::kHadamardBlock);
   if (first >= weight.cols || p.StagedFor(job, matrix) != matrix) return;
 
-  const Encoding encoding = weight.format.encoding;
-  const bool trellis = encoding == Encoding::kExl3;
+  const quant::Encoding encoding = weight.format.encoding;
+  const bool trellis = encoding == quant::Encoding::kExl3;
   float values[4];
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
@@ -50,13 +50,13 @@ __global__ void StageKernel(const __grid_constant__ Products p) {
 }
 
 // Adds a pass's weighted products to their rows. Route has noted where each row's picks went.
-__global__ void CombineKernel(const __grid_constant__ Products p, int picks_per_row,
+__global__ void CombineKernel(const __grid_constant__ Products p, int experts_per_token,
                               Matrix<float> y) {
   const int64_t output = int64_t{blockIdx.y} * Threads() + Thread();
   if (output >= y.cols) return;
   float sum = p.first_line == 0 ? 0 : y.Row(blockIdx.x)[output];
-  for (int i = 0; i < picks_per_row; ++i) {
-    const Routing::Pick note = p.routing.scratch[int64_t{blockIdx.x} * picks_per_row + i];
+  for (int i = 0; i < experts_per_token; ++i) {
+    const Routing::Assignment note = p.routing.scratch[int64_t{blockIdx.x} * experts_per_token + i];
     const int line = note.row;
     if (line < p.first_line || line >= p.first_line + p.lines ||
         p.experts[note.expert].down.cols == 0)
@@ -73,7 +73,7 @@ __global__ void WidenSumsKernel(Matrix<const int64_t> sums, Matrix<float> y) {
 
 __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const TokenRow* rows,
                             Matrix<float> y) {
-  const WeightFormat& format = table.format;
+  const quant::WeightFormat& format = table.format;
   const WeightLayout layout(format, table.rows, table.cols);
   const int32_t token = rows[blockIdx.x].token;
   const auto row = static_cast<int>(token - tokens.begin);
@@ -85,7 +85,7 @@ __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const Token
     }
     const std::byte* group = table.data + layout.GroupAt(row / kPanelRows, i / kGroupInputs);
     const int64_t at = row % kPanelRows * kGroupInputs + i % kGroupInputs;
-    if (format.encoding == Encoding::kPlain) {
+    if (format.encoding == quant::Encoding::kPlain) {
       value = LoadPlain(format.dtype, group, at);
     } else {
       const std::byte* scales =
@@ -121,7 +121,7 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
   if (extents.lines == 0 || extents.most_outputs == 0) return;
   const Matrix<float> output = p.y;
   const Tile tile = TileFor(extents.lines, p.jobs);
-  p.depth = static_cast<int>(RoundUp(extents.most_inputs, kHadamardBlock));
+  p.depth = static_cast<int>(RoundUp(extents.most_inputs, quant::kHadamardBlock));
   p.width = static_cast<int>(RoundUp(extents.most_outputs, kTileOutputs));
   const int tiles = p.width / kTileOutputs;
   const auto pieces = [&](int64_t lines) {
@@ -147,7 +147,7 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
     p.partials = reinterpret_cast<float*>(scratch.data + p.lines * staged_bytes);
     if (combines) p.y = {p.partials + p.lines * partial_bytes / 4, p.lines, output.cols};
     Launch(stream, StageKernel,
-           {p.lines, std::max<int64_t>(1, DivideUp(p.depth, kStageWarps * kHadamardBlock)),
+           {p.lines, std::max<int64_t>(1, DivideUp(p.depth, kStageWarps * quant::kHadamardBlock)),
             p.matrices(), kStageWarps * kLanes},
            p);
     Launch(stream, tile.kernel,
@@ -169,8 +169,8 @@ void CudaBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
          rows.data, y);
 }
 
-void CudaBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-                          float scale, Matrix<float> y) {
+void CudaBackend::Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
+                         float scale, Matrix<float> y) {
   Multiply(stream_, scratch_,
            {.x = x.Top(y.rows),
             .y = y,
@@ -181,7 +181,7 @@ void CudaBackend::Project(Matrix<const float> x, const Weight& weight, DeviceSpa
            {y.rows, weight.cols, weight.rows});
 }
 
-void CudaBackend::ProjectBlocks(Matrix<const float> x, const BlockTable& table, Matrix<float> y) {
+void CudaBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) {
   Multiply(stream_, scratch_,
            {.kind = Kind::kBlocks,
             .jobs = static_cast<int>(table.blocks.size),
@@ -203,7 +203,7 @@ void CudaBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
             .routing = routing,
             .limit = limit,
             .may_round = may_round_},
-           {routing.picks.size, x.cols, hidden.cols});
+           {routing.assignments.size, x.cols, hidden.cols});
 }
 
 void CudaBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
@@ -216,11 +216,11 @@ void CudaBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing
             .experts = experts.data,
             .routing = routing,
             .may_round = may_round_},
-           {routing.picks.size, hidden.cols, y.cols});
+           {routing.assignments.size, hidden.cols, y.cols});
 }
 
-void CudaBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                               Matrix<int64_t> sums) {
+void CudaBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                              Matrix<int64_t> sums) {
   Zero(sums.Flat());
   Multiply(stream_, scratch_,
            {.x = x.Top(sums.rows),
@@ -243,7 +243,7 @@ void CudaBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& ro
             .cell = kExpertCell,
             .sums = sums,
             .may_round = may_round_},
-           {routing.picks.size, hidden.cols, sums.cols - 1});
+           {routing.assignments.size, hidden.cols, sums.cols - 1});
 }
 
 void CudaBackend::WidenSums(Matrix<const int64_t> sums, Matrix<float> y) {
@@ -251,4 +251,4 @@ void CudaBackend::WidenSums(Matrix<const int64_t> sums, Matrix<float> y) {
          y);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

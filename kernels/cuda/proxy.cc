@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 // More than a step of the deepest model has, so that posting a graph's errands never waits for it.
@@ -77,4 +77,4 @@ void Proxy::Do(const Errand& errand) {
   std::atomic_ref(signals_.tasks_done).fetch_add(1, std::memory_order_release);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

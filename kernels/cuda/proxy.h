@@ -9,9 +9,9 @@
 #include <thread>
 #include <variant>
 
-#include "core/exchange.h"
+#include "transport/schedule/exchange.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // In pinned memory, for kernels that wait.
 struct Signals {
@@ -25,8 +25,9 @@ struct Signals {
 class Proxy {
  public:
   struct Carry {
-    Exchange exchange;  // Its number counts only in the first: each later one has the next.
-    Movement* movement;
+    transport::Exchange
+        exchange;  // Its number counts only in the first: each later one has the next.
+    transport::Movement* movement;
   };
   using Errand = std::variant<Carry, const std::function<void()>*>;
 
@@ -55,4 +56,4 @@ class Proxy {
   std::jthread thread_;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

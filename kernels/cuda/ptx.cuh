@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 template <class... Parameters>
 cudaError_t StartKernel(void (*kernel)(Parameters...), dim3 grid, int threads, int shared_bytes,
@@ -141,6 +141,6 @@ __device__ inline uint64_t Nanoseconds() {
 
 __device__ inline void Pause() { asm volatile("nanosleep.u32 100;"); }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda
 
 #endif

@@ -1,13 +1,13 @@
 // Picks experts, and groups the picks. Nothing of it reaches the host.
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/rules/routing.h"
-#include "kernels/rules/sampling.h"
+#include "kernels/ops/rules/routing.h"
+#include "kernels/ops/rules/sampling.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
-using Pick = Routing::Pick;
+using Assignment = Routing::Assignment;
 
 // Orders merits, the lower index first among equals. Even for NaN it has neither all bits clear nor
 // all set.
@@ -46,11 +46,11 @@ __device__ void RuleOutGroups(const Router& router, float* merits, int experts) 
 }
 
 // A warp for each row. Shared memory has a float for each expert and each group.
-__global__ void PickKernel(Router router, RouterInputs inputs, Pick* all_picks) {
+__global__ void TopKKernel(Router router, RouterInputs inputs, Assignment* all_assignments) {
   const auto row = static_cast<int32_t>(blockIdx.x);
   const auto experts = static_cast<int>(inputs.logits.cols);
-  Pick* picks = all_picks + row * router.picks_in_all();
-  if (Lane() == 0) picks[router.picks_in_all() - 1] = {experts, row, 1};
+  Assignment* assignments = all_assignments + row * router.experts_per_token();
+  if (Lane() == 0) assignments[router.experts_per_token() - 1] = {experts, row, 1};
   if (!router.routes()) return;
 
   const float* logits = inputs.logits.Row(row);
@@ -68,21 +68,21 @@ __global__ void PickKernel(Router router, RouterInputs inputs, Pick* all_picks) 
   if (router.kept_groups < router.groups) RuleOutGroups(router, merits, experts);
 
   uint64_t last = ~uint64_t{0};
-  for (int p = 0; p < router.picks; ++p) {
+  for (int p = 0; p < router.top_k; ++p) {
     if (inputs.table.size == 0) last = BestBelow(merits, experts, last);
     const int expert = inputs.table.size == 0
                            ? IndexOf(last)
-                           : inputs.table[inputs.rows[row].token * router.picks + p];
-    if (Lane() == 0) picks[p] = {expert, row};
+                           : inputs.table[inputs.rows[row].token * router.top_k + p];
+    if (Lane() == 0) assignments[p] = {expert, row};
   }
-  if (Lane() == 0) WeighPicks(router, logits, largest, all_odds, picks);
+  if (Lane() == 0) WeighAssignments(router, logits, largest, all_odds, assignments);
 }
 
 // A warp for each expert gathers its picks in order, and leaves in the `row` of each ungrouped pick
 // the place that it went to. One more warp ends the offsets and makes the digest.
 __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
   const auto expert = static_cast<int>(blockIdx.x);
-  const auto count = static_cast<int>(routing.picks.size);
+  const auto count = static_cast<int>(routing.assignments.size);
   int place = 0;
   for (int p = Lane(); p < count; p += kLanes) place += routing.scratch[p].expert < expert;
   place = WarpReduce(place, Plus());
@@ -92,8 +92,8 @@ __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
   if (expert + 1 == routing.offsets.size) {
     if (Lane() != 0 || !router.routes()) return;
     uint64_t folded = *digest;
-    for (int64_t first = 0; first < count; first += router.picks_in_all()) {
-      for (int64_t p = first; p < first + router.picks; ++p)
+    for (int64_t first = 0; first < count; first += router.experts_per_token()) {
+      for (int64_t p = first; p < first + router.top_k; ++p)
         folded = Mix(folded, routing.scratch[p].expert);
     }
     *digest = folded;
@@ -105,7 +105,7 @@ __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
     const unsigned lanes = __ballot_sync(kAllLanes, ours);
     if (ours) {
       const int to = place + __popc(lanes & ((1U << Lane()) - 1));
-      routing.picks[to] = routing.scratch[p];
+      routing.assignments[to] = routing.scratch[p];
       routing.scratch[p].row = to;
     }
     place += __popc(lanes);
@@ -118,11 +118,11 @@ __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
 void CudaBackend::Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
                         DeviceSpan<uint64_t> digest) {
   const int64_t merit_bytes = (inputs.logits.cols + router.groups) * int64_t{sizeof(float)};
-  Launch(stream_, PickKernel,
+  Launch(stream_, TopKKernel,
          {.x = inputs.logits.rows, .threads = kLanes, .shared_bytes = merit_bytes}, router, inputs,
          routing.scratch.data);
   Launch(stream_, GroupKernel, {.x = routing.offsets.size, .threads = kLanes}, router, routing,
          digest.data);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

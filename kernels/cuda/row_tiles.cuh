@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/numbers.cuh"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Where a cached row is. Null stands for zeros.
 struct RowRef {
@@ -85,4 +85,4 @@ __device__ inline float Dot(const float* query, const RowRef& key) {
   return sum;
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -2,7 +2,7 @@
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 __global__ void ResolveRowsKernel(DeviceSpan<TokenRow> rows, Sequences sequences) {
@@ -27,25 +27,25 @@ __global__ void AddAndNormKernel(Matrix<float> residual, Matrix<const float> upd
   Normalise(state, weight, epsilon, y.cols, y.Row(blockIdx.x));
 }
 
-__global__ void ComputeTurnsKernel(DeviceSpan<const TokenRow> rows,
-                                   DeviceSpan<const float> frequencies, float scale,
-                                   Matrix<float> turns) {
+__global__ void RopeCosSinKernel(DeviceSpan<const TokenRow> rows,
+                                 DeviceSpan<const float> frequencies, float scale,
+                                 Matrix<float> cos_sin) {
   for (int64_t i = Thread(); i < frequencies.size; i += Threads()) {
     const float angle = static_cast<float>(rows[blockIdx.x].position) * frequencies[i];
-    turns.Row(blockIdx.x)[i] = scale * std::cos(angle);
-    turns.Row(blockIdx.x)[frequencies.size + i] = scale * std::sin(angle);
+    cos_sin.Row(blockIdx.x)[i] = scale * std::cos(angle);
+    cos_sin.Row(blockIdx.x)[frequencies.size + i] = scale * std::sin(angle);
   }
 }
 
-__global__ void NormAndRotateKernel(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
-                                    float epsilon, Matrix<const float> turns) {
+__global__ void NormAndRopeKernel(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
+                                  float epsilon, Matrix<const float> cos_sin) {
   float* head = x.Row(blockIdx.x) + blockIdx.y * head_dim;
   if (norm.size > 0) Normalise(head, norm.data, epsilon, head_dim, head);
   __syncthreads();
-  const int64_t half = turns.cols / 2;
+  const int64_t half = cos_sin.cols / 2;
   for (int64_t i = Thread(); i < half; i += Threads()) {
-    const float cos = turns.Row(blockIdx.x)[i];
-    const float sin = turns.Row(blockIdx.x)[half + i];
+    const float cos = cos_sin.Row(blockIdx.x)[i];
+    const float sin = cos_sin.Row(blockIdx.x)[half + i];
     const float first = head[i];
     const float second = head[half + i];
     head[i] = first * cos - second * sin;
@@ -92,17 +92,17 @@ void CudaBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
          bias, scale, weight.data, epsilon, y);
 }
 
-void CudaBackend::ComputeTurns(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
-                               float scale, Matrix<float> turns) {
-  Launch(stream_, ComputeTurnsKernel, {.x = frequencies.size > 0 ? rows.size : 0, .threads = 64},
-         rows, frequencies, scale, turns);
+void CudaBackend::RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
+                             float scale, Matrix<float> cos_sin) {
+  Launch(stream_, RopeCosSinKernel, {.x = frequencies.size > 0 ? rows.size : 0, .threads = 64},
+         rows, frequencies, scale, cos_sin);
 }
 
-void CudaBackend::NormAndRotate(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
-                                float epsilon, Matrix<const float> turns) {
-  Launch(stream_, NormAndRotateKernel,
+void CudaBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
+                              float epsilon, Matrix<const float> cos_sin) {
+  Launch(stream_, NormAndRopeKernel,
          {.x = x.rows, .y = x.cols / head_dim, .threads = ThreadsFor(head_dim)}, x, head_dim, norm,
-         epsilon, turns);
+         epsilon, cos_sin);
 }
 
 void CudaBackend::SumSquares(Matrix<const float> x, int64_t head_dim, int64_t first_head,
@@ -127,4 +127,4 @@ void CudaBackend::GatherRows(Matrix<const float> x, DeviceSpan<const LogitReques
          requests.data, y);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

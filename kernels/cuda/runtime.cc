@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 void Check(cudaError_t status, std::string_view action) {
   if (status == cudaSuccess) return;
@@ -12,4 +12,4 @@ void Check(cudaError_t status, std::string_view action) {
                   : "Run `ringlet qualify` on this node.");
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -8,7 +8,7 @@
 #include "core/release_with.h"
 
 // Owners for the CUDA runtime's handles, and its errors as ours.
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Throws Error. `action` completes "CUDA failed to".
 void Check(cudaError_t status, std::string_view action);
@@ -21,4 +21,4 @@ using DeviceBytes = Owned<std::byte, cudaFree>;
 using PinnedBytes = Owned<std::byte, cudaFreeHost>;
 using Registration = Owned<std::byte, cudaHostUnregister>;
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -1,9 +1,9 @@
 #include "core/tiles.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/rules/sampling.h"
+#include "kernels/ops/rules/sampling.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 // Warps take a cell at a time. Every thread gets the result.
@@ -32,13 +32,13 @@ __device__ ExpSum SumExponentials(const float* logits, int64_t count) {
 __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> cutoffs, int rank,
                                     Matrix<Candidate> candidates) {
   const LogitRequest request = shard.requests[blockIdx.x];
-  const SteeredLogits logits(shard, blockIdx.x);
+  const ProcessedLogits logits(shard, blockIdx.x);
   const float* own = logits.own();
   const int64_t count = shard.tokens.size();
-  Candidate best{.score = kRuledOut, .max_steered = kRuledOut};
+  Candidate best{.score = kRuledOut, .max_processed = kRuledOut};
   for (int64_t i = Thread(); i < count; i += Threads())
-    best.max_steered = Max(best.max_steered, logits[i]);
-  best.max_steered = BlockReduce(best.max_steered, Larger());
+    best.max_processed = Max(best.max_processed, logits[i]);
+  best.max_processed = BlockReduce(best.max_processed, Larger());
 
   if (request.target == LogitRequest::kSample && !request.sampling.greedy()) {
     Draw(logits, shard.tokens, Thread(), Threads(),
@@ -46,7 +46,7 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
   } else {
     for (int64_t i = Thread(); i < count; i += Threads()) {
       const int64_t token = shard.tokens.begin + i;
-      if (request.target == LogitRequest::kSample ? logits[i] != best.max_steered
+      if (request.target == LogitRequest::kSample ? logits[i] != best.max_processed
                                                   : token != request.target)
         continue;
       best.token = static_cast<int32_t>(token);
@@ -68,7 +68,7 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
 
 __global__ void BeginCutoffsKernel(Matrix<const Candidate> candidates, Cutoff* cutoffs) {
   const int64_t i = ThreadInGrid();
-  if (i < candidates.rows) cutoffs[i] = {.max_logit = LargestSteered(candidates, i)};
+  if (i < candidates.rows) cutoffs[i] = {.max_logit = LargestProcessed(candidates, i)};
 }
 
 // Block (x, y) counts a share of request x's tokens in shared memory, and adds that to the bins.
@@ -81,7 +81,7 @@ __global__ void CountBinsKernel(LogitShard shard, const Cutoff* cutoffs, Cutoff:
   for (int bin = Thread(); bin < Cutoff::kBins; bin += Threads()) counts[bin] = 0;
   __syncthreads();
   const Cutoff cutoff = cutoffs[blockIdx.x];
-  const SteeredLogits logits(shard, blockIdx.x);
+  const ProcessedLogits logits(shard, blockIdx.x);
   for (int64_t i = blockIdx.y * Threads() + Thread(); i < shard.logits.cols;
        i += gridDim.y * Threads()) {
     const BinShare share = ShareOf(logits[i], request.sampling.temperature, cutoff, filter, round);
@@ -120,12 +120,12 @@ __global__ void ChooseTokensKernel(LogitShard shard, Matrix<const Candidate> can
 }
 
 // A block for each request, which passes over the logits once for each token that it lists.
-__global__ void ListLikeliestKernel(LogitShard shard, Matrix<const Candidate> candidates,
-                                    Matrix<ScoredToken> likeliest) {
+__global__ void TopLogprobsKernel(LogitShard shard, Matrix<const Candidate> candidates,
+                                  Matrix<ScoredToken> top_tokens) {
   const float* logits = shard.logits.Row(blockIdx.x);
   const LogSoftmax log_softmax(candidates, blockIdx.x);
   uint64_t last = ~uint64_t{0};
-  for (int place = 0; place < shard.requests[blockIdx.x].alternatives; ++place) {
+  for (int place = 0; place < shard.requests[blockIdx.x].top_logprobs; ++place) {
     uint64_t best = 0;
     for (int64_t i = Thread(); i < shard.logits.cols; i += Threads()) {
       const uint64_t standing = Standing(logits, i);
@@ -133,7 +133,7 @@ __global__ void ListLikeliestKernel(LogitShard shard, Matrix<const Candidate> ca
     }
     last = BlockReduce(best, Larger());
     if (Thread() == 0)
-      likeliest.Row(blockIdx.x)[place] = TokenAt(last, logits, shard.tokens, log_softmax);
+      top_tokens.Row(blockIdx.x)[place] = TokenAt(last, logits, shard.tokens, log_softmax);
   }
 }
 
@@ -175,11 +175,11 @@ void CudaBackend::ChooseTokens(const LogitShard& shard, Matrix<const Candidate> 
          digest.data);
 }
 
-void CudaBackend::ListLikeliest(const LogitShard& shard, Matrix<const Candidate> candidates,
-                                Matrix<ScoredToken> likeliest) {
-  Launch(stream_, ListLikeliestKernel,
+void CudaBackend::TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
+                              Matrix<ScoredToken> top_tokens) {
+  Launch(stream_, TopLogprobsKernel,
          {.x = shard.requests.size, .threads = ThreadsFor(shard.tokens.size())}, shard, candidates,
-         likeliest);
+         top_tokens);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/spin.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 constexpr auto kNap = std::chrono::microseconds(20);
@@ -29,11 +29,11 @@ Stream::Stream() {
 
 void Stream::Enqueued(cudaError_t status, std::string_view action) {
   Check(status, action);
-  if (!recording_ && ++enqueued_ % kCallsPerMark == 0) Mark();
+  if (!capturing_ && ++enqueued_ % kCallsPerMark == 0) Mark();
 }
 
 void Stream::Wait() {
-  RINGLET_CHECK(!recording_);
+  RINGLET_CHECK(!capturing_);
   Mark();
   while (marks_passed_ < marks_made_) AwaitOldestMark();
 }
@@ -65,10 +65,10 @@ void Stream::AwaitOldestMark() {
 
 OwnedGraphExec Stream::Record(FunctionRef<void()> enqueue) {
   Check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal), "begin a graph");
-  recording_ = true;
+  capturing_ = true;
   OwnedGraph graph;
   const auto end = [&] {
-    recording_ = false;
+    capturing_ = false;
     cudaGraph_t captured = nullptr;
     const cudaError_t status = cudaStreamEndCapture(get(), &captured);
     graph.reset(captured);
@@ -86,4 +86,4 @@ OwnedGraphExec Stream::Record(FunctionRef<void()> enqueue) {
   return OwnedGraphExec(executable);
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

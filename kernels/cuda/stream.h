@@ -7,7 +7,7 @@
 #include "core/function_ref.h"
 #include "kernels/cuda/runtime.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // A CUDA stream on which the host never blocks inside the driver, where no deadline could reach it.
 class Stream {
@@ -32,7 +32,7 @@ class Stream {
 
   // What `enqueue` enqueues, which is not run.
   OwnedGraphExec Record(FunctionRef<void()> enqueue);
-  bool recording() const { return recording_; }
+  bool capturing() const { return capturing_; }
 
  private:
   void Mark();
@@ -43,9 +43,9 @@ class Stream {
   int64_t marks_made_ = 0;
   int64_t marks_passed_ = 0;
   int64_t enqueued_ = 0;
-  bool recording_ = false;
+  bool capturing_ = false;
   std::function<void(Duration)> watch_;
   std::function<void()> sign_;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

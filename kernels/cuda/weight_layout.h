@@ -1,11 +1,11 @@
 #pragma once
 
 #include "core/tiles.h"
-#include "core/trellis.h"
 #include "core/units.h"
-#include "core/weight_format.h"
+#include "quant/trellis.h"
+#include "quant/weight_format.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 // Inputs that two tensor-core steps take.
 inline constexpr int kGroupInputs = 32;
@@ -29,34 +29,35 @@ struct WeightLayout {
     uint32_t end_exception;
   };
 
-  constexpr WeightLayout(const WeightFormat& format, int64_t rows, int64_t cols) {
-    const bool trellis = format.encoding == Encoding::kExl3;
-    panels = static_cast<int>(RoundUp(rows, trellis ? kHadamardBlock : kPanelRows) / kPanelRows);
-    groups =
-        static_cast<int>(RoundUp(cols, trellis ? kHadamardBlock : kGroupInputs) / kGroupInputs);
+  constexpr WeightLayout(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
+    const bool trellis = format.encoding == quant::Encoding::kExl3;
+    panels =
+        static_cast<int>(RoundUp(rows, trellis ? quant::kHadamardBlock : kPanelRows) / kPanelRows);
+    groups = static_cast<int>(RoundUp(cols, trellis ? quant::kHadamardBlock : kGroupInputs) /
+                              kGroupInputs);
     constexpr int kValues = kPanelRows * kGroupInputs;
     int64_t scale_bytes = 0;
     int64_t extra_bytes = 0;
     switch (format.encoding) {
-      case Encoding::kPlain:
+      case quant::Encoding::kPlain:
         group_bytes = kValues * static_cast<int>(BytesOf(format.dtype));
         break;
-      case Encoding::kFp8:
+      case quant::Encoding::kFp8:
         group_bytes = kValues;
         scale_pitch = 4 * Blocks(cols, format.block_cols);
         scale_bytes = int64_t{Blocks(rows, format.block_rows)} * scale_pitch;
         break;
-      case Encoding::kMxfp4:
+      case quant::Encoding::kMxfp4:
         group_bytes = kValues / 2 + kPanelRows;
         break;
-      case Encoding::kMxfp4Csf:
+      case quant::Encoding::kMxfp4Csf:
         group_bytes = kValues / 2;
         scale_pitch = static_cast<int>(sizeof(CsfPanel) + RoundUp(2 * groups, 4));
         scale_bytes = int64_t{panels} * scale_pitch;
         extra_bytes = 4 * int64_t{format.exceptions};
         break;
-      case Encoding::kExl3:
-        group_bytes = 2 * static_cast<int>(TileBytes(format.half_bits));
+      case quant::Encoding::kExl3:
+        group_bytes = 2 * static_cast<int>(quant::TileBytes(format.half_bits));
         scale_bytes = 2 * panels * kPanelRows;
         extra_bytes = 2 * groups * kGroupInputs;
         break;
@@ -84,4 +85,4 @@ struct WeightLayout {
   int64_t bytes = 0;
 };
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

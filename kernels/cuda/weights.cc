@@ -5,11 +5,11 @@
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/weight_layout.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 // Deals each row of `plane` over the groups, `run` bytes to each, from `offset` in the group.
-void Deal(const Plane& plane, int64_t run, int64_t offset, const WeightLayout& layout,
+void Deal(const quant::Plane& plane, int64_t run, int64_t offset, const WeightLayout& layout,
           std::byte* to) {
   for (int64_t row = 0; row < plane.rows; ++row) {
     std::byte* place = to + layout.GroupAt(row / kPanelRows, 0) + offset + row % kPanelRows * run;
@@ -19,7 +19,7 @@ void Deal(const Plane& plane, int64_t run, int64_t offset, const WeightLayout& l
   }
 }
 
-void ArrangeCsfScales(const CsfPlane& plane, const WeightLayout& layout, std::byte* to) {
+void ArrangeCsfScales(const quant::CsfPlane& plane, const WeightLayout& layout, std::byte* to) {
   auto* exceptions = reinterpret_cast<uint32_t*>(to + layout.extras);
   uint32_t next = 0;
   for (int64_t first = 0; first < plane.rows; first += kPanelRows) {
@@ -31,40 +31,41 @@ void ArrangeCsfScales(const CsfPlane& plane, const WeightLayout& layout, std::by
       for (int64_t c = 0; c < plane.cols; ++c) masks[c] |= plane.Bit(first + r, c) << r;
     }
     for (; next < plane.exceptions.size(); ++next) {
-      const int64_t position = PositionOf(plane.exceptions[next]) - first * plane.cols;
+      const int64_t position = quant::PositionOf(plane.exceptions[next]) - first * plane.cols;
       if (position >= kPanelRows * plane.cols) break;
-      exceptions[next] = CsfException(position % plane.cols * kPanelRows + position / plane.cols,
-                                      plane.exceptions[next] >> 24);
+      exceptions[next] = quant::CsfException(
+          position % plane.cols * kPanelRows + position / plane.cols, plane.exceptions[next] >> 24);
     }
     panel->end_exception = next;
-    std::ranges::sort(exceptions + panel->first_exception, exceptions + next, {}, PositionOf);
+    std::ranges::sort(exceptions + panel->first_exception, exceptions + next, {},
+                      quant::PositionOf);
   }
 }
 
 // As if the piece were a whole matrix.
-std::vector<std::byte> Arrange(const PackedMatrix& piece, const WeightLayout& layout) {
+std::vector<std::byte> Arrange(const quant::PackedMatrix& piece, const WeightLayout& layout) {
   std::vector<std::byte> bytes(layout.bytes);
   std::byte* to = bytes.data();
   switch (piece.format.encoding) {
-    case Encoding::kPlain:
+    case quant::Encoding::kPlain:
       Deal(piece.codes, layout.group_bytes / kPanelRows, 0, layout, to);
       break;
-    case Encoding::kFp8:
+    case quant::Encoding::kFp8:
       Deal(piece.codes, kGroupInputs, 0, layout, to);
       for (int64_t row = 0; row < DivideUp(piece.rows, piece.format.block_rows); ++row) {
         std::memcpy(to + layout.scales + row * layout.scale_pitch, piece.scales.Row(row),
                     layout.scale_pitch);
       }
       break;
-    case Encoding::kMxfp4:
+    case quant::Encoding::kMxfp4:
       Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
       Deal(piece.scales, 1, kPanelRows * kGroupInputs / 2, layout, to);
       break;
-    case Encoding::kMxfp4Csf:
+    case quant::Encoding::kMxfp4Csf:
       Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
-      ArrangeCsfScales(CsfPlaneOf(piece), layout, to);
+      ArrangeCsfScales(quant::CsfPlaneOf(piece), layout, to);
       break;
-    case Encoding::kExl3: {
+    case quant::Encoding::kExl3: {
       const int64_t tile = layout.group_bytes / 2;
       for (int64_t k = 0; k < piece.codes.rows; ++k) {
         for (int64_t panel = 0; panel < layout.panels; ++panel) {
@@ -82,16 +83,16 @@ std::vector<std::byte> Arrange(const PackedMatrix& piece, const WeightLayout& la
 
 }  // namespace
 
-Weight CudaBackend::AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) {
+Weight CudaBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
   // With no values it is plain, so that no kernel looks for scales.
-  const WeightFormat kept = rows > 0 && cols > 0 ? format : WeightFormat{};
+  const quant::WeightFormat kept = rows > 0 && cols > 0 ? format : quant::WeightFormat{};
   return {kept, rows, cols, AllocateBytes(WeightLayout(kept, rows, cols).bytes)};
 }
 
 void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                             const PackedMatrix& piece) {
+                             const quant::PackedMatrix& piece) {
   if (piece.rows == 0 || piece.cols == 0) return;
-  const WeightFormat& format = weight.format;
+  const quant::WeightFormat& format = weight.format;
   const WeightLayout whole(format, weight.rows, weight.cols);
   const WeightLayout part(format, piece.rows, piece.cols);
   const std::vector<std::byte> bytes = Arrange(piece, part);
@@ -120,4 +121,4 @@ void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fi
   Check(cudaStreamSynchronize(cudaStreamPerThread), "upload a weight");
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // A term of a collective's sum: values as the caller has them, or as BF16.
 struct Addend {
@@ -8,4 +8,4 @@ struct Addend {
   bool bf16;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,69 +1,72 @@
-#include "kernels/rules/cached_rows.h"
+#include "kernels/ops/rules/cached_rows.h"
 
 #include <array>
 #include <cmath>
 #include <limits>
 
-#include "core/hadamard.h"
 #include "kernels/host/host_backend.h"
+#include "quant/hadamard.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 void HostBackend::PrepareRows(Matrix<float> x, const RowRecipe& recipe,
                               DeviceSpan<const TokenRow> rows) {
   const int64_t pairs = recipe.frequencies.size;
   ForEach(x.rows, [&](int64_t r) {
-    std::array<float, kMaxRowWidth> turns;
+    std::array<float, quant::kMaxRowWidth> cos_sin;
     const TokenRow shifted{.position = rows[r].position + recipe.position_offset};
-    ComputeTurns({&shifted, 1}, recipe.frequencies, recipe.turn_scale,
-                 {turns.data(), 1, 2 * pairs});
+    RopeCosSin({&shifted, 1}, recipe.frequencies, recipe.rope_scale,
+               {cos_sin.data(), 1, 2 * pairs});
     for (float* head = x.Row(r); head < x.Row(r + 1); head += recipe.head_dim) {
       if (recipe.normed > 0) Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
       float* pair = head + recipe.head_dim - 2 * pairs;
       for (int64_t i = 0; i < pairs; ++i, pair += 2) {
-        const float cos = turns[i];
-        const float sin = recipe.turn_back ? -turns[pairs + i] : turns[pairs + i];
+        const float cos = cos_sin[i];
+        const float sin = recipe.inverse_rope ? -cos_sin[pairs + i] : cos_sin[pairs + i];
         std::tie(pair[0], pair[1]) =
             std::pair(pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos);
       }
-      if (recipe.hadamard) Hadamard(head, recipe.head_dim);
+      if (recipe.hadamard) quant::Hadamard(head, recipe.head_dim);
       if (recipe.rounding.coded == 0) continue;
-      std::array<std::byte, 4 * kMaxRowWidth> packed;
-      PackRow(recipe.rounding, head, packed.data());
+      std::array<std::byte, 4 * quant::kMaxRowWidth> packed;
+      quant::PackRow(recipe.rounding, head, packed.data());
       Widen(recipe.rounding, packed.data(), head);
     }
   });
 }
 
-void HostBackend::PackRows(Matrix<const float> x, const RowFormat& format, std::byte* packed) {
-  ForEach(x.rows, [&](int64_t r) { PackRow(format, x.Row(r), packed + r * format.bytes()); });
+void HostBackend::QuantizeRows(Matrix<const float> x, const quant::RowFormat& format,
+                               std::byte* packed) {
+  ForEach(x.rows,
+          [&](int64_t r) { quant::PackRow(format, x.Row(r), packed + r * format.bytes()); });
 }
 
-void HostBackend::UnpackRows(const std::byte* packed, const RowFormat& format, Matrix<float> y) {
+void HostBackend::DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
+                                 Matrix<float> y) {
   ForEach(y.rows, [&](int64_t r) { Widen(format, packed + r * format.bytes(), y.Row(r)); });
 }
 
-void HostBackend::KeepRows(const RecentRows& recent, DeviceSpan<const TokenRow> rows) {
+void HostBackend::WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
   const int64_t bytes = recent.format.bytes();
   for (int64_t r = 0; r < rows.size; ++r) {
-    if (std::byte* place = RingPlace(recent, rows, r))
+    if (std::byte* place = WindowPlace(recent, rows, r))
       std::copy_n(recent.fresh + r * bytes, bytes, place);
   }
 }
 
-void HostBackend::PoolRows(const Compressor& compressor, DeviceSpan<const TokenRow> rows,
-                           Matrix<float> y) {
+void HostBackend::CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
+                             Matrix<float> y) {
   const int64_t ratio = compressor.ratio;
   ForEach(y.rows, [&](int64_t r) {
     float* pooled = y.Row(r);
     std::fill_n(pooled, y.cols, 0.0F);
-    if (!EndsEntry(rows[r], ratio)) return;
+    if (!EndsCompressedRow(rows[r], ratio)) return;
     const int64_t end = rows[r].position + 1;
     const auto for_items = [&](const auto& visit) {
       const int64_t reach = compressor.overlap ? 2 * ratio : ratio;
       for (int64_t t = std::max<int64_t>(0, end - reach); t < end; ++t) {
         const int64_t half = compressor.overlap && t >= end - ratio ? y.cols : 0;
-        const auto row = [&](const RecentRows& recent) {
+        const auto row = [&](const SlidingWindow& recent) {
           return reinterpret_cast<const float*>(RecentRow(recent, rows, r, t)) + half;
         };
         const float* values = row(compressor.values);
@@ -75,8 +78,8 @@ void HostBackend::PoolRows(const Compressor& compressor, DeviceSpan<const TokenR
         }
       }
     };
-    std::array<float, kMaxRowWidth> largest;
-    std::array<float, kMaxRowWidth> total{};
+    std::array<float, quant::kMaxRowWidth> largest;
+    std::array<float, quant::kMaxRowWidth> total{};
     largest.fill(-std::numeric_limits<float>::infinity());
     for_items([&](int64_t c, float, float gate) { largest[c] = std::max(largest[c], gate); });
     for_items([&](int64_t c, float value, float gate) {
@@ -88,13 +91,14 @@ void HostBackend::PoolRows(const Compressor& compressor, DeviceSpan<const TokenR
   });
 }
 
-void HostBackend::StoreEntries(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                               Matrix<const int32_t> pages, const PagedRows& entries) {
+void HostBackend::WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                                    Matrix<const int32_t> pages, const CompressedKv& compressed) {
   ForEach(x.rows, [&](int64_t r) {
-    if (!EndsEntry(rows[r], entries.ratio)) return;
-    PackRow(entries.format, x.Row(r),
-            EntryRow(entries, pages.Row(rows[r].slot), rows[r].position / entries.ratio));
+    if (!EndsCompressedRow(rows[r], compressed.ratio)) return;
+    quant::PackRow(
+        compressed.format, x.Row(r),
+        CompressedRow(compressed, pages.Row(rows[r].slot), rows[r].position / compressed.ratio));
   });
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/host/host_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 void AddIntegers(std::span<const Addend> addends, int64_t count, uint64_t* publish,
@@ -17,24 +17,24 @@ void AddIntegers(std::span<const Addend> addends, int64_t count, uint64_t* publi
 
 }  // namespace
 
-void HostBackend::RunExchange(const Exchange& exchange, Arena arena, Movement& movement,
-                              void* values) {
-  const bool integers = exchange.wire() == Wire::kInt64;
-  const bool bf16 = exchange.wire() == Wire::kBf16;
+void HostBackend::RunExchange(const transport::Exchange& exchange, transport::Arena arena,
+                              transport::Movement& movement, void* values) {
+  const bool integers = exchange.wire() == transport::Wire::kInt64;
+  const bool bf16 = exchange.wire() == transport::Wire::kBf16;
   movement.Begin(exchange);
-  for (const Schedule::Sum& sum : exchange.schedule().sums) {
+  for (const transport::Schedule::Sum& sum : exchange.schedule().sums) {
     void* own = static_cast<std::byte*>(values) + exchange.PartBegin(sum.part) * (integers ? 8 : 4);
     std::array<Addend, kMaxRanks> storage;
     const std::span addends(storage.data(), sum.addends.size());
     for (size_t i = 0; i < addends.size(); ++i) {
       const int slot = sum.addends[i];
-      if (slot == Schedule::kOwnData) {
+      if (slot == transport::Schedule::kOwnData) {
         addends[i] = {own, false};
       } else {
         addends[i] = {movement.Await(slot), bf16};
       }
     }
-    const bool publishes = sum.publish != Schedule::kNoSlot;
+    const bool publishes = sum.publish != transport::Schedule::kNoSlot;
     void* publish = publishes ? movement.Claim(sum.publish) : nullptr;
     void* keep = sum.keep ? own : nullptr;
     const int64_t count = exchange.PartSize(sum.part);
@@ -51,4 +51,4 @@ void HostBackend::RunExchange(const Exchange& exchange, Arena arena, Movement& m
   movement.Finish();
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "core/hash.h"
-#include "kernels/rules/fixed_sums.h"
+#include "kernels/ops/rules/fixed_sums.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 std::string HostBackend::MathLibraryMark() {
   uint64_t mark = 0;
@@ -49,14 +49,14 @@ void HostBackend::ResolveRows(DeviceSpan<TokenRow> rows, const Sequences& sequen
   }
 }
 
-void HostBackend::ComputeTurns(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
-                               float scale, Matrix<float> turns) {
+void HostBackend::RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
+                             float scale, Matrix<float> cos_sin) {
   for (int64_t r = 0; r < rows.size; ++r) {
     for (int64_t i = 0; i < frequencies.size; ++i) {
       // Rounded to F32, as it was when the models were trained.
       const float angle = static_cast<float>(rows[r].position) * frequencies[i];
-      turns.Row(r)[i] = scale * std::cos(angle);
-      turns.Row(r)[frequencies.size + i] = scale * std::sin(angle);
+      cos_sin.Row(r)[i] = scale * std::cos(angle);
+      cos_sin.Row(r)[frequencies.size + i] = scale * std::sin(angle);
     }
   }
 }
@@ -94,4 +94,4 @@ void HostBackend::GatherRows(Matrix<const float> x, DeviceSpan<const LogitReques
   for (int64_t i = 0; i < requests.size; ++i) std::copy_n(x.Row(requests[i].row), x.cols, y.Row(i));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "core/function_ref.h"
-#include "kernels/backend.h"
 #include "kernels/host/addend.h"
 #include "kernels/host/host_memory.h"
+#include "kernels/ops/backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // What the reference and CPU back ends have in common: host memory, the operations that are
 // bookkeeping rather than arithmetic, and those that a few primitives make up. Each has ended when
@@ -29,11 +29,11 @@ class HostBackend : public Backend {
   void Synchronize() final {}
   void Settle() noexcept final {}
   void AwaitHost(const std::function<void()>& task) final { task(); }
-  void Repeat(uint64_t, FunctionRef<void()> enqueue) final { enqueue(); }
+  void RunGraph(uint64_t, FunctionRef<void()> enqueue) final { enqueue(); }
 
   void ResolveRows(DeviceSpan<TokenRow> rows, const Sequences& sequences) final;
-  void ComputeTurns(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
-                    float scale, Matrix<float> turns) final;
+  void RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies, float scale,
+                  Matrix<float> cos_sin) final;
   void SumSquares(Matrix<const float> x, int64_t head_dim, int64_t first_head,
                   Matrix<float> squares, int64_t first_column) final;
   void NormAcrossHeads(Matrix<float> x, int64_t head_dim, Matrix<const float> squares,
@@ -43,24 +43,26 @@ class HostBackend : public Backend {
              DeviceSpan<uint64_t> digest) final;
 
   void PrepareRows(Matrix<float> x, const RowRecipe& recipe, DeviceSpan<const TokenRow> rows) final;
-  void PackRows(Matrix<const float> x, const RowFormat& format, std::byte* packed) final;
-  void UnpackRows(const std::byte* packed, const RowFormat& format, Matrix<float> y) final;
-  void KeepRows(const RecentRows& recent, DeviceSpan<const TokenRow> rows) final;
-  void PoolRows(const Compressor& compressor, DeviceSpan<const TokenRow> rows,
-                Matrix<float> y) final;
-  void StoreEntries(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                    Matrix<const int32_t> pages, const PagedRows& entries) final;
+  void QuantizeRows(Matrix<const float> x, const quant::RowFormat& format, std::byte* packed) final;
+  void DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
+                      Matrix<float> y) final;
+  void WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) final;
+  void CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
+                  Matrix<float> y) final;
+  void WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                         Matrix<const int32_t> pages, const CompressedKv& compressed) final;
 
-  void WeighStreams(Matrix<const float> streams, const StreamWeights& weights,
-                    Matrix<float> coefficients) final;
-  void MixStreams(Matrix<float> streams, Matrix<const float> update,
-                  Matrix<const float> coefficients) final;
-  void CollapseStreams(Matrix<const float> streams, Matrix<const float> coefficients,
-                       DeviceSpan<const float> norm, float epsilon, Matrix<float> y) final;
-  void AverageStreams(Matrix<const float> streams, int64_t hidden, Matrix<float> y,
-                      int64_t first_column) final;
-  void AddMemory(Matrix<float> streams, Matrix<float> memory, DeviceSpan<const float> query_weight,
-                 DeviceSpan<const float> key_weight, float epsilon) final;
+  void HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
+                      Matrix<float> coefficients) final;
+  void HcPost(Matrix<float> residual, Matrix<const float> update,
+              Matrix<const float> coefficients) final;
+  void HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
+             DeviceSpan<const float> norm, float epsilon, Matrix<float> y) final;
+  void HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+              int64_t first_column) final;
+  void EngramGate(Matrix<float> residual, Matrix<float> memory,
+                  DeviceSpan<const float> query_weight, DeviceSpan<const float> key_weight,
+                  float epsilon) final;
 
   void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) final;
 
@@ -76,10 +78,11 @@ class HostBackend : public Backend {
   void ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
                     const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
                     DeviceSpan<uint64_t> digest) final;
-  void ListLikeliest(const LogitShard& shard, Matrix<const Candidate> candidates,
-                     Matrix<ScoredToken> likeliest) final;
+  void TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
+                   Matrix<ScoredToken> top_tokens) final;
 
-  void RunExchange(const Exchange& exchange, Arena arena, Movement& movement, void* values) final;
+  void RunExchange(const transport::Exchange& exchange, transport::Arena arena,
+                   transport::Movement& movement, void* values) final;
 
  protected:
   // Routers and rotations call the system's mathematical functions, whose last bits may change from
@@ -98,7 +101,7 @@ class HostBackend : public Backend {
   virtual void Normalise(const float* x, const float* weight, float epsilon, int64_t count,
                          float* y) = 0;
   // As UnpackRow.
-  virtual void Widen(const RowFormat& format, const std::byte* row, float* y) = 0;
+  virtual void Widen(const quant::RowFormat& format, const std::byte* row, float* y) = 0;
 
   // Adds `count` values in the order given. `publish` and `keep` may be null, and `keep` may be an
   // addend. If published as BF16, the sum is kept as rounded.
@@ -116,4 +119,4 @@ class HostBackend : public Backend {
   int64_t arena_bytes_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -11,7 +11,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes) void()
 #endif
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 constexpr int64_t kMappingBytes = 256 * kMiB;
@@ -39,4 +39,4 @@ std::byte* HostMemory::Allocate(int64_t bytes) {
   return start;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

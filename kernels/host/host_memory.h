@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/mapping.h"
+#include "core/os/mapping.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // Hands out zeroed memory, aligned to cache lines, until it is destroyed. Allocations are packed
 // into large mappings so that small tensors share huge pages.
@@ -26,4 +26,4 @@ class HostMemory {
   int64_t allocated_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,4 +1,4 @@
-#include "kernels/rules/routing.h"
+#include "kernels/ops/rules/routing.h"
 
 #include <algorithm>
 #include <array>
@@ -6,24 +6,24 @@
 
 #include "core/hash.h"
 #include "kernels/host/host_backend.h"
+#include "kernels/ops/rules/sampling.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
-using Pick = Routing::Pick;
-
-constexpr float kRuledOut = -std::numeric_limits<float>::infinity();
+using Assignment = Routing::Assignment;
 
 // Leaves each pick's merit as its weight, the largest first.
-void PickLargest(std::span<const float> merits, std::span<Pick> picks) {
+void SelectLargest(std::span<const float> merits, std::span<Assignment> assignments) {
   size_t filled = 0;
   for (int32_t expert = 0; expert < std::ssize(merits); ++expert) {
     size_t place = filled;
-    for (; place > 0 && merits[expert] > picks[place - 1].weight; --place) {
-      if (place < picks.size()) picks[place] = picks[place - 1];
+    for (; place > 0 && merits[expert] > assignments[place - 1].weight; --place) {
+      if (place < assignments.size()) assignments[place] = assignments[place - 1];
     }
-    if (place < picks.size()) picks[place] = {.expert = expert, .weight = merits[expert]};
-    filled = std::min(filled + 1, picks.size());
+    if (place < assignments.size())
+      assignments[place] = {.expert = expert, .weight = merits[expert]};
+    filled = std::min(filled + 1, assignments.size());
   }
 }
 
@@ -31,8 +31,8 @@ void RuleOutGroups(const Router& router, std::span<float> merits) {
   const int64_t size = std::ssize(merits) / router.groups;
   std::array<float, kMaxExperts> of_group;
   for (int64_t g = 0; g < router.groups; ++g) {
-    std::array<Pick, 2> best{};
-    PickLargest(merits.subspan(g * size, size), best);
+    std::array<Assignment, 2> best{};
+    SelectLargest(merits.subspan(g * size, size), best);
     of_group[g] = best[0].weight + best[1].weight;
   }
   for (int64_t g = 0; g < router.groups; ++g) {
@@ -40,25 +40,25 @@ void RuleOutGroups(const Router& router, std::span<float> merits) {
   }
 }
 
-void PickByScore(const Router& router, std::span<const float> logits, DeviceSpan<const float> bias,
-                 std::span<Pick> picks) {
+void TopKByScore(const Router& router, std::span<const float> logits, DeviceSpan<const float> bias,
+                 std::span<Assignment> assignments) {
   std::array<float, kMaxExperts> storage;
   const std::span merits(storage.data(), logits.size());
   for (size_t e = 0; e < logits.size(); ++e) {
     merits[e] = ScoreOf(router.score, logits[e]) + (bias.size > 0 ? bias[e] : 0);
   }
   if (router.kept_groups < router.groups) RuleOutGroups(router, merits);
-  PickLargest(merits, picks);
+  SelectLargest(merits, assignments);
 }
 
 // A stable counting sort from routing.scratch into routing.picks.
 void GroupByExpert(const Routing& routing) {
   int32_t* offsets = routing.offsets.data;
   std::fill_n(offsets, routing.offsets.size, 0);
-  for (int64_t p = 0; p < routing.picks.size; ++p) ++offsets[routing.scratch[p].expert];
+  for (int64_t p = 0; p < routing.assignments.size; ++p) ++offsets[routing.scratch[p].expert];
   for (int64_t e = 1; e < routing.offsets.size; ++e) offsets[e] += offsets[e - 1];
-  for (int64_t p = routing.picks.size; p-- > 0;) {
-    routing.picks[--offsets[routing.scratch[p].expert]] = routing.scratch[p];
+  for (int64_t p = routing.assignments.size; p-- > 0;) {
+    routing.assignments[--offsets[routing.scratch[p].expert]] = routing.scratch[p];
   }
 }
 
@@ -68,14 +68,15 @@ void HostBackend::Route(const Router& router, const RouterInputs& inputs, const 
                         DeviceSpan<uint64_t> digest) {
   const Matrix<const float> logits = inputs.logits;
   for (int32_t row = 0; row < logits.rows; ++row) {
-    const std::span all(&routing.scratch[row * router.picks_in_all()], router.picks_in_all());
-    const std::span picks = all.first(router.picks);
+    const std::span all(&routing.scratch[row * router.experts_per_token()],
+                        router.experts_per_token());
+    const std::span assignments = all.first(router.top_k);
     all.back() = {.expert = static_cast<int32_t>(logits.cols), .weight = 1};
     if (router.routes()) {
       const std::span row_logits(logits.Row(row), logits.cols);
-      if (inputs.table.size == 0) PickByScore(router, row_logits, inputs.bias, picks);
-      for (int64_t p = 0; inputs.table.size > 0 && p < router.picks; ++p) {
-        picks[p].expert = inputs.table[inputs.rows[row].token * router.picks + p];
+      if (inputs.table.size == 0) TopKByScore(router, row_logits, inputs.bias, assignments);
+      for (int64_t p = 0; inputs.table.size > 0 && p < router.top_k; ++p) {
+        assignments[p].expert = inputs.table[inputs.rows[row].token * router.top_k + p];
       }
       const bool softmax = router.score == Router::Score::kSoftmax;
       const float largest = softmax ? std::ranges::max(row_logits) : 0;
@@ -83,10 +84,11 @@ void HostBackend::Route(const Router& router, const RouterInputs& inputs, const 
       if (softmax && !router.normalise) {
         for (const float logit : row_logits) all_odds += std::exp(logit - largest);
       }
-      WeighPicks(router, row_logits.data(), largest, all_odds, picks.data());
-      for (const Pick& pick : picks) digest[0] = Mix(digest[0], pick.expert);
+      WeighAssignments(router, row_logits.data(), largest, all_odds, assignments.data());
+      for (const Assignment& assignment : assignments)
+        digest[0] = Mix(digest[0], assignment.expert);
     }
-    for (Pick& pick : all) pick.row = row;
+    for (Assignment& assignment : all) assignment.row = row;
   }
   GroupByExpert(routing);
   for (int64_t e = 0; e < routing.totals.size; ++e) {
@@ -94,4 +96,4 @@ void HostBackend::Route(const Router& router, const RouterInputs& inputs, const 
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,4 +1,4 @@
-#include "kernels/rules/sampling.h"
+#include "kernels/ops/rules/sampling.h"
 
 #include <algorithm>
 #include <array>
@@ -6,26 +6,26 @@
 #include "core/tiles.h"
 #include "kernels/host/host_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
                                 Rank rank, Matrix<Candidate> candidates) {
   Zero(candidates.Flat());
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     Candidate& best = candidates.Row(i)[Index(rank)];
-    best = {.score = kRuledOut, .max_steered = kRuledOut};
+    best = {.score = kRuledOut, .max_processed = kRuledOut};
     if (shard.tokens.empty()) continue;
     const LogitRequest& request = shard.requests[i];
-    const SteeredLogits logits(shard, i);
+    const ProcessedLogits logits(shard, i);
     const int64_t count = shard.logits.cols;
     for (int64_t first = 0; first < count; first += kVocabularyUnit) {
       const auto [largest, sum] =
           MaxAndSumExp(logits.own() + first, std::min(kVocabularyUnit, count - first));
       best.total.Add(ExpSum::OfCell(largest, sum));
-      if (!logits.steered()) best.max_steered = std::max(best.max_steered, largest);
+      if (!logits.processed()) best.max_processed = std::max(best.max_processed, largest);
     }
-    for (int64_t t = 0; logits.steered() && t < count; ++t) {
-      best.max_steered = std::max(best.max_steered, logits[t]);
+    for (int64_t t = 0; logits.processed() && t < count; ++t) {
+      best.max_processed = std::max(best.max_processed, logits[t]);
     }
 
     int64_t token = request.target;
@@ -35,7 +35,7 @@ void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff
     }
     if (token == LogitRequest::kSample) {
       int64_t first = 0;
-      while (first < count && logits[first] != best.max_steered) ++first;
+      while (first < count && logits[first] != best.max_processed) ++first;
       token = shard.tokens.begin + first;
     }
     if (shard.tokens.contains(token)) {
@@ -48,7 +48,7 @@ void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff
 
 void HostBackend::BeginCutoffs(Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs) {
   for (int64_t i = 0; i < candidates.rows; ++i) {
-    cutoffs[i] = {.max_logit = LargestSteered(candidates, i)};
+    cutoffs[i] = {.max_logit = LargestProcessed(candidates, i)};
   }
 }
 
@@ -58,7 +58,7 @@ void HostBackend::CountBins(const LogitShard& shard, DeviceSpan<const Cutoff> cu
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     if (!Uses(shard.requests[i], filter)) continue;
     const Cutoff cutoff = cutoffs[i];
-    const SteeredLogits logits(shard, i);
+    const ProcessedLogits logits(shard, i);
     for (int64_t t = 0; t < shard.logits.cols; ++t) {
       const BinShare share =
           ShareOf(logits[t], logits.sampling().temperature, cutoff, filter, round);
@@ -85,13 +85,13 @@ void HostBackend::ChooseTokens(const LogitShard& shard, Matrix<const Candidate> 
   }
 }
 
-void HostBackend::ListLikeliest(const LogitShard& shard, Matrix<const Candidate> candidates,
-                                Matrix<ScoredToken> likeliest) {
+void HostBackend::TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
+                              Matrix<ScoredToken> top_tokens) {
   for (int64_t i = 0; i < shard.requests.size; ++i) {
-    const int32_t wanted = shard.requests[i].alternatives;
+    const int32_t wanted = shard.requests[i].top_logprobs;
     if (wanted == 0) continue;
     const float* logits = shard.logits.Row(i);
-    std::array<uint64_t, kMaxAlternatives> best{};
+    std::array<uint64_t, kMaxTopLogprobs> best{};
     for (int64_t t = 0; t < shard.logits.cols; ++t) {
       const uint64_t standing = Standing(logits, t);
       int32_t place = wanted - 1;
@@ -101,9 +101,9 @@ void HostBackend::ListLikeliest(const LogitShard& shard, Matrix<const Candidate>
     }
     const LogSoftmax log_softmax(candidates, i);
     for (int32_t place = 0; place < wanted; ++place) {
-      likeliest.Row(i)[place] = TokenAt(best[place], logits, shard.tokens, log_softmax);
+      top_tokens.Row(i)[place] = TokenAt(best[place], logits, shard.tokens, log_softmax);
     }
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

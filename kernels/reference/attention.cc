@@ -4,19 +4,19 @@
 #include <numeric>
 #include <vector>
 
+#include "kernels/ops/rules/cached_rows.h"
 #include "kernels/reference/reference_backend.h"
-#include "kernels/rules/cached_rows.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 using Row = std::vector<float>;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-Row Unpacked(const RowFormat& format, const std::byte* packed) {
+Row Unpacked(const quant::RowFormat& format, const std::byte* packed) {
   Row row(format.width);
-  UnpackRow(format, packed, row.data());
+  quant::UnpackRow(format, packed, row.data());
   return row;
 }
 
@@ -44,10 +44,10 @@ void AttendTo(const float* query, const std::vector<Row>& keys, const std::vecto
 }
 
 // `all` is by rising id.
-void KeepBest(std::vector<ScoredEntry> all, std::span<ScoredEntry> kept) {
-  std::ranges::stable_sort(all, std::greater(), &ScoredEntry::score);
+void KeepBest(std::vector<ScoredIndex> all, std::span<ScoredIndex> kept) {
+  std::ranges::stable_sort(all, std::greater(), &ScoredIndex::score);
   all.resize(std::min(all.size(), kept.size()));
-  std::ranges::sort(all, {}, &ScoredEntry::id);
+  std::ranges::sort(all, {}, &ScoredIndex::id);
   all.resize(kept.size());
   std::ranges::copy(all, kept.begin());
 }
@@ -69,9 +69,9 @@ KvCache ReferenceBackend::AllocateCache(DType dtype, int64_t pages, int64_t head
           AllocateBytes(pages * kPageTokens * 2 * heads * head_dim * BytesOf(dtype))};
 }
 
-void ReferenceBackend::WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                  const KvCache& cache) {
+void ReferenceBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                                    const KvCache& cache) {
   for (int64_t r = 0; r < rows.size; ++r) {
     const int32_t* table = pages.Row(rows[r].slot);
     std::byte* key = CachedHead(cache, table, rows[r].position, Half::kKey, 0);
@@ -83,9 +83,10 @@ void ReferenceBackend::WriteCache(Matrix<const float> keys, Matrix<const float> 
   }
 }
 
-void ReferenceBackend::Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-                              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                              const KvCache& cache, Matrix<float> y) {
+void ReferenceBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads,
+                                      float scale, DeviceSpan<const TokenRow> rows,
+                                      Matrix<const int32_t> pages, const KvCache& cache,
+                                      Matrix<float> y) {
   for (int64_t r = 0; r < rows.size; ++r) {
     for (int64_t h = 0; h < heads.queries.size(); ++h) {
       const int64_t kv_head = (heads.queries.begin + h) / heads.group - heads.kv.begin;
@@ -103,43 +104,43 @@ void ReferenceBackend::Attend(Matrix<const float> queries, const HeadLayout& hea
   }
 }
 
-void ReferenceBackend::SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                                     Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) {
-  const PagedRows& keys = indexer.keys;
+void ReferenceBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                                   Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
+  const CompressedKv& keys = indexer.keys;
   for (int64_t r = 0; r < selection.rows; ++r) {
     const std::span pool(indexer.blocks.Row(r), indexer.blocks.cols);
-    std::vector<ScoredEntry> entries;
-    std::vector<ScoredEntry> blocks;
-    for (int32_t j = 0; j < VisibleEntries(keys, rows[r]); ++j) {
+    std::vector<ScoredIndex> compressed;
+    std::vector<ScoredIndex> blocks;
+    for (int32_t j = 0; j < VisibleCompressedRows(keys, rows[r]); ++j) {
       const auto block = static_cast<int32_t>(j / indexer.block_size);
       if (indexer.pool == PoolUse::kUses &&
-          std::ranges::count(pool, block, &ScoredEntry::id) == 0) {
+          std::ranges::count(pool, block, &ScoredIndex::id) == 0) {
         continue;
       }
-      const Row key = Unpacked(keys.format, EntryRow(keys, pages.Row(rows[r].slot), j));
+      const Row key = Unpacked(keys.format, CompressedRow(keys, pages.Row(rows[r].slot), j));
       double score = 0;
       for (int64_t h = 0; h < indexer.weights.cols; ++h) {
         score += indexer.weights.Row(r)[h] *
                  std::max(0.0, Dot(key, indexer.queries.Row(r) + h * keys.format.width));
       }
-      entries.push_back({std::max(-kInfinity, static_cast<float>(score)), j});
+      compressed.push_back({std::max(-kInfinity, static_cast<float>(score)), j});
       if (j % indexer.block_size == 0) blocks.push_back({-kInfinity, block});
-      blocks.back().score = std::max(blocks.back().score, entries.back().score);
+      blocks.back().score = std::max(blocks.back().score, compressed.back().score);
     }
-    KeepBest(entries, std::span(selection.Row(r), selection.cols));
+    KeepBest(compressed, std::span(selection.Row(r), selection.cols));
     if (indexer.pool != PoolUse::kMakes) continue;
     if (!blocks.empty()) blocks.back().score = kInfinity;
     KeepBest(blocks, pool);
   }
 }
 
-void ReferenceBackend::AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                                  DeviceSpan<const float> sinks, float scale,
-                                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                  Matrix<float> y) {
+void ReferenceBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                                    DeviceSpan<const float> sinks, float scale,
+                                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                                    Matrix<float> y) {
   for (int64_t r = 0; r < y.rows; ++r) {
     std::vector<Row> all;
-    ForAttendedRows(attended, rows, r, pages, [&](const RowFormat& format, const std::byte* row) {
+    ForMlaKv(attended, rows, r, pages, [&](const quant::RowFormat& format, const std::byte* row) {
       all.push_back(Unpacked(format, row));
     });
     for (int64_t h = 0; h < queries.cols / attended.width; ++h) {
@@ -150,4 +151,4 @@ void ReferenceBackend::AttendRows(Matrix<const float> queries, const AttendedRow
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/rules/fixed_sums.h"
 #include "kernels/reference/reference_backend.h"
-#include "kernels/rules/fixed_sums.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 using Piece = ReferenceBackend::Piece;
@@ -18,7 +18,7 @@ template <class Input, class Add>
 void Multiply(int64_t rows, const Input& input, const Weight& weight, const Add& add) {
   if (rows == 0 || weight.data == nullptr) return;
   for (const auto& [first_row, first_col, matrix] : PiecesOf(weight)) {
-    const std::vector<float> values = Unpack(matrix);
+    const std::vector<float> values = quant::Unpack(matrix);
     for (int64_t r = 0; r < rows; ++r) {
       const float* x = input(r) + first_col;
       for (int64_t n = 0; n < matrix.rows; ++n) {
@@ -55,15 +55,16 @@ void AddCells(const float* x, const Weight& weight, int64_t cell, float factor, 
 
 }  // namespace
 
-Weight ReferenceBackend::AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) {
+Weight ReferenceBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows,
+                                        int64_t cols) {
   return {format, rows, cols, reinterpret_cast<std::byte*>(&weights_.emplace_back())};
 }
 
 void ReferenceBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                                  const PackedMatrix& piece) {
+                                  const quant::PackedMatrix& piece) {
   const std::lock_guard lock(writing_);
-  PackedMatrix copy = piece;
-  for (Plane* plane : {&copy.codes, &copy.scales, &copy.extras}) {
+  quant::PackedMatrix copy = piece;
+  for (quant::Plane* plane : {&copy.codes, &copy.scales, &copy.extras}) {
     std::byte* bytes = AllocateBytes(plane->rows * plane->row_bytes);
     for (int64_t r = 0; r < plane->rows; ++r) {
       std::copy_n(plane->Row(r), plane->row_bytes, bytes + r * plane->row_bytes);
@@ -80,7 +81,7 @@ void ReferenceBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
                              DeviceSpan<const TokenRow> rows, Matrix<float> y) {
   Zero(y.Flat());
   for (const Piece& piece : PiecesOf(table)) {
-    const std::vector<float> values = Unpack(piece.matrix);
+    const std::vector<float> values = quant::Unpack(piece.matrix);
     for (int64_t r = 0; r < y.rows; ++r) {
       const int64_t row = rows[r].token - tokens.begin - piece.first_row;
       if (row < 0 || row >= piece.matrix.rows) continue;
@@ -89,17 +90,17 @@ void ReferenceBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
   }
 }
 
-void ReferenceBackend::Project(Matrix<const float> x, const Weight& weight,
-                               DeviceSpan<const float> bias, float scale, Matrix<float> y) {
+void ReferenceBackend::Linear(Matrix<const float> x, const Weight& weight,
+                              DeviceSpan<const float> bias, float scale, Matrix<float> y) {
   const std::vector<double> products = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
   for (int64_t i = 0; i < std::ssize(products); ++i) {
     y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
   }
 }
 
-void ReferenceBackend::ProjectBlocks(Matrix<const float> x, const BlockTable& table,
+void ReferenceBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table,
                                      Matrix<float> y) {
-  for (const BlockProjection& block : std::span(table.blocks.data, table.blocks.size)) {
+  for (const LinearGroup& block : std::span(table.blocks.data, table.blocks.size)) {
     const Weight& weight = block.weight;
     const auto input = [&](int64_t r) { return x.Row(r) + block.first_input; };
     const std::vector<double> products = Times(y.rows, input, weight);
@@ -116,12 +117,12 @@ void ReferenceBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
                                  Matrix<float> hidden) {
   for (int64_t e = 0; e < experts.size; ++e) {
     const int64_t first = routing.offsets[e];
-    const int64_t picks = routing.offsets[e + 1] - first;
-    const auto input = [&](int64_t p) { return x.Row(routing.picks[first + p].row); };
-    const std::vector<double> gates = Times(picks, input, experts[e].gate);
-    const std::vector<double> ups = Times(picks, input, experts[e].up);
+    const int64_t assignments = routing.offsets[e + 1] - first;
+    const auto input = [&](int64_t p) { return x.Row(routing.assignments[first + p].row); };
+    const std::vector<double> gates = Times(assignments, input, experts[e].gate);
+    const std::vector<double> ups = Times(assignments, input, experts[e].up);
     const int64_t channels = experts[e].gate.rows;
-    for (int64_t i = 0; i < picks * channels; ++i) {
+    for (int64_t i = 0; i < assignments * channels; ++i) {
       const double gate = std::min<double>(gates[i], limit);
       hidden.Row(first + i / channels)[i % channels] = static_cast<float>(
           gate / (1 + std::exp(-gate)) * std::clamp<double>(ups[i], -limit, limit));
@@ -138,14 +139,14 @@ void ReferenceBackend::ExpertsDown(Matrix<const float> hidden, const Routing& ro
         routing.offsets[e + 1] - first, [&](int64_t p) { return hidden.Row(first + p); },
         experts[e].down,
         [&](int64_t p, int64_t n, double product) {
-          const Routing::Pick& pick = routing.picks[first + p];
-          y.Row(pick.row)[n] += static_cast<float>(pick.weight * product);
+          const Routing::Assignment& assignment = routing.assignments[first + p];
+          y.Row(assignment.row)[n] += static_cast<float>(assignment.weight * product);
         });
   }
 }
 
-void ReferenceBackend::ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                                    Matrix<int64_t> sums) {
+void ReferenceBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                                   Matrix<int64_t> sums) {
   Zero(sums.Flat());
   for (int64_t r = 0; r < sums.rows; ++r) AddCells(x.Row(r), weight, cell, 1, sums.Row(r));
 }
@@ -153,11 +154,11 @@ void ReferenceBackend::ProjectCells(Matrix<const float> x, const Weight& weight,
 void ReferenceBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
                                         DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
   Zero(sums.Flat());
-  for (int64_t p = 0; p < routing.picks.size; ++p) {
-    const Routing::Pick& pick = routing.picks[p];
-    AddCells(hidden.Row(p), experts[pick.expert].down, kExpertCell, pick.weight,
-             sums.Row(pick.row));
+  for (int64_t p = 0; p < routing.assignments.size; ++p) {
+    const Routing::Assignment& assignment = routing.assignments[p];
+    AddCells(hidden.Row(p), experts[assignment.expert].down, kExpertCell, assignment.weight,
+             sums.Row(assignment.row));
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

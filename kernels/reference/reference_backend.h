@@ -7,7 +7,7 @@
 
 #include "kernels/host/host_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 // The slow, obvious twin of every tuned kernel: plain loops, and sums in double precision.
 class ReferenceBackend final : public HostBackend {
@@ -15,20 +15,20 @@ class ReferenceBackend final : public HostBackend {
   std::string arithmetic() const override { return "reference"; }
 
   // projections.cc
-  Weight AllocateWeight(const WeightFormat& format, int64_t rows, int64_t cols) override;
+  Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) override;
   void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
-                  const PackedMatrix& piece) override;
+                  const quant::PackedMatrix& piece) override;
   void Embed(const Weight& table, Extent<Vocabulary> tokens, DeviceSpan<const TokenRow> rows,
              Matrix<float> y) override;
-  void Project(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-               float scale, Matrix<float> y) override;
-  void ProjectBlocks(Matrix<const float> x, const BlockTable& table, Matrix<float> y) override;
+  void Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
+              float scale, Matrix<float> y) override;
+  void GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) override;
   void ExpertsUp(Matrix<const float> x, const Routing& routing, DeviceSpan<const Expert> experts,
                  float limit, Matrix<float> hidden) override;
   void ExpertsDown(Matrix<const float> hidden, const Routing& routing,
                    DeviceSpan<const Expert> experts, Matrix<float> y) override;
-  void ProjectCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                    Matrix<int64_t> sums) override;
+  void LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
+                   Matrix<int64_t> sums) override;
   void ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
                         DeviceSpan<const Expert> experts, Matrix<int64_t> sums) override;
 
@@ -36,28 +36,28 @@ class ReferenceBackend final : public HostBackend {
   void AddAndNorm(Matrix<float> residual, Matrix<const float> update, DeviceSpan<const float> bias,
                   float scale, DeviceSpan<const float> weight, float epsilon,
                   Matrix<float> y) override;
-  void NormAndRotate(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
-                     Matrix<const float> turns) override;
+  void NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm, float epsilon,
+                   Matrix<const float> cos_sin) override;
 
   // attention.cc
   KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) override;
-  void WriteCache(Matrix<const float> keys, Matrix<const float> values,
-                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                  const KvCache& cache) override;
-  void Attend(Matrix<const float> queries, const HeadLayout& heads, float scale,
-              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages, const KvCache& cache,
-              Matrix<float> y) override;
-  void SelectEntries(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                     Matrix<const int32_t> pages, Matrix<ScoredEntry> selection) override;
-  void AttendRows(Matrix<const float> queries, const AttendedRows& attended,
-                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
-                  Matrix<const int32_t> pages, Matrix<float> y) override;
+  void WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
+                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache) override;
+  void PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
+                      DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                      const KvCache& cache, Matrix<float> y) override;
+  void IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                   Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) override;
+  void MlaAttention(Matrix<const float> queries, const MlaKv& attended,
+                    DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                    Matrix<const int32_t> pages, Matrix<float> y) override;
 
   // A weight is the pieces that it was written in, as they were packed.
   struct Piece {
     int64_t first_row;
     int64_t first_col;
-    PackedMatrix matrix;
+    quant::PackedMatrix matrix;
   };
 
  private:
@@ -67,7 +67,7 @@ class ReferenceBackend final : public HostBackend {
   void Combine(float a, const float* x, float b, const float* z, int64_t count, float* y) override;
   void Normalise(const float* x, const float* weight, float epsilon, int64_t count,
                  float* y) override;
-  void Widen(const RowFormat& format, const std::byte* row, float* y) override;
+  void Widen(const quant::RowFormat& format, const std::byte* row, float* y) override;
   void AddFloats(std::span<const Addend> addends, int64_t count, void* publish, bool publish_bf16,
                  float* keep) override;
   std::pair<float, float> MaxAndSumExp(const float* values, int64_t count) override;
@@ -80,4 +80,4 @@ inline std::unique_ptr<Backend> MakeReferenceBackend() {
   return std::make_unique<ReferenceBackend>();
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -4,7 +4,7 @@
 
 #include "kernels/reference/reference_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 void ReferenceBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
                                   DeviceSpan<const float> bias, float scale,
@@ -17,16 +17,15 @@ void ReferenceBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> up
   }
 }
 
-void ReferenceBackend::NormAndRotate(Matrix<float> x, int64_t head_dim,
-                                     DeviceSpan<const float> norm, float epsilon,
-                                     Matrix<const float> turns) {
-  const int64_t half = turns.cols / 2;
+void ReferenceBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
+                                   float epsilon, Matrix<const float> cos_sin) {
+  const int64_t half = cos_sin.cols / 2;
   for (int64_t r = 0; r < x.rows; ++r) {
     for (float* head = x.Row(r); head < x.Row(r + 1); head += head_dim) {
       if (norm.size > 0) Normalise(head, norm.data, epsilon, head_dim, head);
       for (int64_t i = 0; i < half; ++i) {
-        const double cos = turns.Row(r)[i];
-        const double sin = turns.Row(r)[half + i];
+        const double cos = cos_sin.Row(r)[i];
+        const double sin = cos_sin.Row(r)[half + i];
         const double first = head[i];
         const double second = head[half + i];
         head[i] = static_cast<float>(first * cos - second * sin);
@@ -66,8 +65,8 @@ void ReferenceBackend::Normalise(const float* x, const float* weight, float epsi
   }
 }
 
-void ReferenceBackend::Widen(const RowFormat& format, const std::byte* row, float* y) {
-  UnpackRow(format, row, y);
+void ReferenceBackend::Widen(const quant::RowFormat& format, const std::byte* row, float* y) {
+  quant::UnpackRow(format, row, y);
 }
 
 void ReferenceBackend::AddFloats(std::span<const Addend> addends, int64_t count, void* publish,
@@ -95,4 +94,4 @@ std::pair<float, float> ReferenceBackend::MaxAndSumExp(const float* values, int6
   return {largest, static_cast<float>(total)};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

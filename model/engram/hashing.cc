@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "model/engram/numpy_random.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kSeedPerLayer = 10007;
@@ -71,4 +71,4 @@ std::vector<EngramHashing> DeriveEngramHashing(std::span<const int64_t> layers,
   return tables;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace ringlet {
+namespace ringlet::model {
 
 // How the last few tokens address one Engram table. The table is sub-tables laid end to end: one
 // for each head of the 2-gram, then for each head of the 3-gram, and so on.
@@ -26,4 +26,4 @@ std::vector<EngramHashing> DeriveEngramHashing(std::span<const int64_t> layers,
                                                int64_t first_prime_from, int64_t heads,
                                                int64_t max_ngram, int64_t mapped_vocabulary);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr __uint128_t Join(uint64_t high, uint64_t low) { return __uint128_t{high} << 64 | low; }
@@ -65,4 +65,4 @@ uint64_t NumpyRandom::Below(uint64_t bound) {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace ringlet {
+namespace ringlet::model {
 
 // The draws of NumPy's `default_rng(seed).integers(bound)`: PCG64, started by a SeedSequence.
 class NumpyRandom {
@@ -19,4 +19,4 @@ class NumpyRandom {
   __uint128_t state_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

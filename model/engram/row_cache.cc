@@ -5,7 +5,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kLists = 3;
@@ -128,4 +128,4 @@ void RowCache::MoveBefore(Slot slot, Slot place) {
   entries_[entry.before].after = entries_[place].before = slot;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

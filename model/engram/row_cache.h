@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace ringlet {
+namespace ringlet::model {
 
 // Which row of a table each of a fixed number of slots holds, and which slots to fill next. The
 // least recently used row makes way. It has no bytes, file, clock or thread, and allocates nothing
@@ -64,4 +64,4 @@ class RowCache {
   int64_t queued_ = 0, hints_ = 0, awaited_ = 0;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

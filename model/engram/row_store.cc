@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/uncached_file.h"
+#include "core/os/uncached_file.h"
 #include "core/units.h"
 #include "model/engram/row_cache.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // A token has 24 rows in a published table. Threads, because containers often forbid io_uring.
@@ -263,4 +263,4 @@ void RowStore::Wait(TimePoint deadline, FunctionRef<void()> on_progress) {
   shared_->Wait(deadline, on_progress);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

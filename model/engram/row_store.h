@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "core/clock.h"
-#include "core/file.h"
 #include "core/function_ref.h"
+#include "core/os/file.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // A table is one or two planes (values, scales), and a row is their bytes joined.
 struct RowPlane {
@@ -56,4 +56,4 @@ class RowStore {
   std::unique_ptr<Readers> readers_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

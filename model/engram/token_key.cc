@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "model/tokenizer/unicode.h"
-#include "model/tokenizer/utf8.h"
+#include "text/tokenizer/unicode.h"
+#include "text/tokenizer/utf8.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 struct CodePoints {
@@ -44,7 +44,7 @@ constexpr std::string_view kSpaceStandIn = "\uE000";
 
 // Two Vedic signs have since become letters.
 bool WasMark(char32_t code_point) {
-  return IsMark(code_point) || code_point == 0x1CF2 || code_point == 0x1CF3;
+  return text::IsMark(code_point) || code_point == 0x1CF2 || code_point == 0x1CF3;
 }
 
 // Marks need no ordering, because all that have an order are dropped.
@@ -52,7 +52,7 @@ std::u32string WithoutMarks(char32_t code_point) {
   const auto* range =
       std::ranges::lower_bound(kUnknownInTraining, code_point, {}, &CodePoints::last);
   if (range != std::end(kUnknownInTraining) && range->first <= code_point) return {code_point};
-  std::u32string parts = CompatibilityDecomposition(code_point);
+  std::u32string parts = text::CompatibilityDecomposition(code_point);
   std::erase_if(parts, WasMark);
   return parts;
 }
@@ -60,10 +60,10 @@ std::u32string WithoutMarks(char32_t code_point) {
 std::string Fold(std::string_view text) {
   std::string folded;
   while (!text.empty()) {
-    const Utf8Unit unit = FirstUtf8Unit(text);
+    const text::Utf8Unit unit = text::FirstUtf8Unit(text);
     for (const char32_t part : WithoutMarks(unit.code_point)) {
       if (part != ' ' && part != '\t' && part != '\r' && part != '\n') {
-        AppendUtf8(ToLower(part), folded);
+        text::AppendUtf8(text::ToLower(part), folded);
       } else if (!folded.ends_with(' ')) {
         folded += ' ';
       }
@@ -77,11 +77,11 @@ std::string Fold(std::string_view text) {
 
 std::string TokenKey(std::string_view text) {
   std::string key = Fold(text);
-  if (key != " ") key = std::string(TrimTrailingSpace(TrimLeadingSpace(key)));
+  if (key != " ") key = std::string(text::TrimTrailingSpace(text::TrimLeadingSpace(key)));
   for (size_t at = 0; (at = key.find(kSpaceStandIn, at)) != std::string::npos;) {
     key.replace(at, kSpaceStandIn.size(), 1, ' ');
   }
   return key.empty() ? std::string(text) : key;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -6,19 +6,20 @@
 
 #include "core/error.h"
 #include "model/engram/token_key.h"
-#include "model/tokenizer/utf8.h"
+#include "text/tokenizer/utf8.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // DeepSeek tells a broken character by the U+FFFD that it decodes to, so a real one counts too.
 bool LooksBroken(std::string_view bytes) {
-  return ValidUtf8Prefix(bytes) < bytes.size() || bytes.find("\uFFFD") != std::string_view::npos;
+  return text::ValidUtf8Prefix(bytes) < bytes.size() ||
+         bytes.find("\uFFFD") != std::string_view::npos;
 }
 
 }  // namespace
 
-std::vector<int32_t> MakeTokenMap(const Tokenizer& tokenizer, int64_t vocabulary) {
+std::vector<int32_t> MakeTokenMap(const text::Tokenizer& tokenizer, int64_t vocabulary) {
   std::unordered_map<std::string, int32_t> number_of_key(tokenizer.size());
   std::vector<int32_t> map;
   for (int32_t id = 0; id < vocabulary; ++id) {
@@ -36,4 +37,4 @@ std::vector<int32_t> MakeTokenMap(const Tokenizer& tokenizer, int64_t vocabulary
   return map;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

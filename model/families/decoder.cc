@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "model/families/rotary.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kMaxLayers = 1024;
@@ -61,17 +61,19 @@ ExpertsBlock ReadDenseMlp(const Config& config) {
   return {.channels = config.Size({"intermediate_size"}, kMaxChannels)};
 }
 
-ExpertsBlock ReadExperts(const Config& config, std::string_view width_key, Router::Score score) {
+ExpertsBlock ReadExperts(const Config& config, std::string_view width_key,
+                         kernels::Router::Score score) {
   const int64_t experts =
-      config.Size({"num_experts", "num_local_experts", "n_routed_experts"}, kMaxExperts);
+      config.Size({"num_experts", "num_local_experts", "n_routed_experts"}, kernels::kMaxExperts);
   return {.channels = config.Size({width_key}, kMaxChannels),
           .experts = experts,
-          .router = {.score = score, .picks = config.Size({"num_experts_per_tok"}, experts)}};
+          .router = {.score = score, .top_k = config.Size({"num_experts_per_tok"}, experts)}};
 }
 
-ExpertsBlock ReadDeepseekExperts(const Config& config, Router::Score score) {
+ExpertsBlock ReadDeepseekExperts(const Config& config, kernels::Router::Score score) {
   RequireText(config, "topk_method", "noaux_tc");
-  config.Size({"n_routed_experts"}, kMaxExperts);  // So that its absence is told by this name.
+  config.Size({"n_routed_experts"},
+              kernels::kMaxExperts);  // So that its absence is told by this name.
   ExpertsBlock block = ReadExperts(config, "moe_intermediate_size", score);
   block.router.normalise = config.Flag("norm_topk_prob", true);
   block.router.scale = static_cast<float>(config.Positive("routed_scaling_factor"));
@@ -109,4 +111,4 @@ ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t r
   return model;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

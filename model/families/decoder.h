@@ -3,7 +3,7 @@
 #include "model/description.h"
 
 // The keys that families have in common.
-namespace ringlet {
+namespace ringlet::model {
 
 // Far beyond any model, and low enough that byte counts cannot overflow.
 inline constexpr int64_t kMaxHidden = 1 << 17;
@@ -26,9 +26,10 @@ AttentionBlock ReadAttention(const Config& config,
 ExpertsBlock ReadDenseMlp(const Config& config);
 
 // `width_key` names the channels of one expert.
-ExpertsBlock ReadExperts(const Config& config, std::string_view width_key, Router::Score score);
+ExpertsBlock ReadExperts(const Config& config, std::string_view width_key,
+                         kernels::Router::Score score);
 // With DeepSeek's shared expert, bias and scale.
-ExpertsBlock ReadDeepseekExperts(const Config& config, Router::Score score);
+ExpertsBlock ReadDeepseekExperts(const Config& config, kernels::Router::Score score);
 
 // A model whose layers all equal `layer`, with no rotation and no tensors yet.
 ModelDescription ReadBackbone(const Config& config, const Layer& layer);
@@ -37,4 +38,4 @@ ModelDescription ReadBackbone(const Config& config, const Layer& layer);
 // channels.
 ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t rotated = 0);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -6,7 +6,7 @@
 #include "model/families/rotary.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 AttentionBlock ReadLatentAttention(const Config& config) {
@@ -20,20 +20,21 @@ AttentionBlock ReadLatentAttention(const Config& config) {
           .kv_heads = 1,
           .head_dim = head_dim,
           .scale = static_cast<float>(growth * growth / std::sqrt(head_dim)),
-          .kind = LatentAttention{.query_rank = config.Size({"q_lora_rank"}, kMaxHidden, 0),
-                                  .latent = config.Size({"kv_lora_rank"}, kMaxRowWidth - rotated),
-                                  .value_dim = config.Size({"v_head_dim"}, kMaxHeadDim),
-                                  .rotary = ReadRotary(config, rotated)}};
+          .kind = LatentAttention{
+              .query_rank = config.Size({"q_lora_rank"}, kMaxHidden, 0),
+              .latent = config.Size({"kv_lora_rank"}, quant::kMaxRowWidth - rotated),
+              .value_dim = config.Size({"v_head_dim"}, kMaxHeadDim),
+              .rotary = ReadRotary(config, rotated)}};
 }
 
 ExpertsBlock ReadGroupedExperts(const Config& config) {
   RequireText(config, "scoring_func", "sigmoid");
-  ExpertsBlock block = ReadDeepseekExperts(config, Router::Score::kSigmoid);
-  Router& router = block.router;
+  ExpertsBlock block = ReadDeepseekExperts(config, kernels::Router::Score::kSigmoid);
+  kernels::Router& router = block.router;
   router.groups = config.Size({"n_group"}, block.experts);
   router.kept_groups = config.Size({"topk_group"}, router.groups);
   if (block.experts % router.groups != 0 ||
-      block.experts / router.groups * router.kept_groups < router.picks) {
+      block.experts / router.groups * router.kept_groups < router.top_k) {
     config.Refuse("n_group",
                   "must divide n_routed_experts, and topk_group groups must have "
                   "num_experts_per_tok experts. Correct one.");
@@ -97,4 +98,4 @@ ModelDescription DescribeDeepseekV3(const Config& config) {
                      AddLatentAttention);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

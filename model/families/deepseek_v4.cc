@@ -3,7 +3,7 @@
 #include "model/families/families.h"
 #include "model/families/sparse_decoder.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeDeepseekV4(const Config& config) {
   ModelDescription model = ReadSparseDecoder(config);
@@ -19,9 +19,10 @@ ModelDescription DescribeDeepseekV4(const Config& config) {
     SparseAttention& attention = Compress(config, layer, compression[i].ratio);
     const int64_t width = layer.attention.head_dim;
     attention.query_norm = true;
-    attention.window_rows = attention.entry_rows = {
-        width, DType::kBf16, width - attention.rotary.channels(), RowFormat::Code::kE4m3, 64};
-    attention.makes_entries = attention.position_bias = attention.ratio > 0;
+    attention.window_rows =
+        attention.compressed_rows = {width, DType::kBf16, width - attention.rotary.channels(),
+                                     quant::RowFormat::Code::kE4m3, 64};
+    attention.has_compressor = attention.position_bias = attention.ratio > 0;
     if (!compression[i].indexed) continue;
     AddIndexer(config, attention);
     attention.overlap = attention.makes_selection = attention.indexer->own_compressor = true;
@@ -32,4 +33,4 @@ ModelDescription DescribeDeepseekV4(const Config& config) {
   return WithSparseTensors(std::move(model));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

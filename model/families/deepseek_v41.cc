@@ -6,10 +6,10 @@
 #include "model/families/families.h"
 #include "model/families/sparse_decoder.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
-using Code = RowFormat::Code;
+using Code = quant::RowFormat::Code;
 
 bool Lists(const Config& config, std::string_view key, int64_t layer) {
   return std::ranges::count(config.Integers(key), layer) > 0;
@@ -26,16 +26,17 @@ void ShareCaches(const Config& config, ModelDescription& model) {
     SparseAttention& attention = Compress(config, model.layers[i], compression[i].ratio);
     const int64_t width = model.layers[i].attention.head_dim;
     attention.window_rows = {.width = width, .coded = width, .code = Code::kE4m3};
-    attention.entry_rows = {.width = width, .coded = width, .code = Code::kFineE2m1, .block = 16};
+    attention.compressed_rows = {
+        .width = width, .coded = width, .code = Code::kFineE2m1, .block = 16};
     if (attention.ratio == 0) continue;
 
-    attention.makes_entries = Lists(config, "kv_source_layer_ids", i);
+    attention.has_compressor = Lists(config, "kv_source_layer_ids", i);
     attention.makes_selection = Lists(config, "index_source_layer_ids", i);
-    if (attention.makes_entries) {
+    if (attention.has_compressor) {
       source_ratio = attention.ratio;
       has_pool = false;
     }
-    if (attention.ratio != source_ratio || attention.makes_entries > attention.makes_selection) {
+    if (attention.ratio != source_ratio || attention.has_compressor > attention.makes_selection) {
       config.Refuse("kv_source_layer_ids",
                     fmt::format("gives layer {} no source that has its ratio and is in "
                                 "index_source_layer_ids. Correct it or download the file again.",
@@ -45,7 +46,7 @@ void ShareCaches(const Config& config, ModelDescription& model) {
     const bool makes_pool = static_cast<double>(i) == pool_layer;
     if (!attention.makes_selection || !(makes_pool || has_pool)) continue;
     has_pool = pool_made = true;
-    attention.indexer->pool = makes_pool ? PoolUse::kMakes : PoolUse::kUses;
+    attention.indexer->pool = makes_pool ? kernels::PoolUse::kMakes : kernels::PoolUse::kUses;
     attention.indexer->pool_blocks = config.Size({"candidate_topk_blocks"}, 1 << 16);
     attention.indexer->pool_block_size = config.Size({"candidate_block_size"}, 1 << 16);
   }
@@ -58,7 +59,7 @@ void ShareCaches(const Config& config, ModelDescription& model) {
 Engram ReadEngram(const Config& config, const ModelDescription& model) {
   Engram engram{
       .layers = config.Integers("engram_layer_ids"),
-      .head_dim = config.Size({"engram_head_dim"}, kMaxRowWidth),
+      .head_dim = config.Size({"engram_head_dim"}, quant::kMaxRowWidth),
       .mapped_vocabulary = config.Size({"engram_compressed_vocab_size"}, model.vocabulary)};
   const double pad = config.Number("engram_pad_token_id");
   if (!(pad >= 0 && pad < static_cast<double>(model.vocabulary))) {
@@ -106,4 +107,4 @@ void MakeDeepseekV41Of1017(ModelDescription& model) {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

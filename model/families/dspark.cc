@@ -8,7 +8,7 @@
 #include "model/families/families.h"
 #include "model/families/sparse_decoder.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kMaxBlocks = 16;
@@ -43,8 +43,8 @@ Layer ReadBlock(const Config& config, const Layer& like, int64_t block) {
   attention.window_rows = std::get<SparseAttention>(like.attention.kind).window_rows;
   attention.draft_block = block;
   ExpertsBlock& experts = layer.experts;
-  experts.experts = config.Size({"dspark_n_routed_experts"}, kMaxExperts);
-  experts.router.picks = config.Size({"dspark_num_experts_per_tok"}, experts.experts);
+  experts.experts = config.Size({"dspark_n_routed_experts"}, kernels::kMaxExperts);
+  experts.router.top_k = config.Size({"dspark_num_experts_per_tok"}, experts.experts);
   return layer;
 }
 
@@ -75,4 +75,4 @@ void AddDspark(const Config& config, ModelDescription& model) {
   add_markov(Role::kMarkovHead, "markov_head.head.weight");
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -3,7 +3,7 @@
 #include "model/description.h"
 
 // One function, in a file of its own, for each `model_type`. List a new one in description.cc.
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeDeepseekV3(const Config& config);
 ModelDescription DescribeDeepseekV4(const Config& config);
@@ -18,4 +18,4 @@ ModelDescription DescribeQwen3Moe(const Config& config);
 void AddDspark(const Config& config, ModelDescription& model);
 void MakeDeepseekV41Of1017(ModelDescription& model);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -2,7 +2,7 @@
 #include "model/families/families.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeGraniteMoe(const Config& config) {
   const auto multiplier = [&](std::string_view key) {
@@ -11,7 +11,8 @@ ModelDescription DescribeGraniteMoe(const Config& config) {
   AttentionBlock attention = ReadAttention(config);
   attention.scale = multiplier("attention_multiplier");
   ModelDescription model = ReadDecoder(
-      config, {attention, ReadExperts(config, "intermediate_size", Router::Score::kSoftmax)});
+      config,
+      {attention, ReadExperts(config, "intermediate_size", kernels::Router::Score::kSoftmax)});
   model.embedding_scale = multiplier("embedding_multiplier");
   model.residual_scale = multiplier("residual_multiplier");
   model.logit_scale = 1 / multiplier("logits_scaling");
@@ -23,4 +24,4 @@ ModelDescription DescribeGraniteMoe(const Config& config) {
            {"block_sparse_moe.experts.gate_up_proj", "block_sparse_moe.experts.down_proj"}}});
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

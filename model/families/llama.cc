@@ -2,10 +2,10 @@
 #include "model/families/families.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeLlama(const Config& config) {
   return WithTensors(ReadDecoder(config, {ReadAttention(config), ReadDenseMlp(config)}));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

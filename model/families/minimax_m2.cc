@@ -3,7 +3,7 @@
 #include "model/families/rotary.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeMinimaxM2(const Config& config) {
   using Norm = GroupedQueryAttention::Norm;
@@ -15,7 +15,7 @@ ModelDescription DescribeMinimaxM2(const Config& config) {
                   "another checkpoint.");
   }
   const int64_t head_dim = config.Size({"head_dim"}, kMaxHeadDim);
-  ExpertsBlock experts = ReadExperts(config, "intermediate_size", Router::Score::kSigmoid);
+  ExpertsBlock experts = ReadExperts(config, "intermediate_size", kernels::Router::Score::kSigmoid);
   experts.router_bias = config.Flag("use_routing_bias", true);
   const Layer layer{
       ReadAttention(config, config.Flag("use_qk_norm", true) ? Norm::kAcrossHeads : Norm::kNone),
@@ -29,4 +29,4 @@ ModelDescription DescribeMinimaxM2(const Config& config) {
        .stacked = {{"mlp.experts.gate_up_proj", "mlp.experts.down_proj"}}});
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

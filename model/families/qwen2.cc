@@ -2,7 +2,7 @@
 #include "model/families/families.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeQwen2(const Config& config) {
   AttentionBlock attention = ReadAttention(config);
@@ -10,4 +10,4 @@ ModelDescription DescribeQwen2(const Config& config) {
   return WithTensors(ReadDecoder(config, {attention, ReadDenseMlp(config)}));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

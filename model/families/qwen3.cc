@@ -2,7 +2,7 @@
 #include "model/families/families.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeQwen3(const Config& config) {
   config.Size({"head_dim"}, kMaxHeadDim);  // Required here: it is not hidden_size / heads.
@@ -10,4 +10,4 @@ ModelDescription DescribeQwen3(const Config& config) {
   return WithTensors(ReadDecoder(config, {attention, ReadDenseMlp(config)}));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

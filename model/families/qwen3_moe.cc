@@ -4,11 +4,12 @@
 #include "model/families/families.h"
 #include "model/families/tensor_table.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 ModelDescription DescribeQwen3Moe(const Config& config) {
   const AttentionBlock attention = ReadAttention(config, GroupedQueryAttention::Norm::kEachHead);
-  ExpertsBlock experts = ReadExperts(config, "moe_intermediate_size", Router::Score::kSoftmax);
+  ExpertsBlock experts =
+      ReadExperts(config, "moe_intermediate_size", kernels::Router::Score::kSoftmax);
   experts.router.normalise = config.Flag("norm_topk_prob", false);
   ModelDescription model = ReadDecoder(config, {attention, experts});
 
@@ -25,4 +26,4 @@ ModelDescription DescribeQwen3Moe(const Config& config) {
                       .stacked = {{"mlp.experts.gate_up_proj", "mlp.experts.down_proj"}}});
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

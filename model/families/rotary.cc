@@ -8,7 +8,7 @@
 #include "core/error.h"
 #include "model/families/decoder.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // Every scaling method slows each pair's rotation by `factor`, by nothing, or by a blend of the
@@ -134,4 +134,4 @@ double StretchedContext(const Config& config, int64_t max_positions) {
          scaling.Positive("original_max_position_embeddings", max_positions);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

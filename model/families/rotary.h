@@ -2,7 +2,7 @@
 
 #include "model/description.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // Reads `rope_theta` with `rope_scaling`, or `rope_parameters`: plain, linear, llama3 or yarn.
 Rotary ReadRotary(const Config& config, int64_t channels);
@@ -19,4 +19,4 @@ double YarnGrowthOfScores(const Config& config);
 // longer context, and leave `max_positions` as it was.
 double StretchedContext(const Config& config, int64_t max_positions);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -8,7 +8,7 @@
 #include "model/families/decoder.h"
 #include "model/families/rotary.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 constexpr int64_t kMaxRatio = 4096;
@@ -53,13 +53,13 @@ AttentionBlock ReadWindowAttention(const Config& config) {
 
 ModelDescription ReadSparseDecoder(const Config& config) {
   RequireText(config, "scoring_func", "sqrtsoftplus");
-  ExpertsBlock experts = ReadDeepseekExperts(config, Router::Score::kSqrtSoftplus);
+  ExpertsBlock experts = ReadDeepseekExperts(config, kernels::Router::Score::kSqrtSoftplus);
   if (config.Number("swiglu_limit") != 0) {
     experts.limit = static_cast<float>(config.Positive("swiglu_limit"));
   }
   config.Positive("rms_norm_eps");  // Required here, where it may be far from the usual one.
   ModelDescription model = ReadBackbone(config, {ReadWindowAttention(config), experts});
-  model.hyper_connections = {.streams = config.Size({"hc_mult"}, kMaxStreams),
+  model.hyper_connections = {.hc_mult = config.Size({"hc_mult"}, kMaxHcMult),
                              .iterations = config.Size({"hc_sinkhorn_iters"}, 1000),
                              .epsilon = static_cast<float>(config.Positive("hc_eps"))};
   return model;
@@ -101,8 +101,9 @@ void AddIndexer(const Config& config, SparseAttention& attention) {
   }
   attention.indexer = {.heads = config.Size({"index_n_heads"}, kMaxHeads),
                        .head_dim = head_dim,
-                       .picks = config.Size({"index_topk"}, kMaxRowsRead)};
-  attention.index_rows = {.width = head_dim, .coded = head_dim, .code = RowFormat::Code::kE2m1};
+                       .top_k = config.Size({"index_topk"}, kMaxRowsRead)};
+  attention.index_rows = {
+      .width = head_dim, .coded = head_dim, .code = quant::RowFormat::Code::kE2m1};
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

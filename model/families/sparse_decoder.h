@@ -6,7 +6,7 @@
 #include "model/families/table_writer.h"
 
 // What DeepSeek-V4 and its successor have in common.
-namespace ringlet {
+namespace ringlet::model {
 
 // A model with hyper-connections whose layers attend to their window alone, and no tensors yet.
 ModelDescription ReadSparseDecoder(const Config& config);
@@ -29,4 +29,4 @@ ModelDescription WithSparseTensors(ModelDescription model);
 // Those of one layer, but for Engram's.
 void AddSparseLayer(TableWriter& layer);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

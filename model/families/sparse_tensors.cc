@@ -3,7 +3,7 @@
 #include "model/families/sparse_decoder.h"
 #include "model/families/table_writer.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 using Axis = Split::Axis;
@@ -13,17 +13,17 @@ Names InAttention(std::string_view published, std::string_view resaved) {
   return {fmt::format("attn.{}.weight", published), fmt::format("self_attn.{}.weight", resaved)};
 }
 
-void AddStreamWeights(TableWriter& writer, StreamUse use, std::string_view published,
-                      std::string_view resaved) {
+void AddHcWeights(TableWriter& writer, HcUse use, std::string_view published,
+                  std::string_view resaved) {
   const HyperConnections& connections = *writer.model().hyper_connections;
-  const int64_t outputs = use == kForHead ? connections.streams : connections.coefficients();
+  const int64_t outputs = use == kForHead ? connections.hc_mult : connections.coefficients();
   const auto add = [&](Role role, std::string_view leaf, const std::vector<int64_t>& shape) {
     const Names names = {fmt::format("{}{}", published, leaf), fmt::format("{}{}", resaved, leaf)};
     writer.AddVector(role, names, shape, {}, Precision::kF32).index = use;
   };
-  add(Role::kStreamFunction, "fn", {outputs, connections.streams * writer.model().hidden});
-  add(Role::kStreamBase, "base", {outputs});
-  add(Role::kStreamScale, "scale", {use == kForHead ? 1 : 3});
+  add(Role::kHcFunction, "fn", {outputs, connections.hc_mult * writer.model().hidden});
+  add(Role::kHcBase, "base", {outputs});
+  add(Role::kHcScale, "scale", {use == kForHead ? 1 : 3});
 }
 
 struct CompressorRoles {
@@ -54,11 +54,11 @@ void AddCompressor(TableWriter& layer, const SparseAttention& kind, int64_t widt
 void AddIndexing(TableWriter& layer, const SparseAttention& kind) {
   const SparseAttention::Indexer& indexer = *kind.indexer;
   const bool own = indexer.own_compressor;
-  if (kind.makes_entries && own) {
+  if (kind.has_compressor && own) {
     AddCompressor(layer, kind, indexer.head_dim,
                   {Role::kIndexValue, Role::kIndexGate, Role::kIndexBias, Role::kIndexNorm},
                   "indexer.compressor", "compressor.indexer");
-  } else if (kind.makes_entries) {
+  } else if (kind.has_compressor) {
     layer.AddMatrix(Role::kIndexValue, InAttention("indexer.wk", "indexer.k_proj"),
                     indexer.head_dim, layer.layer().attention.head_dim, {}, Precision::kPlain);
     layer.AddVector(Role::kIndexNorm, InAttention("indexer.k_norm", "indexer.k_norm"),
@@ -106,9 +106,10 @@ void AddSparseAttention(TableWriter& layer) {
   layer.AddMatrix(Role::kOutput, InAttention("wo_b", "o_b_proj"), hidden, outputs,
                   {Axis::kKvHeads, true, kind.output_rank});
 
-  if (kind.makes_entries) {
+  if (kind.has_compressor) {
     AddCompressor(layer, kind, block.head_dim,
-                  {Role::kEntryValue, Role::kEntryGate, Role::kEntryBias, Role::kEntryNorm},
+                  {Role::kCompressorValue, Role::kCompressorGate, Role::kCompressorBias,
+                   Role::kCompressorNorm},
                   "compressor", "compressor");
   }
   if (kind.indexer) AddIndexing(layer, kind);
@@ -116,14 +117,14 @@ void AddSparseAttention(TableWriter& layer) {
 
 void AddEngram(TableWriter& layer, int64_t table_rows) {
   const Engram& engram = *layer.model().engram;
-  const int64_t streams = layer.model().hyper_connections->streams;
+  const int64_t hc_mult = layer.model().hyper_connections->hc_mult;
   const int64_t hidden = layer.model().hidden;
   layer.AddMatrix(Role::kEngramTable, {"engram.embed.weight"}, table_rows, engram.head_dim)
       .holding = Holding::kOnDisk;
   layer.AddMatrix(Role::kEngramProjection, {"engram.wkv.weight", "engram.kv_proj.weight"},
-                  (streams + 1) * hidden, engram.rows_per_token() * engram.head_dim);
-  layer.AddVector(Role::kEngramQueryWeight, {"engram.q_weight"}, {streams, hidden});
-  layer.AddVector(Role::kEngramKeyWeight, {"engram.k_weight"}, {streams, hidden});
+                  (hc_mult + 1) * hidden, engram.rows_per_token() * engram.head_dim);
+  layer.AddVector(Role::kEngramQueryWeight, {"engram.q_weight"}, {hc_mult, hidden});
+  layer.AddVector(Role::kEngramKeyWeight, {"engram.k_weight"}, {hc_mult, hidden});
 }
 
 }  // namespace
@@ -137,9 +138,9 @@ void AddSparseLayer(TableWriter& layer) {
       .separate = {{"ffn.experts.", ExpertNames::kNumbered}},
       .stacked = {{"mlp.experts.gate_up_proj", "mlp.experts.down_proj"}},
       .shared = {{"ffn.shared_experts.", ExpertNames::kNumbered}, {"mlp.shared_experts."}}};
-  AddStreamWeights(layer, kForAttention, "hc_attn_", "attn_hc.");
+  AddHcWeights(layer, kForAttention, "hc_attn_", "attn_hc.");
   AddSparseAttention(layer);
-  AddStreamWeights(layer, kForExperts, "hc_ffn_", "ffn_hc.");
+  AddHcWeights(layer, kForExperts, "hc_ffn_", "ffn_hc.");
   layer.AddExperts(names);
 }
 
@@ -147,7 +148,7 @@ ModelDescription WithSparseTensors(ModelDescription model) {
   TableWriter top(model);
   top.AddEnds({"embed.weight", "embed_tokens.weight"}, {"norm.weight"},
               {"head.weight", "lm_head.weight"});
-  if (!model.hyper_connections->lagged) AddStreamWeights(top, kForHead, "hc_head_", "hc_head.hc_");
+  if (!model.hyper_connections->lagged) AddHcWeights(top, kForHead, "hc_head_", "hc_head.hc_");
   for (int64_t i = 0; i < std::ssize(model.layers); ++i) {
     TableWriter layer(model, i, fmt::format("layers.{}.", i));
     for (size_t t = 0; model.engram && t < model.engram->layers.size(); ++t) {
@@ -160,4 +161,4 @@ ModelDescription WithSparseTensors(ModelDescription model) {
   return model;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

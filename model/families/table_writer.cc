@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-namespace ringlet {
+namespace ringlet::model {
 
 TensorSpec& TableWriter::AddVector(Role role, const Names& names, const std::vector<int64_t>& shape,
                                    Split split, Precision precision) {
@@ -40,7 +40,7 @@ void TableWriter::AddExperts(const ExpertNames& names) {
     AddVector(Role::kRouterBias, names.biases, {block.experts}, {}, Precision::kF32);
   }
   if (block.hashed) {
-    AddVector(Role::kRouterTable, names.tables, {model_.vocabulary, block.router.picks}).holding =
+    AddVector(Role::kRouterTable, names.tables, {model_.vocabulary, block.router.top_k}).holding =
         Holding::kIndices;
   }
   for (int64_t e = 0; e < block.experts; ++e) {
@@ -85,4 +85,4 @@ void TableWriter::AddEnds(const Names& embedding, const Names& norm, const Names
   AddMatrix(Role::kHead, head, model_.vocabulary, model_.hidden, by_token, Precision::kPlain);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -6,7 +6,7 @@
 
 #include "model/description.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // A tensor's names after its prefix, the published one first. Checkpoints may put "model." before
 // any of them.
@@ -68,4 +68,4 @@ class TableWriter {
   std::string prefix_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace ringlet {
+namespace ringlet::model {
 
 void AddGroupedQueryAttention(TableWriter& layer) {
   using Axis = Split::Axis;
@@ -46,4 +46,4 @@ ModelDescription WithTensors(ModelDescription model, const ExpertNames& names,
   return model;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

@@ -2,7 +2,7 @@
 
 #include "model/families/table_writer.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 // Adds the tensors of a layer's attention, but for its input norm.
 using AddAttention = void (*)(TableWriter& layer);
@@ -12,4 +12,4 @@ void AddGroupedQueryAttention(TableWriter& layer);
 ModelDescription WithTensors(ModelDescription model, const ExpertNames& names = {},
                              AddAttention add_attention = AddGroupedQueryAttention);
 
-}  // namespace ringlet
+}  // namespace ringlet::model

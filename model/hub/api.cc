@@ -7,7 +7,7 @@
 #include "model/hub/http_fields.h"
 #include "model/hub/names.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr int kMaxRedirects = 20;
@@ -264,4 +264,4 @@ std::string Repository::FileUrl(const std::string& commit, const std::string& na
                      EscapeForUrl(name, "/"));
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -12,7 +12,7 @@
 #include "model/hub/settings.h"
 #include "model/hub/signed_url.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 struct RemoteFile {
   std::string commit;
@@ -73,4 +73,4 @@ class Repository {
   HttpClient http_;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

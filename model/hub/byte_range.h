@@ -5,7 +5,7 @@
 
 #include "core/extent.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 struct FileBytes;
 using ByteRange = Extent<FileBytes>;
@@ -13,4 +13,4 @@ using ByteRange = Extent<FileBytes>;
 // Takes consecutive pieces of a file. What it throws ends the read and passes on.
 using ByteSink = std::function<void(std::string_view piece)>;
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -3,12 +3,12 @@
 #include <fstream>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/units.h"
 #include "model/hub/listing.h"
 #include "model/hub/names.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -107,4 +107,4 @@ std::optional<int64_t> FileSize(const fs::path& path) {
   return static_cast<int64_t>(size);
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // One model's part of the cache that the Python client also uses:
 //   models--OWNER--NAME/refs/REVISION           the commit
@@ -46,4 +46,4 @@ class ModelCache {
 // Follows links. Empty unless there is a regular file at the end.
 std::optional<int64_t> FileSize(const std::filesystem::path& path);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

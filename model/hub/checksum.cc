@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "model/hub/names.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 Checksum::Checksum(std::string_view etag, int64_t file_size)
     : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
@@ -33,4 +33,4 @@ std::string Checksum::Finish() {
   return hex;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -7,7 +7,7 @@
 
 struct evp_md_ctx_st;
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // Computes the kind of digest that `etag` is: SHA-256 for 64 digits, the Git blob id for 40.
 class Checksum {
@@ -21,4 +21,4 @@ class Checksum {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/units.h"
 #include "model/hub/checksum.h"
 #include "model/hub/file_lock.h"
@@ -12,7 +12,7 @@
 #include "model/hub/progress.h"
 #include "model/hub/transfer.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -150,4 +150,4 @@ void DownloadFiles(const Download& download, const std::vector<RemoteFile>& file
   }
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

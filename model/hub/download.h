@@ -9,7 +9,7 @@
 #include "model/hub/cache.h"
 #include "model/hub/settings.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // What the steps of one download share.
 struct Download {
@@ -26,4 +26,4 @@ struct Download {
 void DownloadFiles(const Download& download, const std::vector<RemoteFile>& files,
                    std::FILE* progress_out);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -8,7 +8,7 @@
 
 #include "core/error.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 Descriptor TryLock(const std::filesystem::path& path) {
   constexpr mode_t kSharedWithGroup = 0664;
@@ -30,4 +30,4 @@ Descriptor TryLock(const std::filesystem::path& path) {
   return current ? std::move(lock) : Descriptor();
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -11,7 +11,7 @@
 #include "model/hub/cache.h"
 #include "model/hub/snapshot.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr size_t kFilesAtOnce = 8;
@@ -125,4 +125,4 @@ Headers FetchHeaders(const std::string& model, const std::string& commit,
   }
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

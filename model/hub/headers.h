@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "model/checkpoint/safetensors.h"
 #include "model/hub/settings.h"
-#include "model/safetensors.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 struct Headers {
   std::vector<FileHeader> files;  // Of every weight file, or of none.
@@ -18,4 +18,4 @@ struct Headers {
 // hub withholds is an obstacle; a damaged header, index or container throws InputError.
 Headers FetchHeaders(const std::string& model, const std::string& commit, const Settings& settings);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

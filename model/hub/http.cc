@@ -11,7 +11,7 @@
 #include "model/hub/http_fields.h"
 #include "model/hub/names.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr int64_t kMaxIgnoredBytes = kMiB;
@@ -219,4 +219,4 @@ std::string EscapeForUrl(std::string_view text, std::string_view keep) {
   return escaped;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -12,7 +12,7 @@
 #include "model/hub/retry.h"
 #include "model/hub/settings.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 enum class HttpMethod { kGet, kHead };
 
@@ -59,4 +59,4 @@ std::optional<std::string> OriginOf(const std::string& url);
 // Percent-encodes all but unreserved characters and those in `keep`.
 std::string EscapeForUrl(std::string_view text, std::string_view keep = {});
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

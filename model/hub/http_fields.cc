@@ -5,7 +5,7 @@
 #include <ctime>
 #include <string>
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 using std::chrono::seconds;
@@ -72,4 +72,4 @@ std::string_view TrimSpace(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

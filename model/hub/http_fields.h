@@ -6,7 +6,7 @@
 #include <string_view>
 
 // The values of response headers. Each parser gives nothing for text that it does not understand.
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // Far above any file, and low enough that sums and products of these numbers cannot overflow.
 inline constexpr int64_t kMaxCount = int64_t{1} << 48;
@@ -26,4 +26,4 @@ std::optional<std::chrono::seconds> ParseRetryAfter(std::string_view retry_after
 
 std::string_view TrimSpace(std::string_view text);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -5,7 +5,7 @@
 #include "model/hub/settings.h"
 #include "model/hub/snapshot.h"
 
-namespace ringlet {
+namespace ringlet::model {
 
 namespace fs = std::filesystem;
 
@@ -30,4 +30,4 @@ LocalModel ResolveModel(const ModelRequest& request, const std::stop_token& stop
   return hub::ResolveSnapshot(request, settings, backoff, stop);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::model

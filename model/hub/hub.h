@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <string>
 
-namespace ringlet {
+namespace ringlet::model {
 
 enum class ModelFiles {
   kConfig,  // Enough to plan.
@@ -29,4 +29,4 @@ struct LocalModel {
 // of the network or the disk, or soon after `stop` is requested.
 LocalModel ResolveModel(const ModelRequest& request, const std::stop_token& stop = {});
 
-}  // namespace ringlet
+}  // namespace ringlet::model

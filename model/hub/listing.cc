@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/json_file.h"
 #include "model/hub/names.h"
-#include "model/json_file.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 std::optional<Listing> ParseListing(std::string_view text) {
   try {
@@ -58,4 +58,4 @@ FileNames ReadWeightNames(const std::filesystem::path& index) {
   return files;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -8,7 +8,7 @@
 #include <string_view>
 
 // The JSON documents that list a repository's files.
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 using FileNames = std::set<std::string, std::less<>>;
 
@@ -26,4 +26,4 @@ std::optional<FileNames> ReadCachedTree(const std::filesystem::path& path);
 // The weight files that an index names: at least one, all safe paths. Throws InputError.
 FileNames ReadWeightNames(const std::filesystem::path& index);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

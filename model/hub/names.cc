@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 bool IsHex(std::string_view text) {
@@ -57,4 +57,4 @@ std::string Printable(std::string_view text) {
   return text.size() > kMaxSize ? printable + "..." : printable;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

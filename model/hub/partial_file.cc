@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/units.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 PartialFile::PartialFile(std::filesystem::path path)
     : path_(std::move(path)),
@@ -70,4 +70,4 @@ void PartialFile::Fail() const {
       path_.string(), ErrnoText(errno));
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <string_view>
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "model/hub/byte_range.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // An unfinished blob. It survives a failure, and only grows at its end, so after a kill it is a
 // prefix that any client can resume. It keeps its bytes out of the page cache, which on unified
@@ -36,4 +36,4 @@ class PartialFile {
   int64_t cached_bytes_ = 0;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

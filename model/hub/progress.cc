@@ -10,7 +10,7 @@
 
 #include "core/units.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr Duration kRedrawInterval{100};
@@ -110,4 +110,4 @@ std::string FormatSeconds(int64_t seconds) {
   return fmt::format("{} h {} min", minutes / 60, minutes % 60);
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -9,7 +9,7 @@
 #include "core/log.h"
 #include "model/hub/timer.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // Shows how far a download is: one redrawn line on a terminal, and elsewhere a plain line at the
 // start, at the end and every ten seconds between. Thread-safe.
@@ -51,4 +51,4 @@ class ProgressBar {
 // "45 s", "12 min", "3 h 5 min".
 std::string FormatSeconds(int64_t seconds);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -5,7 +5,7 @@
 #include "core/check.h"
 #include "core/units.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 ReorderBuffer::ReorderBuffer(ByteRange whole, int64_t range_bytes, int64_t slots)
     : whole_(whole),
@@ -81,4 +81,4 @@ bool ReorderBuffer::WorthDraining() const {
   return ready.size() >= kMiB || ready.end == RangeOf(drained_).end;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

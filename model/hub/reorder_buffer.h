@@ -11,7 +11,7 @@
 #include "model/hub/byte_range.h"
 #include "model/hub/timer.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // Deals out the ranges of a file to any number of producers, and gives their bytes in order to one
 // consumer. It holds at most `slots` ranges, so producers cannot run further ahead than that.
@@ -54,4 +54,4 @@ class ReorderBuffer {
   int64_t received_ = 0;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

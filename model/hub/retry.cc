@@ -5,7 +5,7 @@
 #include "core/log.h"
 #include "model/hub/progress.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr Duration kFirstDelay = std::chrono::seconds(1);
@@ -76,4 +76,4 @@ void Retries::WaitAfter(const TransientError& failure) {
   backoff_.timer().SleepUntil(now + delay, stop_);
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "model/hub/settings.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // For a machine that may be offline, or a request that the cache can do without.
 inline constexpr Duration kBriefPatience = std::chrono::seconds(15);
@@ -76,4 +76,4 @@ class Retries {
   Clock::time_point first_failure_;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

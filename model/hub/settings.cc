@@ -11,10 +11,10 @@
 #include <initializer_list>
 
 #include "core/error.h"
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/units.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 namespace fs = std::filesystem;
@@ -108,4 +108,4 @@ Settings ReadSettings() {
   return settings;
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

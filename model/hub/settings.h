@@ -8,7 +8,7 @@
 #include "core/units.h"
 #include "model/hub/timer.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 struct Settings {
   std::filesystem::path cache;                      // Absolute.
@@ -33,4 +33,4 @@ struct Settings {
 // InputError.
 Settings ReadSettings();
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // Where the hub redirects a file to. The hub's rate limit counts redirects and not the requests
 // that follow them, so all the ranges of a file share one until it expires. Thread-safe.
@@ -45,4 +45,4 @@ class SignedUrl {
   bool expired_ = false;
 };
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

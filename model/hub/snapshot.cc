@@ -5,19 +5,21 @@
 
 #include "core/error.h"
 #include "core/log.h"
+#include "model/checkpoint/layout.h"
 #include "model/hub/api.h"
 #include "model/hub/download.h"
 #include "model/hub/names.h"
-#include "model/layout.h"
+#include "text/model_folder.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr const char* kConfig = "config.json";
 constexpr std::array kLayoutFiles = {kWeightIndexFile, kCsfManifestFile, kCsfContractFile};
-constexpr std::array kOptionalFiles = {
-    "generation_config.json", "tokenizer.json",       "tokenizer_config.json", kChatTemplateFile,
-    kToolTemplateFile,        kDeepseekV4EncoderFile, kDeepseekV41EncoderFile};
+constexpr std::array kOptionalFiles = {"generation_config.json",     "tokenizer.json",
+                                       "tokenizer_config.json",      text::kChatTemplateFile,
+                                       text::kToolTemplateFile,      text::kDeepseekV4EncoderFile,
+                                       text::kDeepseekV41EncoderFile};
 
 // What a cached snapshot is missing.
 struct Gaps {
@@ -25,7 +27,9 @@ struct Gaps {
   std::string optional;  // The first that is neither here nor known to be absent from the hub.
 };
 
-std::string Nested(std::string_view name) { return fmt::format("{}/{}", kMetadataFolder, name); }
+std::string Nested(std::string_view name) {
+  return fmt::format("{}/{}", text::kMetadataFolder, name);
+}
 
 // Where MetadataFile will look for a file of the listing.
 std::string PlaceOf(const FileNames& listed, const std::string& name) {
@@ -192,4 +196,4 @@ FileNames WeightNames(const ModelCache& cache, const std::string& commit) {
   return ReadWeightNames(folder / kWeightIndexFile);
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

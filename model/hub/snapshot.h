@@ -8,7 +8,7 @@
 #include "model/hub/retry.h"
 #include "model/hub/settings.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 // ResolveModel for a request whose name passes IsModelName: decides which files it takes, and
 // whether the cache can answer without the hub.
@@ -19,4 +19,4 @@ LocalModel ResolveSnapshot(const ModelRequest& request, const Settings& settings
 // Throws InputError.
 FileNames WeightNames(const ModelCache& cache, const std::string& commit);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

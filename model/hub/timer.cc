@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 class SteadyTimer final : public Timer {
@@ -33,4 +33,4 @@ void ThrowIfStopped(const std::stop_token& stop) {
   }
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <stop_token>
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::milliseconds;
@@ -22,4 +22,4 @@ Timer& SystemTimer();
 
 void ThrowIfStopped(const std::stop_token& stop);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -8,7 +8,7 @@
 #include "core/units.h"
 #include "model/hub/reorder_buffer.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 namespace {
 
 constexpr int64_t kSlotsPerConnection = 2;  // So that one slow range does not idle the others.
@@ -106,4 +106,4 @@ void TransferFile(Repository& repository, const RemoteFile& file, int64_t begin,
   }
 }
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

@@ -4,7 +4,7 @@
 
 #include "model/hub/api.h"
 
-namespace ringlet::hub {
+namespace ringlet::model::hub {
 
 struct Receiver {
   ByteSink sink;
@@ -17,4 +17,4 @@ struct Receiver {
 void TransferFile(Repository& repository, const RemoteFile& file, int64_t begin,
                   const Receiver& receiver);
 
-}  // namespace ringlet::hub
+}  // namespace ringlet::model::hub

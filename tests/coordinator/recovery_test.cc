@@ -6,12 +6,12 @@
 
 #include <gmock/gmock.h>
 
-#include "coordinator/membership.h"
+#include "coordinator/membership/membership.h"
 #include "core/overloaded.h"
-#include "tests/coordinator/fake_ring.h"
+#include "tests/coordinator/scheduler/fake_ring.h"
 #include "tests/coordinator/sparks.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 using std::chrono::seconds;
@@ -22,9 +22,10 @@ constexpr auto kRecoveryTimeout = seconds(120);
 // Messages keep their order on each channel, and channels are served in a random order.
 class World {
  public:
-  World(uint64_t seed, int ranks, const Capacity& capacity, Duration replan_after = seconds(600))
+  World(uint64_t seed, int ranks, const model::EngineConfig& engine,
+        Duration replan_after = seconds(600))
       : dice_(seed),
-        capacity_(capacity),
+        engine_(engine),
         sparks_(Sparks::Ring(ranks)),
         membership_(
             {.workers = ranks, .recovery_timeout = kRecoveryTimeout, .replan_after = replan_after},
@@ -65,7 +66,8 @@ class World {
         victim.absence = seconds(dice_(1, 8));
         return Kill(id);
       default:
-        victim.says.emplace_back(WorkerMessage{victim.epoch, Failed{"A link is cut."}});
+        victim.says.emplace_back(
+            proto::WorkerMessage{victim.epoch, proto::Failed{"A link is cut."}});
     }
   }
 
@@ -109,29 +111,30 @@ class World {
  private:
   struct Worker {
     int node = 0;
-    Epoch epoch = 0;
+    proto::Epoch epoch = 0;
     bool frozen = false;
     bool dead = false;
     bool stuck = false;  // It still sends heartbeats.
     bool loses_chunk = false;
     Duration absence{};  // After its death.
-    Activity activity;
+    proto::Activity activity;
     TimePoint free_at;
     std::optional<FakeRing> model;
-    std::deque<CoordinatorMessage> told;
-    std::deque<std::optional<WorkerMessage>> says;  // Nothing, when its stream closes.
+    std::deque<proto::CoordinatorMessage> told;
+    std::deque<std::optional<proto::WorkerMessage>> says;  // Nothing, when its stream closes.
   };
 
   template <class T>
   static T Pop(std::deque<T>& channel) {
-    T front = std::move(channel.front());
+    T frontend = std::move(channel.front());
     channel.pop_front();
-    return front;
+    return frontend;
   }
 
-  Admitted Admit(std::span<const Hello> hellos, const std::vector<Wiring>& wirings) const {
+  Admitted Admit(std::span<const proto::Hello> hellos,
+                 const std::vector<transport::Wiring>& wirings) const {
     Admitted admitted = AdmitForBench({}, {}, hellos, wirings);
-    admitted.plan.capacity = capacity_;
+    admitted.plan.engine = engine_;
     return admitted;
   }
 
@@ -139,7 +142,8 @@ class World {
     Worker& worker = workers_[WorkerId{++streams_opened_}];
     worker.node = node;
     const std::string& name = sparks_.nodes[node].name;
-    worker.says.emplace_back(WorkerMessage{0, Hello{.host_name = name, .host_id = name}});
+    worker.says.emplace_back(
+        proto::WorkerMessage{0, proto::Hello{.host_name = name, .host_id = name}});
   }
 
   void Kill(WorkerId id) {
@@ -152,19 +156,20 @@ class World {
     Govern(Membership::Tick{now_ += std::chrono::milliseconds(500)});
     for (auto& [id, worker] : workers_) {
       const bool owes_survey = worker.stuck && !worker.told.empty() &&
-                               std::holds_alternative<Survey>(worker.told.back().body);
+                               std::holds_alternative<proto::Survey>(worker.told.back().body);
       if (!owes_survey) worker.free_at = now_;
-      if (now_ - worker.free_at >= kSurveyLimit) Kill(id);
+      if (now_ - worker.free_at >= proto::kSurveyLimit) Kill(id);
       worker.activity.stepping = worker.activity.awaited || (worker.stuck && !worker.told.empty());
       if (!worker.frozen)
-        worker.says.emplace_back(WorkerMessage{0, Heartbeat{.activity = worker.activity}});
+        worker.says.emplace_back(
+            proto::WorkerMessage{0, proto::Heartbeat{.activity = worker.activity}});
     }
     while (!absent_.empty() && absent_.begin()->first <= now_)
       Boot(absent_.extract(absent_.begin()).mapped());
   }
 
   void Hear(WorkerId id) {
-    const std::optional<WorkerMessage> message = Pop(workers_.at(id).says);
+    const std::optional<proto::WorkerMessage> message = Pop(workers_.at(id).says);
     if (!message) {
       const Worker gone = std::move(workers_.extract(id).mapped());
       if (restarts) absent_.emplace(now_ + gone.absence, gone.node);
@@ -178,18 +183,18 @@ class World {
 
   void Obey(WorkerId id) {
     Worker& worker = workers_.at(id);
-    const CoordinatorMessage message = Pop(worker.told);
-    if (std::holds_alternative<Survey>(message.body)) worker.epoch = message.epoch;
+    const proto::CoordinatorMessage message = Pop(worker.told);
+    if (std::holds_alternative<proto::Survey>(message.body)) worker.epoch = message.epoch;
     if (message.epoch != worker.epoch) return;
     const auto say = [&](auto body) {
-      worker.says.emplace_back(WorkerMessage{worker.epoch, std::move(body)});
+      worker.says.emplace_back(proto::WorkerMessage{worker.epoch, std::move(body)});
     };
     std::visit(
-        Overloaded{[&](const Survey&) { say(sparks_.nodes[worker.node]); },
-                   [&](const ProbeOrder& probe) { say(sparks_.Measure(probe.wiring)); },
-                   [&](const Assignment&) {
-                     worker.model.emplace(capacity_);
-                     say(Ready{});
+        Overloaded{[&](const proto::Survey&) { say(sparks_.nodes[worker.node]); },
+                   [&](const proto::ProbeOrder& probe) { say(sparks_.Measure(probe.wiring)); },
+                   [&](const proto::Assignment&) {
+                     worker.model.emplace(engine_);
+                     say(proto::Ready{});
                    },
                    [&](const Step& step) {
                      if (std::exchange(worker.loses_chunk, false))
@@ -203,14 +208,14 @@ class World {
                      std::ranges::any_of(step.runs, poisoned) ? Kill(id)
                                                               : say(worker.model.value().Run(step));
                    },
-                   [&](const EndEpoch&) {
+                   [&](const proto::EndEpoch&) {
                      worker.epoch = 0;
                      worker.activity.awaited.reset();
                    }},
         message.body);
   }
 
-  void Tell(WorkerId id, const CoordinatorMessage& message) {
+  void Tell(WorkerId id, const proto::CoordinatorMessage& message) {
     if (workers_.contains(id)) workers_.at(id).told.push_back(message);
   }
 
@@ -257,7 +262,7 @@ class World {
   }
 
   Dice dice_;
-  Capacity capacity_;
+  model::EngineConfig engine_;
   Sparks sparks_;
   TimePoint now_;
   Membership membership_;
@@ -292,7 +297,7 @@ void ExpectUndisturbed(World& world, RequestId id) {
   EXPECT_EQ(got.finish, wanted.finish);
 }
 
-Capacity AnyCapacity(Dice& dice) {
+model::EngineConfig AnyCapacity(Dice& dice) {
   return {.max_model_len = 128,
           .max_num_seqs = dice(1, 4),
           .max_num_batched_tokens = dice(16, 128),
@@ -312,9 +317,9 @@ TEST(Recovery, NoHistoryLosesOrRepeatsAToken) {
   for (uint64_t seed = first; seed < first + histories && !HasFailure(); ++seed) {
     SCOPED_TRACE("RINGLET_SEED=" + std::to_string(seed));
     Dice dice(Mix(1, seed));
-    const Capacity capacity = AnyCapacity(dice);
+    const model::EngineConfig engine = AnyCapacity(dice);
     const int64_t ranks = dice(2, 3);
-    World world(seed, ranks, capacity, /*replan_after=*/seconds(dice(0, 4)));
+    World world(seed, ranks, engine, /*replan_after=*/seconds(dice(0, 4)));
     // With more, a request could meet as many as make it look like their cause.
     for (int faults = 0, turn = 0; turn < 6; ++turn) {
       const RequestId id = world.Submit(AnyRequest(dice));
@@ -324,7 +329,7 @@ TEST(Recovery, NoHistoryLosesOrRepeatsAToken) {
     }
     world.Settle();
     for (const auto& [id, rejection] : world.rejections) ADD_FAILURE() << rejection.cause;
-    EXPECT_EQ(world.load.free_pages, world.scheduler_has_ring ? capacity.cache_pages : 0);
+    EXPECT_EQ(world.load.free_pages, world.scheduler_has_ring ? engine.cache_pages : 0);
     for (const auto& [id, request] : world.requests) ExpectUndisturbed(world, id);
     lost_rings += world.lost_rings;
     shrinkings += world.shrinkings;
@@ -387,4 +392,4 @@ TEST(Recovery, RequestsWaitForTheStatedTimeAndThenFailWithTheReason) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

@@ -3,11 +3,11 @@
 #include <deque>
 #include <set>
 
-#include "coordinator/membership.h"
+#include "coordinator/membership/membership.h"
 #include "core/error.h"
 #include "tests/coordinator/sparks.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // Membership among workers that answer surveys and probes at once, and load when they are told to.
 class ScriptedCluster {
@@ -16,7 +16,7 @@ class ScriptedCluster {
       : sparks(std::move(model)),
         membership_(options, std::bind_front(&ScriptedCluster::Admit, this), 1, now_) {}
 
-  WorkerId Join(int node, Hello hello = {}) {
+  WorkerId Join(int node, proto::Hello hello = {}) {
     const WorkerId worker{nodes_.size()};
     nodes_.push_back(node);
     hello.host_name = hello.host_id = sparks.nodes[node].name;
@@ -28,17 +28,18 @@ class ScriptedCluster {
     beating.erase(worker);
     Apply(Membership::Left{worker});
   }
-  void Say(WorkerId worker, const decltype(WorkerMessage::body)& body, Epoch age = 0) {
+  void Say(WorkerId worker, const decltype(proto::WorkerMessage::body)& body,
+           proto::Epoch age = 0) {
     Apply(Membership::Heard{worker, {view.epoch - age, body}});
   }
   void FinishLoading() {
-    for (const WorkerId worker : std::set(beating)) Say(worker, Ready{});
+    for (const WorkerId worker : std::set(beating)) Say(worker, proto::Ready{});
   }
   void Pass(Duration duration, Duration tick = std::chrono::milliseconds(250)) {
     for (const TimePoint end = now_ + duration; now_ < end;) {
       Apply(Membership::Tick{now_ += tick});
       for (const WorkerId worker : std::set(beating)) {
-        Apply(Membership::Heard{worker, {0, Heartbeat{.activity = activities[worker]}}});
+        Apply(Membership::Heard{worker, {0, proto::Heartbeat{.activity = activities[worker]}}});
       }
     }
   }
@@ -51,10 +52,10 @@ class ScriptedCluster {
         const auto* tell = std::get_if<Membership::Tell>(&effect);
         if (tell == nullptr || stuck.contains(tell->worker)) continue;
         const auto& [epoch, order] = tell->message;
-        if (std::holds_alternative<Survey>(order)) {
-          const Node& node = sparks.nodes[nodes_[static_cast<size_t>(tell->worker)]];
+        if (std::holds_alternative<proto::Survey>(order)) {
+          const transport::Node& node = sparks.nodes[nodes_[static_cast<size_t>(tell->worker)]];
           events.emplace_back(Membership::Heard{tell->worker, {epoch, node}});
-        } else if (const auto* probe = std::get_if<ProbeOrder>(&order)) {
+        } else if (const auto* probe = std::get_if<proto::ProbeOrder>(&order)) {
           events.emplace_back(
               Membership::Heard{tell->worker, {epoch, sparks.Measure(probe->wiring)}});
         }
@@ -83,12 +84,13 @@ class ScriptedCluster {
   Sparks sparks;
   std::set<WorkerId> beating;
   std::set<WorkerId> stuck;
-  std::map<WorkerId, Activity> activities;
+  std::map<WorkerId, proto::Activity> activities;
   size_t least_ranks = 1;  // On which the model fits.
   ClusterView view;
 
  private:
-  Admitted Admit(std::span<const Hello> workers, const std::vector<Wiring>& wirings) const {
+  Admitted Admit(std::span<const proto::Hello> workers,
+                 const std::vector<transport::Wiring>& wirings) const {
     if (workers.size() < least_ranks) throw InputError("It is too large.");
     return AdmitForBench({}, {}, workers, wirings);
   }
@@ -99,4 +101,4 @@ class ScriptedCluster {
   std::vector<Membership::Effect> effects_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

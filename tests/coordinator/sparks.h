@@ -8,10 +8,10 @@
 
 #include <fmt/core.h>
 
-#include "core/fabric.h"
 #include "core/units.h"
+#include "transport/fabric.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 
 // A model of cabled DGX Sparks, named spark0, spark1 and so on. Each has two sockets of two
 // functions: its port 2 s + f is function f of socket s.
@@ -25,14 +25,14 @@ class Sparks {
   explicit Sparks(int count) {
     for (int i = 0; i < count; ++i) {
       const std::string name = fmt::format("spark{}", i);
-      Node& node = nodes.emplace_back(
-          Node{.name = name,
-               .host_id = name,
-               .version = "1.0",
-               .kernel = "6.11",
-               .local_name = name,
-               .management = {"enP7s7", fmt::format("192.168.1.{}", 10 + i), 24, true, 1500, 7000},
-               .available_memory_bytes = 110 * kGiB});
+      transport::Node& node = nodes.emplace_back(transport::Node{
+          .name = name,
+          .host_id = name,
+          .version = "1.0",
+          .kernel = "6.11",
+          .local_name = name,
+          .management = {"enP7s7", fmt::format("192.168.1.{}", 10 + i), 24, true, 1500, 7000},
+          .available_memory_bytes = 110 * kGiB});
       for (int port = 0; port < 4; ++port) {
         const std::string stem = fmt::format("{}p1s0f{}", port % 2 == 0 ? "" : "P2", port / 2);
         node.ports.push_back({.interface = fmt::format("en{}np{}", stem, port / 2),
@@ -55,8 +55,8 @@ class Sparks {
   void Plug(const std::vector<Socket>& ends) {
     for (int end = 0; end < std::ssize(ends); ++end) {
       for (const int function : {0, 1}) {
-        Node& node = nodes[ends[end].node];
-        Port& port = node.ports[2 * ends[end].socket + function];
+        transport::Node& node = nodes[ends[end].node];
+        transport::Port& port = node.ports[2 * ends[end].socket + function];
         port.address = fmt::format("10.{}.{}.{}", cables_, function, end + 1);
         port.prefix_length = 24;
         port.up = true;
@@ -76,8 +76,8 @@ class Sparks {
   }
 
   // One end's answer to a probe order.
-  Measurement Measure(const Wiring& wiring) const {
-    const Wiring::Peer& peer = wiring.peers.at(0);
+  transport::Measurement Measure(const transport::Wiring& wiring) const {
+    const transport::Wiring::Peer& peer = wiring.peers.at(0);
     const auto host = [](const std::string& name) { return name.substr(0, name.find('#')); };
     const int wire = WireOf(host(wiring.name), peer.rails.at(0).interface);
     const bool reaches =
@@ -85,17 +85,17 @@ class Sparks {
         std::any_of(
             wires_.begin(), wires_.end(),
             [&](const auto& w) { return w.first.first == host(peer.name) && w.second == wire; });
-    Measurement measured{reaches ? "" : "It timed out.", 2e-6, 13e9};
+    transport::Measurement measured{reaches ? "" : "It timed out.", 2e-6, 13e9};
     if (fault) fault(peer.transport, wire, measured);
     return measured;
   }
 
-  std::vector<Node> nodes;  // In the order of joining.
-  std::function<void(Transport, int wire, Measurement&)> fault;
+  std::vector<transport::Node> nodes;  // In the order of joining.
+  std::function<void(transport::Transport, int wire, transport::Measurement&)> fault;
 
  private:
   int cables_ = 0;
   std::map<std::pair<std::string, std::string>, int> wires_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

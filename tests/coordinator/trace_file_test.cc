@@ -4,17 +4,17 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "core/file.h"
-#include "core/scratch_folder.h"
+#include "core/os/file.h"
+#include "core/os/scratch_folder.h"
 
-namespace ringlet {
+namespace ringlet::coordinator {
 namespace {
 
 using std::chrono::hours;
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
-StepTrace StepOf(Rank rank, const std::string& host, TimePoint start) {
+proto::StepTrace StepOf(Rank rank, const std::string& host, TimePoint start) {
   const TimePoint end = start + std::chrono::nanoseconds(2'000'007);
   return {rank, "a \"name\"\xFF", host, end, 1, 1, 1, {{Span::Kind::kStep, "Decode", start, end}}};
 }
@@ -30,7 +30,7 @@ TEST(TraceFile, LinesUpHostsWhoseClocksDiffer) {
   {
     TraceFile file(folder.path() / "trace.json");
     const TimePoint start = Clock::now();
-    const StepTrace here = StepOf(Rank{0}, HostId(), start);
+    const proto::StepTrace here = StepOf(Rank{0}, HostId(), start);
     file.Add(here, here.sent + milliseconds(9));
     file.Add(StepOf(Rank{1}, "far", start + hours(5)), here.sent + microseconds(40));
     file.Add(StepOf(Rank{2}, "far", start + hours(5)), here.sent + milliseconds(9));
@@ -65,4 +65,4 @@ TEST(ClockOffset, FollowsADriftInEitherDirection) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::coordinator

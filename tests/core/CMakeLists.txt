@@ -1,1 +1,1 @@
-ringlet_test(core SOURCES core_test.cc host_test.cc LABELS threads)
+ringlet_test(core FOLDERS . os LABELS threads)

@@ -10,15 +10,15 @@
 #include <gmock/gmock.h>
 
 #include "core/actor.h"
-#include "core/address.h"
 #include "core/dtype.h"
-#include "core/file.h"
 #include "core/hash.h"
-#include "core/scratch_folder.h"
+#include "core/os/address.h"
+#include "core/os/file.h"
+#include "core/os/scratch_folder.h"
 #include "core/units.h"
 #include "tests/support/errors.h"
 
-namespace ringlet {
+namespace ringlet::inline core {
 namespace {
 
 namespace fs = std::filesystem;
@@ -236,4 +236,4 @@ TEST(Actor, AppliesEachSendersEventsOneAtATimeAndInOrder) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::inline core

@@ -15,7 +15,7 @@ from support.gpu_kit import STAGES, results_in, run_kit, unpack_kit
 def test_without_a_gpu_the_real_kit_runs_to_its_end_and_passes_nothing(tmp_path):
     if sanitized():
         pytest.skip("Not under a sanitizer: that is no program to bundle.")
-    kit = unpack_kit(binary(), binary().parent / "tests/cuda/gpu_test", tmp_path)
+    kit = unpack_kit(binary(), binary().parent / "tests/kernels/cuda/gpu_test", tmp_path)
     result = run_kit(kit, tmp_path / "out", env={"CUDA_VISIBLE_DEVICES": ""})
     rows = results_in(result.stdout)
     assert result.returncode == 1 and list(rows) == STAGES

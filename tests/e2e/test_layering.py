@@ -8,15 +8,18 @@ import pytest
 from support.cluster import ROOT
 
 GRPC = "gRPC"  # With Protocol Buffers.
+LIBRARIES = {"core", "quant", "transport", "kernels", "text", "model"}
 MAY_INCLUDE = {
     "core": set(),
-    "model": {"core"},
-    "kernels": {"core"},
+    "quant": {"core"},
     "transport": {"core"},
-    "proto": {"core", "model", GRPC},
-    "worker": {"core", "model", "kernels", "transport", "proto", GRPC},
-    "coordinator": {"core", "model", "kernels", "transport", "proto", GRPC},
-    "cli": {"core", "model", "kernels", "transport", "proto", "worker", "coordinator", GRPC},
+    "kernels": {"core", "quant", "transport"},
+    "text": {"core"},
+    "model": LIBRARIES,
+    "proto": {*LIBRARIES, GRPC},
+    "worker": {*LIBRARIES, "proto", GRPC},
+    "coordinator": {*LIBRARIES, "proto", GRPC},
+    "cli": {*LIBRARIES, "proto", "worker", "coordinator", GRPC},
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 SUFFIXES = {".h", ".cc", ".cu", ".cuh", ".inc"}
@@ -44,6 +47,16 @@ def wrong_includes(root):
     ]
 
 
+def test_each_top_folder_has_its_namespace():
+    for layer in MAY_INCLUDE:
+        own = "inline core" if layer == "core" else layer
+        for path in (ROOT / layer).rglob("*"):
+            if path.suffix in SUFFIXES:
+                opened = re.findall(r"^namespace (ringlet.*) \{", path.read_text(), re.MULTILINE)
+                inside = [name for name in opened if f"{name}::".startswith(f"ringlet::{own}::")]
+                assert "ringlet" not in opened and (inside or not opened), path
+
+
 def test_includes_point_one_way():
     assert all((ROOT / layer).is_dir() for layer in MAY_INCLUDE)
     assert wrong_includes(ROOT) == []
@@ -53,9 +66,10 @@ def test_includes_point_one_way():
     ("source", "include"),
     [
         ("core/a.h", '"model/config.h"'),
-        ("model/hub/a.cc", '"kernels/backend.h"'),
+        ("text/chat/a.cc", '"model/config.h"'),
+        ("quant/a.h", '"kernels/ops/backend.h"'),
         ("model/a.cc", '"proto/cluster.pb.h"'),
-        ("kernels/cpu/a.cc", '"../../transport/link.h"'),
+        ("kernels/cpu/a.cc", '"../../model/config.h"'),
         ("transport/a.cc", "<grpcpp/grpcpp.h>"),
         ("proto/a.cc", '"worker/executor.h"'),
         ("worker/a.cc", "<coordinator/planner.h>"),

@@ -22,7 +22,7 @@ def status_with(expected, tmp_path, *command):
 
 @pytest.mark.parametrize(("expected", "status"), [("", 77), ("no GPU", 77), ("no disk", 1)])
 def test_in_cpp(expected, status, tmp_path):
-    program = binary().parent / "tests/cuda/gpu_test"
+    program = binary().parent / "tests/kernels/cuda/gpu_test"
     assert status_with(expected, tmp_path, program, "--gtest_filter=*BenchmarksRun") == status
 
 

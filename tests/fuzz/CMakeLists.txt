@@ -13,7 +13,7 @@ endif()
 
 list(TRANSFORM names APPEND .cc OUTPUT_VARIABLE sources)
 ringlet_library(fuzz_targets
-  SOURCES ${sources}
+  APART ${sources}
   PUBLIC ringlet_core
   PRIVATE ringlet_chat ringlet_hub ringlet_jinja ringlet_model ${links})
 target_compile_options(ringlet_fuzz_targets PRIVATE -O1)

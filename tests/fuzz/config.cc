@@ -5,27 +5,27 @@
 #include "core/error.h"
 #include "model/footprint.h"
 #include "model/generation_defaults.h"
-#include "model/synth.h"
+#include "model/synth/synth.h"
 #include "tests/fuzz/target.h"
 
 namespace ringlet::fuzz {
 namespace {
 
 // Within the limits, but with so many tensors that the sanitizers would take seconds over them.
-bool IsLarge(const Config& config) {
-  const auto size = [&](Config::Keys keys) { return config.Size(keys, INT32_MAX, 1); };
+bool IsLarge(const model::Config& config) {
+  const auto size = [&](model::Config::Keys keys) { return config.Size(keys, INT32_MAX, 1); };
   const int64_t layers = size({"num_hidden_layers"});
   const int64_t each = std::max(size({"num_experts", "num_local_experts", "n_routed_experts"}),
                                 size({"num_attention_heads"}));
   return layers <= 1024 && each <= 1024 && layers * (each + 8) > 1024;
 }
 
-void CheckFinite(const Rotary& rotary) {
+void CheckFinite(const model::Rotary& rotary) {
   RINGLET_CHECK(std::isfinite(rotary.scale));
   for (const float frequency : rotary.frequencies) RINGLET_CHECK(std::isfinite(frequency));
 }
 
-void CheckNumbers(const ModelDescription& model) {
+void CheckNumbers(const model::ModelDescription& model) {
   for (const float number :
        {model.norm_epsilon, model.embedding_scale, model.residual_scale, model.logit_scale}) {
     RINGLET_CHECK(std::isfinite(number));
@@ -33,14 +33,16 @@ void CheckNumbers(const ModelDescription& model) {
   CheckFinite(model.rotary);
   for (const auto& [attention, experts] : model.layers) {
     RINGLET_CHECK(std::isfinite(attention.scale) && attention.heads % attention.kv_heads == 0);
-    RINGLET_CHECK(experts.router.picks <= experts.experts);
-    if (const auto* kind = std::get_if<LatentAttention>(&attention.kind)) CheckFinite(kind->rotary);
-    if (const auto* kind = std::get_if<SparseAttention>(&attention.kind)) CheckFinite(kind->rotary);
+    RINGLET_CHECK(experts.router.top_k <= experts.experts);
+    if (const auto* kind = std::get_if<model::LatentAttention>(&attention.kind))
+      CheckFinite(kind->rotary);
+    if (const auto* kind = std::get_if<model::SparseAttention>(&attention.kind))
+      CheckFinite(kind->rotary);
   }
 }
 
-void CheckTensors(const ModelDescription& model) {
-  for (const TensorSpec& tensor : model.tensors) {
+void CheckTensors(const model::ModelDescription& model) {
+  for (const model::TensorSpec& tensor : model.tensors) {
     RINGLET_CHECK(tensor.rows > 0 && tensor.cols > 0 && !tensor.spellings.empty());
     RINGLET_CHECK(tensor.stored_bytes() >= 0);
     for (const auto& [name, shape, first_row] : tensor.spellings) {
@@ -50,10 +52,10 @@ void CheckTensors(const ModelDescription& model) {
   }
 }
 
-Shard WholeOf(const ModelDescription& model) {
-  Shard shard{.vocabulary = {0, model.vocabulary}};
+model::Shard WholeOf(const model::ModelDescription& model) {
+  model::Shard shard{.vocabulary = {0, model.vocabulary}};
   for (const auto& [attention, experts] : model.layers) {
-    LayerShard layer{{0, attention.heads}, {0, attention.kv_heads}, {0, attention.kv_heads}};
+    model::LayerShard layer{{0, attention.heads}, {0, attention.kv_heads}, {0, attention.kv_heads}};
     for (int64_t e = 0; e < experts.experts_in_all(); ++e) {
       layer.experts.push_back({0, experts.ChannelsOf(e)});
     }
@@ -65,23 +67,24 @@ Shard WholeOf(const ModelDescription& model) {
 void Run(std::string_view bytes) {
   Input input(bytes);
   const std::string_view text = input.Field();
-  const Config config = Config::Parse(text, "config.json");
+  const model::Config config = model::Config::Parse(text, "config.json");
   if (IsLarge(config)) return;
-  ModelDescription model = Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
-  if (!model.variant.empty()) ChooseVariant(model, "1017", Scratch());
+  model::ModelDescription model =
+      model::Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
+  if (!model.variant.empty()) model::ChooseVariant(model, "1017", Scratch());
   CheckNumbers(model);
   CheckTensors(model);
-  const Capacity capacity{.max_model_len = model.max_positions,
-                          .max_num_seqs = 4,
-                          .max_num_batched_tokens = 64,
-                          .cache_pages = 8,
-                          .trained_cache = config.Digest() % 2 == 0};
-  RINGLET_CHECK(FootprintOf(model, WholeOf(model), capacity).peak_bytes() > 0);
+  const model::EngineConfig engine{.max_model_len = model.max_positions,
+                                   .max_num_seqs = 4,
+                                   .max_num_batched_tokens = 64,
+                                   .cache_pages = 8,
+                                   .trained_cache = config.Digest() % 2 == 0};
+  RINGLET_CHECK(model::FootprintOf(model, WholeOf(model), engine).peak_bytes() > 0);
 
   if (input.rest().empty()) return;
   PutInScratch("config.json", text);
   PutInScratch("generation_config.json", input.rest());
-  const GenerationDefaults defaults = ReadGenerationDefaults(Scratch());
+  const model::GenerationDefaults defaults = model::ReadGenerationDefaults(Scratch());
   RINGLET_CHECK(defaults.max_tokens.value_or(1) > 0);
 }
 
@@ -94,10 +97,10 @@ std::vector<std::string> Seeds() {
   seeds.back() += '\0' + ReadTestData("models/qwen3_moe/generation_config.json");
   for (const char* preset :
        {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41", "tiny-dspark"}) {
-    seeds.push_back(SynthPreset(preset).config_json);
+    seeds.push_back(model::SynthPreset(preset).config_json);
   }
   for (const char* format : {"mxfp4-all", "mxfp4-ct", "exl3"}) {
-    seeds.push_back(SynthPreset("tiny-deepseek-v41", format).config_json);
+    seeds.push_back(model::SynthPreset("tiny-deepseek-v41", format).config_json);
   }
   return seeds;
 }

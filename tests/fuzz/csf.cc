@@ -1,13 +1,13 @@
 // The input is a container's manifest and contract, as two fields, if it begins with a brace.
 // Otherwise it is a scale plane: layout, slabs, columns, four bytes for a slice, then its tensors.
-#include "model/formats/csf.h"
+#include "model/checkpoint/formats/csf.h"
 
 #include <cstring>
 #include <deque>
 
 #include "core/error.h"
 #include "core/units.h"
-#include "model/layout.h"
+#include "model/checkpoint/layout.h"
 #include "tests/fuzz/target.h"
 
 namespace ringlet::fuzz {
@@ -17,18 +17,18 @@ constexpr char kBlocked = 1;
 constexpr char kOneByteShort = 2;
 
 void RunContainer(Input input) {
-  PutInScratch(kCsfManifestFile, input.Field());
-  PutInScratch(kCsfContractFile, input.rest());
-  if (!IsCsfContainer(Scratch())) return;
-  const std::vector<std::filesystem::path> files = ListSafetensors(Scratch());
+  PutInScratch(model::kCsfManifestFile, input.Field());
+  PutInScratch(model::kCsfContractFile, input.rest());
+  if (!model::IsCsfContainer(Scratch())) return;
+  const std::vector<std::filesystem::path> files = model::ListSafetensors(Scratch());
   RINGLET_CHECK(!files.empty());
   for (const std::filesystem::path& file : files) {
-    RINGLET_CHECK(file.lexically_normal().parent_path() == Scratch() / kCsfTensorFolder);
+    RINGLET_CHECK(file.lexically_normal().parent_path() == Scratch() / model::kCsfTensorFolder);
   }
 }
 
-CsfPlane ReadPlane(int64_t layout, int64_t rows, int64_t cols, Input input) {
-  FileHeader header{"plane"};
+quant::CsfPlane ReadPlane(int64_t layout, int64_t rows, int64_t cols, Input input) {
+  model::FileHeader header{"plane"};
   std::string data;
   const auto add = [&](const std::string& suffix, const char* dtype, int64_t bytes) {
     if ((layout & kOneByteShort) != 0 && bytes > 0) --bytes;
@@ -43,15 +43,15 @@ CsfPlane ReadPlane(int64_t layout, int64_t rows, int64_t cols, Input input) {
     add(".csf32_codes", "U8", rows * cols / 8);
     add(".csf32_exceptions", "U16", std::ssize(input.rest()) / 2 * 2);
   } else {
-    add(".mxfp4_csf_fixed", "U8", rows / kCsfSlabRows * CsfSlabBytes(cols));
+    add(".mxfp4_csf_fixed", "U8", rows / quant::kCsfSlabRows * quant::CsfSlabBytes(cols));
     add(".mxfp4_csf_exceptions", "U32", std::ssize(input.rest()) / 4 * 4);
   }
-  Catalogue catalogue({&header, 1});
-  const CsfParts parts = CsfParts::Find(catalogue, "s", rows, cols).value();
+  model::Catalogue catalogue({&header, 1});
+  const model::CsfParts parts = model::CsfParts::Find(catalogue, "s", rows, cols).value();
 
   // Kept between inputs, since mapping a reader's buffers takes longer than all the rest.
-  static std::deque<WeightFile> files;
-  static PartReader reader(files);
+  static std::deque<model::WeightFile> files;
+  static model::PartReader reader(files);
   files.clear();
   files.emplace_back(PutInScratch("plane", data));
   reader.Clear();
@@ -62,13 +62,15 @@ void RunPlane(Input input) {
   const int64_t layout = input.Byte();
   const int64_t slabs = 1 + input.Byte() % 12;
   const int64_t cols = 1 + input.Byte() % 80;
-  Region region{.first_row = input.Byte() % slabs * kCsfSlabRows, .first_col = input.Byte() % cols};
-  region.rows = (1 + input.Byte() % (slabs - region.first_row / kCsfSlabRows)) * kCsfSlabRows;
+  Region region{.first_row = input.Byte() % slabs * quant::kCsfSlabRows,
+                .first_col = input.Byte() % cols};
+  region.rows =
+      (1 + input.Byte() % (slabs - region.first_row / quant::kCsfSlabRows)) * quant::kCsfSlabRows;
   region.cols = 1 + input.Byte() % (cols - region.first_col);
-  const CsfPlane plane = ReadPlane(layout, slabs * kCsfSlabRows, cols, input);
+  const quant::CsfPlane plane = ReadPlane(layout, slabs * quant::kCsfSlabRows, cols, input);
 
   const std::vector<uint8_t> whole = plane.Expand();
-  const CsfPlane slice = plane.Slice(region);
+  const quant::CsfPlane slice = plane.Slice(region);
   RINGLET_CHECK(slice.Fault().empty());
   const std::vector<uint8_t> part = slice.Expand();
   for (int64_t r = 0; r < region.rows; ++r) {
@@ -76,7 +78,7 @@ void RunPlane(Input input) {
                               &whole[(region.first_row + r) * cols + region.first_col],
                               region.cols) == 0);
   }
-  const CsfPlane again = CsfPlane::Compress(part, region.rows, region.cols);
+  const quant::CsfPlane again = quant::CsfPlane::Compress(part, region.rows, region.cols);
   RINGLET_CHECK(again.Fault().empty() && again.Expand() == part);
 }
 
@@ -86,16 +88,17 @@ void Run(std::string_view input) {
 
 std::vector<std::string> Seeds() {
   const ScratchFolder folder;
-  WriteCsfContainerFiles(folder.path(), "deepseek_v41",
-                         {{"a.weight", "one.safetensors"}, {"b.weight", "two.safetensors"}});
+  model::WriteCsfContainerFiles(folder.path(), "deepseek_v41",
+                                {{"a.weight", "one.safetensors"}, {"b.weight", "two.safetensors"}});
   const auto start = [](char layout, char slabs, char cols) {
     return std::string{layout, static_cast<char>(slabs - 1), static_cast<char>(cols - 1), 1, 1, 0,
                        8};
   };
-  return {ReadFile(folder.path() / kCsfManifestFile, kMiB) + '\0' +
-              ReadFile(folder.path() / kCsfContractFile, kMiB),
-          start(0, 2, 11) + std::string(2 * CsfSlabBytes(11), 5) +
-              BytesOfValue(CsfException(3, 120)) + BytesOfValue(CsfException(200, 130)),
+  return {ReadFile(folder.path() / model::kCsfManifestFile, kMiB) + '\0' +
+              ReadFile(folder.path() / model::kCsfContractFile, kMiB),
+          start(0, 2, 11) + std::string(2 * quant::CsfSlabBytes(11), 5) +
+              BytesOfValue(quant::CsfException(3, 120)) +
+              BytesOfValue(quant::CsfException(200, 130)),
           // One block, with two exceptions.
           start(kBlocked, 2, 2) + BytesOfValue<uint32_t>(0) + BytesOfValue<uint32_t>(2 << 16) +
               std::string(32 + 8, 120) + BytesOfValue<uint32_t>(0x7F217E02),

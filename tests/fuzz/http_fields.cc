@@ -12,12 +12,12 @@ void Run(std::string_view bytes) {
   const std::string_view value = input.Field();
   bool understood = false;
   const auto check = [&](int64_t count) {
-    RINGLET_CHECK(count >= 0 && count <= hub::kMaxCount);
+    RINGLET_CHECK(count >= 0 && count <= model::hub::kMaxCount);
     understood = true;
   };
-  if (const auto start = hub::ParseRangeStart(value)) check(*start);
-  if (const auto wait = hub::ParseRateLimit(value)) check(wait->count());
-  if (const auto wait = hub::ParseRetryAfter(value, input.rest())) check(wait->count());
+  if (const auto start = model::hub::ParseRangeStart(value)) check(*start);
+  if (const auto wait = model::hub::ParseRateLimit(value)) check(wait->count());
+  if (const auto wait = model::hub::ParseRetryAfter(value, input.rest())) check(wait->count());
   if (!understood) throw InputError("No parser understands the value.");
 }
 

@@ -2,62 +2,62 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "model/chat/jinja/evaluator.h"
-#include "model/chat/jinja/parser.h"
-#include "model/chat/jinja/scoping.h"
-#include "model/chat/jinja/template.h"
-#include "model/tokenizer/utf8.h"
 #include "tests/fuzz/target.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+#include "text/jinja/scoping.h"
+#include "text/jinja/template.h"
+#include "text/tokenizer/utf8.h"
 
 namespace ringlet::fuzz {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using jinja::Value;
+using text::jinja::Value;
 
 const Json& Cases() {
   static const Json cases = Json::parse(ReadTestData("jinja/cases.json"));
   return cases;
 }
 
-Value ValueOf(jinja::Budget& budget, const Json& json) {
+Value ValueOf(text::jinja::Budget& budget, const Json& json) {
   if (json.is_string()) return Value::String(budget, json.get_ref<const std::string&>());
   if (json.is_boolean()) return Value::Bool(json.get<bool>());
   if (json.is_number_float()) return Value::Float(json.get<double>());
   if (json.is_number()) {
     const auto bits = json.get<int64_t>();
-    return {bits < 0 ? jinja::Kind::kUnsigned : jinja::Kind::kInteger, nullptr, bits};
+    return {bits < 0 ? text::jinja::Kind::kUnsigned : text::jinja::Kind::kInteger, nullptr, bits};
   }
   if (json.is_null()) return Value::None();
   if (json.is_array()) {
-    jinja::ListBuilder list(budget);
+    text::jinja::ListBuilder list(budget);
     for (const Json& item : json) list.Append(ValueOf(budget, item));
     return list.Finish();
   }
-  auto dict = std::make_shared<jinja::DictObject>(budget);
+  auto dict = std::make_shared<text::jinja::DictObject>(budget);
   for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
     dict->Set(Value::String(budget, key), ValueOf(budget, item));
   }
-  return {jinja::Kind::kDict, std::move(dict)};
+  return {text::jinja::Kind::kDict, std::move(dict)};
 }
 
 // The whole budget lasts a minute under the sanitizers. With nearly all of it spent beforehand, a
 // rendering that takes long is one whose work is not counted.
 void RenderOnSmallBudget(std::string_view source) {
   int line = 0;
-  jinja::Block root = jinja::ParseTemplate(source, line);
-  jinja::FindHiddenVariables(root);
-  jinja::Budget budget;
-  budget.Step(jinja::kMaxSteps - 50'000);
-  budget.Work(jinja::kMaxWorkBytes - (2 << 20));
+  text::jinja::Block root = text::jinja::ParseTemplate(source, line);
+  text::jinja::FindHiddenVariables(root);
+  text::jinja::Budget budget;
+  budget.Step(text::jinja::kMaxSteps - 50'000);
+  budget.Work(text::jinja::kMaxWorkBytes - (2 << 20));
   const Value variables = ValueOf(budget, Cases()["variables"]);
-  jinja::Evaluate(root, variables.object<jinja::DictObject>(), budget, line);
+  text::jinja::Evaluate(root, variables.object<text::jinja::DictObject>(), budget, line);
 }
 
 void Run(std::string_view source) {
   RenderOnSmallBudget(source);
-  const std::string text = jinja::Template(source, "template").Render(Cases()["variables"]);
-  RINGLET_CHECK(ValidUtf8Prefix(text) == text.size());
+  const std::string text = text::jinja::Template(source, "template").Render(Cases()["variables"]);
+  RINGLET_CHECK(text::ValidUtf8Prefix(text) == text.size());
 }
 
 std::vector<std::string> Seeds() {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "core/error.h"
-#include "core/socket.h"
+#include "core/os/socket.h"
 #include "tests/fuzz/target.h"
 #include "transport/rendezvous.h"
 #include "transport/tcp_link.h"
@@ -31,9 +31,9 @@ void Send(const Descriptor& socket, std::string_view bytes) {
 
 // The obvious twin of the link's receiver.
 struct Delivery {
-  Delivery(Input stream, Arena arena) {
-    while (stream.rest().size() >= sizeof(Write)) {
-      Write write;
+  Delivery(Input stream, transport::Arena arena) {
+    while (stream.rest().size() >= sizeof(transport::Write)) {
+      transport::Write write;
       std::memcpy(&write, stream.AtMost(sizeof write).data(), sizeof write);
       refused = !write.FitsArena();
       if (refused) return;
@@ -45,7 +45,7 @@ struct Delivery {
   }
 
   bool refused = false;
-  std::vector<std::pair<int64_t, size_t>> touched = {{0, Arena::kSlotsOffset}};
+  std::vector<std::pair<int64_t, size_t>> touched = {{0, transport::Arena::kSlotsOffset}};
 };
 
 // A byte for the cuts, and one for the KiB of filler that follow the frames, to make a long one.
@@ -54,13 +54,14 @@ void RunFrames(Input input) {
   const int64_t filler = input.Byte() * kKiB;
   const std::string stream = std::string(input.rest()) + std::string(filler, 'x');
   // On the heap, where the sanitizer guards both ends. They stay equal from input to input.
-  static std::vector<std::byte> actual(Arena::kBytes), expected(Arena::kBytes);
-  const Delivery delivery(Input(stream), Arena(expected.data()));
+  static std::vector<std::byte> actual(transport::Arena::kBytes),
+      expected(transport::Arena::kBytes);
+  const Delivery delivery(Input(stream), transport::Arena(expected.data()));
 
   std::array<int, 2> ends{};
   RINGLET_CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
   const Descriptor peer(ends[0]);
-  const auto link = MakeTcpLink(Descriptor(ends[1]), Arena(actual.data()));
+  const auto link = transport::MakeTcpLink(Descriptor(ends[1]), transport::Arena(actual.data()));
   for (Input rest(stream); !rest.rest().empty() && !link->failure();) {
     Send(peer, rest.AtMost(1 + random() % (std::ssize(rest.rest()) > filler ? 100 : 50'000)));
     while (link->Progress()) {
@@ -76,8 +77,8 @@ void RunFrames(Input input) {
 std::string GreetingOf(int64_t rank) { return BytesOfValue(kKey) + BytesOfValue(rank); }
 
 // Of rank 0, after any callers that an earlier input left waiting have been turned away.
-const Listeners& QuietListeners() {
-  static const Listeners listeners("127.0.0.1");
+const transport::Listeners& QuietListeners() {
+  static const transport::Listeners listeners("127.0.0.1");
   for (const Descriptor& socket : listeners.sockets()) {
     while (Descriptor(accept(socket.get(), nullptr, nullptr))) {
     }
@@ -86,19 +87,20 @@ const Listeners& QuietListeners() {
 }
 
 // Nothing if it fails.
-std::optional<std::vector<Connection>> Meet(const Listeners& listeners,
-                                            std::vector<Wiring::Peer> peers) {
+std::optional<std::vector<transport::Connection>> Meet(const transport::Listeners& listeners,
+                                                       std::vector<transport::Wiring::Peer> peers) {
   static const Mapping arena = Mapping::Shareable(4 * kKiB);
-  const Wiring wiring{.graph = LinkGraph::Mesh(3), .epoch_key = kKey, .peers = std::move(peers)};
+  const transport::Wiring wiring{
+      .graph = transport::LinkGraph::Mesh(3), .epoch_key = kKey, .peers = std::move(peers)};
   try {
-    return Rendezvous(wiring, listeners, arena, AbortSignal());
+    return transport::Rendezvous(wiring, listeners, arena, transport::AbortSignal());
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-Descriptor Call(const Listeners& listeners, bool local, std::string_view bytes) {
-  const Endpoint& endpoint = listeners.endpoint();
+Descriptor Call(const transport::Listeners& listeners, bool local, std::string_view bytes) {
+  const transport::Endpoint& endpoint = listeners.endpoint();
   Descriptor socket = local ? DialLocal(endpoint.local_name) : DialTcp(endpoint.tcp);
   const linger reset{1, 0};  // Closed connections would otherwise use up the ports.
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
@@ -109,7 +111,7 @@ Descriptor Call(const Listeners& listeners, bool local, std::string_view bytes) 
 
 // Each stranger is a byte of options, a length and what it sends. The true peers call last.
 void RunStrangers(Input input) {
-  const Listeners& listeners = QuietListeners();
+  const transport::Listeners& listeners = QuietListeners();
   std::vector<Descriptor> callers;
   bool impostor = false;
   for (int i = 0; i < 6 && !input.rest().empty(); ++i) {
@@ -122,8 +124,9 @@ void RunStrangers(Input input) {
   }
   callers.push_back(Call(listeners, true, GreetingOf(1) + "1"));
   callers.push_back(Call(listeners, false, GreetingOf(2) + "2"));
-  const auto connections = Meet(listeners, {{.rank = Rank{1}, .transport = Transport::kShm},
-                                            {.rank = Rank{2}, .transport = Transport::kTcp}});
+  const auto connections =
+      Meet(listeners, {{.rank = Rank{1}, .transport = transport::Transport::kShm},
+                       {.rank = Rank{2}, .transport = transport::Transport::kTcp}});
   if (impostor) return;  // Whoever has the key is a peer, and may fail as one.
   RINGLET_CHECK(connections.has_value());
   for (const int rank : {1, 2}) {
@@ -134,7 +137,7 @@ void RunStrangers(Input input) {
 
 void RunAnswer(Input input) {
   const std::string_view answer = input.AtMost(kKiB);
-  static const Listeners theirs("127.0.0.1");
+  static const transport::Listeners theirs("127.0.0.1");
   Descriptor answered;
   std::jthread peer([&] {
     Await(theirs.sockets().front(), POLLIN);
@@ -142,8 +145,8 @@ void RunAnswer(Input input) {
     Send(answered, answer);
     shutdown(answered.get(), SHUT_WR);
   });
-  const auto connections =
-      Meet(QuietListeners(), {{Rank{1}, "peer", Transport::kShm, true, theirs.endpoint()}});
+  const auto connections = Meet(
+      QuietListeners(), {{Rank{1}, "peer", transport::Transport::kShm, true, theirs.endpoint()}});
   RINGLET_CHECK(connections.has_value() == answer.starts_with(GreetingOf(1)));
   if (!connections) throw InputError("The peer's answer was refused.");
 }
@@ -157,11 +160,11 @@ void Run(std::string_view bytes) {
 
 std::vector<std::string> Seeds() {
   const auto frame = [](int64_t to, int64_t bytes) {
-    return BytesOfValue(Write{0, to, bytes, Arena::kFlagsOffset, 7});
+    return BytesOfValue(transport::Write{0, to, bytes, transport::Arena::kFlagsOffset, 7});
   };
-  return {std::string{kFrames, 1, 0} + frame(Arena::kSlotsOffset, 5) + "hello" +
-              frame(Arena::kBytes, 0) + frame(Arena::kBytes - 2, 2) + "hi",
-          std::string{kFrames, 2, 100} + frame(Arena::kBytes - 100 * kKiB, 100 * kKiB),
+  return {std::string{kFrames, 1, 0} + frame(transport::Arena::kSlotsOffset, 5) + "hello" +
+              frame(transport::Arena::kBytes, 0) + frame(transport::Arena::kBytes - 2, 2) + "hi",
+          std::string{kFrames, 2, 100} + frame(transport::Arena::kBytes - 100 * kKiB, 100 * kKiB),
           std::string{kStrangers, 3, 16} + GreetingOf(2) + std::string{0, 5} + "GET /" +
               std::string{2, 16} + GreetingOf(3),
           std::string{kAnswer} + GreetingOf(1)};

@@ -22,13 +22,13 @@ export ASAN_SYMBOLIZER_PATH=${ASAN_SYMBOLIZER_PATH:-/usr/bin/llvm-symbolizer-19}
 words() {
   local sources
   case $1 in
-    safetensors) sources=(model/safetensors*.cc model/formats/*.cc) ;;
-    csf) sources=(model/layout.cc) ;;
+    safetensors) sources=(model/safetensors*.cc model/checkpoint/formats/*.cc) ;;
+    csf) sources=(model/checkpoint/layout.cc) ;;
     config) sources=(model/{config,description,generation_defaults}.cc model/families/*.cc
-      model/formats/announced.cc) ;;
-    tokenizer) sources=(model/tokenizer/definition.cc) ;;
-    jinja) sources=(model/chat/jinja/*.cc) ;;
-    tool_calls) sources=(model/chat/calls/*.cc model/chat/reply_markup.h) ;;
+      model/checkpoint/formats/announced.cc) ;;
+    tokenizer) sources=(text/tokenizer/definition.cc) ;;
+    jinja) sources=(text/jinja/*.cc) ;;
+    tool_calls) sources=(text/chat/calls/*.cc text/chat/reply_markup.h) ;;
     http_fields) sources=(model/hub/http_fields.cc) ;;
     *) sources=(transport/tcp_link.cc) ;;
   esac

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/file.h"
-#include "core/scratch_folder.h"
+#include "core/os/file.h"
+#include "core/os/scratch_folder.h"
 
 namespace ringlet::fuzz {
 

@@ -1,12 +1,12 @@
 // The input is a tokenizer.json and, as a second field, a text to encode.
-#include "model/tokenizer/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "model/tokenizer/text_stream.h"
-#include "model/tokenizer/utf8.h"
 #include "tests/fuzz/target.h"
+#include "text/tokenizer/text_stream.h"
+#include "text/tokenizer/utf8.h"
 
 namespace ringlet::fuzz {
 namespace {
@@ -15,9 +15,11 @@ using nlohmann::json;
 
 void Run(std::string_view bytes) {
   Input input(bytes);
-  const Tokenizer tokenizer(PutInScratch("tokenizer.json", input.Field()));
-  const auto is_utf8 = [](std::string_view text) { return ValidUtf8Prefix(text) == text.size(); };
-  TextStream stream(tokenizer);
+  const text::Tokenizer tokenizer(PutInScratch("tokenizer.json", input.Field()));
+  const auto is_utf8 = [](std::string_view text) {
+    return text::ValidUtf8Prefix(text) == text.size();
+  };
+  text::TextStream stream(tokenizer);
   // A model may sample any id, in any order.
   for (const char byte : input.rest()) RINGLET_CHECK(is_utf8(stream.Push(byte % 32)));
   for (const int32_t id : tokenizer.Encode(input.rest(), /*add_special_tokens=*/true)) {

@@ -6,22 +6,22 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
-#include "model/chat/reply_markup.h"
-#include "model/chat/reply_reader.h"
-#include "model/tokenizer/byte_alphabet.h"
-#include "model/tokenizer/utf8.h"
 #include "tests/fuzz/target.h"
+#include "text/chat/reply_markup.h"
+#include "text/chat/reply_reader.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/utf8.h"
 
 namespace ringlet::fuzz {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Kind = ReplyPiece::Kind;
+using Kind = text::ReplyPiece::Kind;
 using Cut = std::vector<std::string_view>;
 using Ids = std::map<std::string_view, int32_t>;
 
-constexpr std::array kGrammars = {DsmlCalls, DeepseekV3Calls, DeepseekV31Calls, MinimaxCalls,
-                                  QwenCalls};
+constexpr std::array kGrammars = {text::DsmlCalls, text::DeepseekV3Calls, text::DeepseekV31Calls,
+                                  text::MinimaxCalls, text::QwenCalls};
 
 // Neighbours of one kind are joined, but for names, which come whole.
 struct Joined {
@@ -31,14 +31,14 @@ struct Joined {
   bool operator==(const Joined&) const = default;
 };
 
-Joined Read(ReplyReader reader, const Cut& cut, const Ids& ids) {
-  std::vector<ReplyPiece> pieces;
+Joined Read(text::ReplyReader reader, const Cut& cut, const Ids& ids) {
+  std::vector<text::ReplyPiece> pieces;
   for (const std::string_view token : cut) reader.Push(ids.at(token), pieces);
   reader.Finish(pieces);
   Joined joined{.stopped_by = reader.stopped_by()};
   bool named = false;
   for (const auto& [kind, text] : pieces) {
-    RINGLET_CHECK(!text.empty() && ValidUtf8Prefix(text) == text.size());
+    RINGLET_CHECK(!text.empty() && text::ValidUtf8Prefix(text) == text.size());
     named = named || kind == Kind::kCallName;
     RINGLET_CHECK(named || kind != Kind::kCallArguments);
     if (kind == Kind::kCallName || joined.pieces.empty() || joined.pieces.back().first != kind) {
@@ -56,39 +56,40 @@ Cut CutUp(std::string_view text, size_t longest, int64_t seed) {
   return cut;
 }
 
-Tokenizer TokenizerOf(const Ids& ids) {
+text::Tokenizer TokenizerOf(const Ids& ids) {
   std::string vocab;
   for (const auto& [token, id] : ids) {
-    vocab += fmt::format("{}{}:{}", vocab.empty() ? "" : ",", Json(SpellBytes(token)).dump(), id);
+    vocab +=
+        fmt::format("{}{}:{}", vocab.empty() ? "" : ",", Json(text::SpellBytes(token)).dump(), id);
   }
-  return Tokenizer(
+  return text::Tokenizer(
       PutInScratch("tokenizer.json", R"({"pre_tokenizer": {"type": "ByteLevel", "use_regex": false},
           "decoder": {"type": "ByteLevel"}, "model": {"merges": [], "vocab": {)" +
                                          vocab + "}}}"));
 }
 
-ParameterTypes TypesOf(std::string_view schema) {
+text::ParameterTypes TypesOf(std::string_view schema) {
   Json tools = Json::parse(R"([{"function": {"name": "f"}}])");
   Json parameters = Json::parse(schema, nullptr, /*allow_exceptions=*/false);
   if (parameters.is_object()) tools[0]["function"]["parameters"] = std::move(parameters);
-  return ReadParameterTypes(tools);
+  return text::ReadParameterTypes(tools);
 }
 
 void Run(std::string_view bytes) {
   Input input(bytes);
-  const CallGrammar& grammar = kGrammars.at(input.Byte() % kGrammars.size())();
+  const text::CallGrammar& grammar = kGrammars.at(input.Byte() % kGrammars.size())();
   const int64_t flags = input.Byte();
   const int64_t seed = input.Byte();
-  ReplyOptions options{.include_stop_string = (flags & 4) != 0};
+  text::ReplyOptions options{.include_stop_string = (flags & 4) != 0};
   if (const std::string_view stop = input.Field(); !stop.empty()) {
     options.stop_strings = {std::string(stop), std::string(stop.substr(stop.size() / 2))};
   }
-  const auto syntax = std::make_shared<const ReplyMarkup>(
-      ReplyMarkup{.reasoning = static_cast<ReplyMarkup::Reasoning>((flags & 3) % 3),
-                  .padded = (flags & 8) != 0,
-                  .calls = &grammar,
-                  .read_calls = (flags & 16) == 0,
-                  .parameter_types = TypesOf(input.Field())});
+  const auto syntax = std::make_shared<const text::ReplyMarkup>(
+      text::ReplyMarkup{.reasoning = static_cast<text::ReplyMarkup::Reasoning>((flags & 3) % 3),
+                        .padded = (flags & 8) != 0,
+                        .calls = &grammar,
+                        .read_calls = (flags & 16) == 0,
+                        .parameter_types = TypesOf(input.Field())});
   const std::string_view reply = input.rest();
   if (reply.empty()) return;
 
@@ -97,7 +98,7 @@ void Run(std::string_view bytes) {
   for (const Cut& cut : cuts) {
     for (const std::string_view token : cut) ids.emplace(token, ids.size());
   }
-  const Tokenizer tokenizer = TokenizerOf(ids);
+  const text::Tokenizer tokenizer = TokenizerOf(ids);
   const auto read = [&](const Cut& cut) { return Read({tokenizer, syntax, options}, cut, ids); };
   const Joined whole = read(cuts[0]);
   RINGLET_CHECK(read(cuts[1]) == whole);

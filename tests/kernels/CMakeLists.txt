@@ -5,3 +5,5 @@ ringlet_test(kernels
   SOURCES cpu_test.cc rounded_test.cc
   LIBRARIES operation_tests Boost::headers
   LABELS threads)
+
+add_subdirectory(cuda)

@@ -13,7 +13,7 @@
 
 // What every back end must do. A new one is a program of these tests with its own
 // BackendsUnderTest.
-namespace ringlet {
+namespace ringlet::kernels {
 
 struct Backends {
   using List = std::vector<std::unique_ptr<Backend>>;
@@ -106,4 +106,4 @@ class BackendTest : public testing::Test {
   const Backends::List& tuned = backends.tuned;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -6,7 +6,7 @@
 #include "kernels/check/kernel_checks.h"
 #include "tests/kernels/agreement.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 TEST_F(BackendTest, PassesTheChecksOfStartUp) {
@@ -60,7 +60,7 @@ TEST_F(BackendTest, AddAndNorm) {
   }));
 }
 
-TEST_F(BackendTest, Project) {
+TEST_F(BackendTest, Linear) {
   const auto check = [&](int64_t rows, int64_t outputs, int64_t depth) {
     const DType dtype = AnyType();
     const int64_t biases = OneOf({int64_t{0}, outputs});
@@ -71,7 +71,7 @@ TEST_F(BackendTest, Project) {
       const DeviceSpan<float> bias = rig.Vector(biases);
       const Matrix<float> y = rig.Output(rows, outputs);
       rig.ForBatches(rows, [&](int64_t first, int64_t count) {
-        rig.backend.Project(RowsOf(x, first, count), weight, bias, 0.3F, RowsOf(y, first, count));
+        rig.backend.Linear(RowsOf(x, first, count), weight, bias, 0.3F, RowsOf(y, first, count));
       });
       return rig.Fetch(y.Flat());
     });
@@ -80,15 +80,15 @@ TEST_F(BackendTest, Project) {
   EXPECT_TRUE(rc::check("deep", [&] { check(Between(0, 30), Between(0, 2), AnySize(4500)); }));
 }
 
-TEST_F(BackendTest, ComputeTurns) {
+TEST_F(BackendTest, RopeCosSin) {
   const std::vector<TokenRow> rows = {{.position = 0}, {.position = 3}, {.position = 1 << 20}};
   const Floats frequencies = {1, 0.125F, 0x1p-12F};  // The angles are exact.
   for (const std::unique_ptr<Backend>& backend : tuned) {
     const Rig rig{*backend};
-    const Matrix<float> turns = rig.Output(3, 6);
-    backend->ComputeTurns(backend->Store<TokenRow>(rows), backend->Store<float>(frequencies), 2,
-                          turns);
-    const Floats got = rig.Fetch(turns.Flat());
+    const Matrix<float> cos_sin = rig.Output(3, 6);
+    backend->RopeCosSin(backend->Store<TokenRow>(rows), backend->Store<float>(frequencies), 2,
+                        cos_sin);
+    const Floats got = rig.Fetch(cos_sin.Flat());
     for (int r = 0; r < 3; ++r) {
       for (int i = 0; i < 3; ++i) {
         const double angle = rows[r].position * double{frequencies[i]};
@@ -99,7 +99,7 @@ TEST_F(BackendTest, ComputeTurns) {
   }
 }
 
-TEST_F(BackendTest, NormAndRotate) {
+TEST_F(BackendTest, NormAndRope) {
   EXPECT_TRUE(rc::check([&] {
     const int64_t rows = AnySize(40);
     const int64_t heads = Between(0, 3);
@@ -109,11 +109,11 @@ TEST_F(BackendTest, NormAndRotate) {
     // As for AddAndNorm; an output is the sum of two products that stay within 2.
     AssertAgreement({head_dim / 2 + 10, 4}, [&](Rig& rig) {
       const Matrix<float> x = rig.Input(rows, heads * head_dim);
-      const Matrix<float> turns = rig.Input(rows, 2 * pairs);
+      const Matrix<float> cos_sin = rig.Input(rows, 2 * pairs);
       const DeviceSpan<float> norm = rig.Vector(norms);
       rig.ForBatches(rows, [&](int64_t first, int64_t count) {
-        rig.backend.NormAndRotate(RowsOf(x, first, count), head_dim, norm, 0.25F,
-                                  RowsOf(turns, first, count));
+        rig.backend.NormAndRope(RowsOf(x, first, count), head_dim, norm, 0.25F,
+                                RowsOf(cos_sin, first, count));
       });
       return rig.Fetch(x.Flat());
     });
@@ -163,10 +163,10 @@ struct AttentionCase {
     const Matrix<int32_t> table = Shaped(backend.Store<int32_t>(pages), kSlots, kPagesEach);
     // What the pages' last users left in them.
     const Matrix<float> stale = rig.Output(std::ssize(every_row), width);
-    backend.WriteCache(stale, stale, backend.Store<TokenRow>(every_row), table, cache);
+    backend.WriteKvCache(stale, stale, backend.Store<TokenRow>(every_row), table, cache);
     const Matrix<float> earlier_keys = rig.Input(std::ssize(earlier), width);
-    backend.WriteCache(earlier_keys, rig.Input(std::ssize(earlier), width),
-                       backend.Store<TokenRow>(earlier), table, cache);
+    backend.WriteKvCache(earlier_keys, rig.Input(std::ssize(earlier), width),
+                         backend.Store<TokenRow>(earlier), table, cache);
 
     const DeviceSpan<TokenRow> now = backend.Store<TokenRow>(rows);
     const Matrix<float> queries = rig.Input(now.size, heads.queries.size() * head_dim);
@@ -174,10 +174,10 @@ struct AttentionCase {
     const Matrix<float> values = rig.Input(now.size, width);
     const Matrix<float> y = rig.Output(now.size, queries.cols);
     rig.ForBatches(now.size, [&](int64_t first, int64_t count) {
-      backend.WriteCache(RowsOf(keys, first, count), RowsOf(values, first, count),
-                         now.Slice(first, count), table, cache);
-      backend.Attend(RowsOf(queries, first, count), heads, kScale, now.Slice(first, count), table,
-                     cache, RowsOf(y, first, count));
+      backend.WriteKvCache(RowsOf(keys, first, count), RowsOf(values, first, count),
+                           now.Slice(first, count), table, cache);
+      backend.PagedAttention(RowsOf(queries, first, count), heads, kScale, now.Slice(first, count),
+                             table, cache, RowsOf(y, first, count));
     });
     return rig.Fetch(y.Flat());
   }
@@ -191,7 +191,7 @@ struct AttentionCase {
   std::vector<TokenRow> rows;
 };
 
-TEST_F(BackendTest, Attend) {
+TEST_F(BackendTest, PagedAttention) {
   const auto check = [&](const AttentionCase& shape) { AssertAgreement(shape.tolerance(), shape); };
   EXPECT_TRUE(rc::check("long chunks", [&] { check({Between(1, 3), 4, Between(1, 5), 64}); }));
   EXPECT_TRUE(rc::check("wide heads", [&] { check({Between(2, 4), 2, 1 + AnySize(140), 3}); }));
@@ -232,12 +232,12 @@ TEST_F(BackendTest, RouteAgreesWithASort) {
       backend->Route({Router::Score::kSoftmax, per_row, normalise},
                      {Shaped(backend->Store<float>(logits), rows, experts)}, routing, digest);
       RC_ASSERT(rig.Fetch(digest)[0] == expected_digest);
-      const std::vector<Routing::Pick> picks = rig.Fetch(routing.picks);
+      const std::vector<Routing::Assignment> assignments = rig.Fetch(routing.assignments);
       std::vector<int32_t> offsets(experts + 1);
-      for (size_t p = 0; p < picks.size(); ++p) {
+      for (size_t p = 0; p < assignments.size(); ++p) {
         const auto [expert, row, weight] = expected[p];
-        RC_ASSERT(picks[p].expert == expert && picks[p].row == row);
-        RC_ASSERT(std::fabs(picks[p].weight / weight - 1) <= (experts + 4) * kRounding);
+        RC_ASSERT(assignments[p].expert == expert && assignments[p].row == row);
+        RC_ASSERT(std::fabs(assignments[p].weight / weight - 1) <= (experts + 4) * kRounding);
         for (int64_t e = expert + 1; e <= experts; ++e) ++offsets[e];
       }
       RC_ASSERT(rig.Fetch(routing.offsets) == offsets);
@@ -258,7 +258,8 @@ TEST_F(BackendTest, ScoresOfExtremeLogitsGiveFiniteWeights) {
                  backend.Store<TokenRow>(rows)},
                 routing, backend.Allocate<uint64_t>(1));
   Floats weights;
-  for (const Routing::Pick& pick : rig.Fetch(routing.picks)) weights.push_back(pick.weight);
+  for (const Routing::Assignment& assignment : rig.Fetch(routing.assignments))
+    weights.push_back(assignment.weight);
   EXPECT_EQ(weights, (Floats{20.0F / 30, 0, 10.0F / 30, 0}));
 }
 
@@ -312,13 +313,14 @@ TEST_F(BackendTest, ExpertsUp) {
       std::vector<Floats> by_row(shape.rows);
       rig.ForBatches(shape.rows, [&](int64_t first, int64_t count) {
         const Routing routing = shape.Route(rig, first, count);
-        const Matrix<float> hidden = rig.Output(routing.picks.size, shape.widest);
+        const Matrix<float> hidden = rig.Output(routing.assignments.size, shape.widest);
         rig.backend.ExpertsUp(RowsOf(x, first, count), routing, experts,
                               rig.magnitudes ? INFINITY : limit, hidden);
         const Floats values = rig.Fetch(hidden.Flat());
-        for (int64_t p = 0; const Routing::Pick& pick : rig.Fetch(routing.picks)) {
-          std::copy_n(values.begin() + p++ * shape.widest, shape.channels[pick.expert],
-                      std::back_inserter(by_row[first + pick.row]));
+        for (int64_t p = 0;
+             const Routing::Assignment& assignment : rig.Fetch(routing.assignments)) {
+          std::copy_n(values.begin() + p++ * shape.widest, shape.channels[assignment.expert],
+                      std::back_inserter(by_row[first + assignment.row]));
         }
       });
       Floats all;
@@ -338,14 +340,15 @@ TEST_F(BackendTest, ExpertsDown) {
       const Matrix<float> y = rig.Output(shape.rows, shape.hidden);
       rig.ForBatches(shape.rows, [&](int64_t first, int64_t count) {
         const Routing routing = shape.Route(rig, first, count);
-        Floats hidden(routing.picks.size * shape.widest, kNan);
-        for (int64_t p = 0; const Routing::Pick& pick : rig.Fetch(routing.picks)) {
-          std::copy_n(inputs.begin() + (first + pick.row) * shape.widest + pick.expert,
-                      shape.channels[pick.expert], hidden.begin() + p++ * shape.widest);
+        Floats hidden(routing.assignments.size * shape.widest, kNan);
+        for (int64_t p = 0;
+             const Routing::Assignment& assignment : rig.Fetch(routing.assignments)) {
+          std::copy_n(inputs.begin() + (first + assignment.row) * shape.widest + assignment.expert,
+                      shape.channels[assignment.expert], hidden.begin() + p++ * shape.widest);
         }
         rig.backend.ExpertsDown(
-            Shaped(rig.backend.Store<float>(hidden), routing.picks.size, shape.widest), routing,
-            experts, RowsOf(y, first, count));
+            Shaped(rig.backend.Store<float>(hidden), routing.assignments.size, shape.widest),
+            routing, experts, RowsOf(y, first, count));
       });
       return rig.Fetch(y.Flat());
     });
@@ -361,8 +364,8 @@ TEST_F(BackendTest, ATermOutOfRangeSpoilsItsRowAndNoOther) {
     x[3 * kCell] = kNan;
     const Matrix<int64_t> sums = Shaped(rig.backend.Allocate<int64_t>(3 * 8), 3, 8);
     const Matrix<float> y = rig.Output(3, 7);
-    rig.backend.ProjectCells(Shaped(rig.backend.Store<float>(x), 3, 2 * kCell),
-                             rig.Weights(DType::kBf16, 7, 2 * kCell), kCell, sums);
+    rig.backend.LinearCells(Shaped(rig.backend.Store<float>(x), 3, 2 * kCell),
+                            rig.Weights(DType::kBf16, 7, 2 * kCell), kCell, sums);
     rig.backend.WidenSums(sums, y);
     for (const float value : rig.Fetch(y.Top(2).Flat())) EXPECT_TRUE(std::isnan(value));
     return rig.Fetch(RowsOf(y, 2, 1).Flat());
@@ -382,12 +385,12 @@ TEST_F(BackendTest, ProposeTokensSumsTheWholeShare) {
                              backend.Store<LogitRequest>(requests), backend.Allocate<TokenRow>(1)},
                             {}, Rank{1}, table);
       const Candidate got = rig.Fetch(table.Flat())[1];
-      return Floats{static_cast<float>(got.token), got.logit, got.max_steered,
+      return Floats{static_cast<float>(got.token), got.logit, got.max_processed,
                     static_cast<float>(
-                        std::exp(got.total.base() + got.total.LogAboveBase() - got.max_steered))};
+                        std::exp(got.total.base() + got.total.LogAboveBase() - got.max_processed))};
     });
   }));
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::kernels

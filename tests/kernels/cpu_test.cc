@@ -11,9 +11,9 @@
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/thread_pool.h"
 #include "tests/kernels/agreement.h"
-#include "worker/traced_backend.h"
+#include "worker/engine/traced_backend.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
 namespace {
 
@@ -40,15 +40,15 @@ Backends BackendsUnderTest() {
 namespace {
 
 // One of its norms has the wrong epsilon.
-class SlightlyWrong final : public TracedBackend {
+class SlightlyWrong final : public worker::TracedBackend {
  public:
-  SlightlyWrong() : TracedBackend(std::make_unique<CpuBackend>(1)) {}
+  SlightlyWrong() : worker::TracedBackend(std::make_unique<CpuBackend>(1)) {}
 
-  void WeighStreams(Matrix<const float> streams, const StreamWeights& weights,
-                    Matrix<float> coefficients) override {
-    StreamWeights other = weights;
+  void HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
+                      Matrix<float> coefficients) override {
+    HcWeights other = weights;
     other.norm_epsilon = 1e-3F;
-    TracedBackend::WeighStreams(streams, other, coefficients);
+    worker::TracedBackend::HcCoefficients(residual, other, coefficients);
   }
 };
 
@@ -176,4 +176,4 @@ TEST(ThreadPool, UsesEveryThreadFromItsFirstMomentToItsLast) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -3,20 +3,21 @@
 #include "kernels/check/random_matrix.h"
 #include "tests/kernels/agreement.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 
-inline RandomMatrix RandomPacked(Encoding encoding, int64_t most_rows, int64_t most_cols) {
-  WeightFormat format{.encoding = encoding};
+inline RandomMatrix RandomPacked(quant::Encoding encoding, int64_t most_rows, int64_t most_cols) {
+  quant::WeightFormat format{.encoding = encoding};
   const int64_t rows = 1 + AnySize(most_rows);
   int64_t cols = 1 + AnySize(most_cols);
-  if (encoding == Encoding::kFp8) {
+  if (encoding == quant::Encoding::kFp8) {
     format.block_rows = OneOf({1, 8, 32, 128});
     format.block_cols = OneOf({1, 4, 32, 128});
     cols = RoundUp(cols, OneOf({1, 8}));
-  } else if (encoding == Encoding::kExl3) {
+  } else if (encoding == quant::Encoding::kExl3) {
     format.half_bits = OneOf({2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16});
-    format.codebook = OneOf({Codebook::k3Inst, Codebook::kMcg, Codebook::kMul1});
-  } else if (encoding == Encoding::kMxfp4Csf) {
+    format.codebook =
+        OneOf({quant::Codebook::k3Inst, quant::Codebook::kMcg, quant::Codebook::kMul1});
+  } else if (encoding == quant::Encoding::kMxfp4Csf) {
     format.exceptions = static_cast<int32_t>(Between(0, 2));  // More than it has.
   }
   return {format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30))};
@@ -34,9 +35,9 @@ inline Floats Times(const Rig& rig, const Floats& inputs, const RandomMatrix& ma
   const Matrix<float> y = rig.Output(rows, matrix.rows());
   const Weight weight = matrix.On(rig.backend);
   rig.ForBatches(rows, [&](int64_t first, int64_t count) {
-    rig.backend.Project(RowsOf(x, first, count), weight, {}, 1, RowsOf(y, first, count));
+    rig.backend.Linear(RowsOf(x, first, count), weight, {}, 1, RowsOf(y, first, count));
   });
   return rig.Fetch(y.Flat());
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,7 +1,7 @@
 // Kernels that compute straight from packed weights, against the decoder that defines each format.
 #include "tests/kernels/packed_matrices.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 TEST_F(BackendTest, ProjectFromEveryFormat) {
@@ -10,20 +10,21 @@ TEST_F(BackendTest, ProjectFromEveryFormat) {
                     [&](Rig& rig) { return Times(rig, rig.Next(rows * matrix.cols()), matrix); });
   };
   const auto any = [] {
-    return OneOf(
-        {Encoding::kFp8, Encoding::kFp8, Encoding::kMxfp4, Encoding::kMxfp4Csf, Encoding::kExl3});
+    return OneOf({quant::Encoding::kFp8, quant::Encoding::kFp8, quant::Encoding::kMxfp4,
+                  quant::Encoding::kMxfp4Csf, quant::Encoding::kExl3});
   };
   EXPECT_TRUE(rc::check("ragged", [&] {
     check(OneOf({int64_t{1}, int64_t{2}, AnySize(52)}), RandomPacked(any(), 200, 200));
   }));
   EXPECT_TRUE(rc::check("deep", [&] {
-    check(Between(1, 3), RandomPacked(OneOf({Encoding::kFp8, Encoding::kMxfp4Csf}), 70, 4500));
+    check(Between(1, 3),
+          RandomPacked(OneOf({quant::Encoding::kFp8, quant::Encoding::kMxfp4Csf}), 70, 4500));
   }));
 }
 
 TEST_F(BackendTest, EmbedFromFp8IsExact) {
   EXPECT_TRUE(rc::check([&] {
-    const RandomMatrix matrix = RandomPacked(Encoding::kFp8, 200, 70);
+    const RandomMatrix matrix = RandomPacked(quant::Encoding::kFp8, 200, 70);
     std::vector<TokenRow> rows(9);
     for (TokenRow& row : rows) row.token = static_cast<int32_t>(Between(0, matrix.rows() + 2));
     AssertAgreement({0, 1}, [&](Rig& rig) {
@@ -36,4 +37,4 @@ TEST_F(BackendTest, EmbedFromFp8IsExact) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -1,16 +1,16 @@
 // The CPU's products that round their inputs. Some CPUs have none, so no GPU suite links this.
 #include "tests/kernels/packed_matrices.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
 // In groups of 32.
 Floats RoundedToBytes(Floats values) {
-  for (auto group = values.begin(); group != values.end(); group += kMxGroup) {
+  for (auto group = values.begin(); group != values.end(); group += quant::kMxGroup) {
     float largest = 0;
-    for (const float value : std::span(group, kMxGroup))
+    for (const float value : std::span(group, quant::kMxGroup))
       largest = std::max(largest, std::fabs(value));
-    for (float& value : std::span(group, kMxGroup)) {
+    for (float& value : std::span(group, quant::kMxGroup)) {
       value = largest == 0 ? 0 : std::nearbyint(value * (127 / largest)) * largest / 127;
     }
   }
@@ -39,7 +39,8 @@ void ExpectOnlyInputsRounded(const RoundedProduct* Simd::* product,
     Floats inputs =
         RandomFloats(Between(0, 1000), Between(1, matrix.cols() > 400 ? 9 : 52) * matrix.cols());
     // The extremes: a group of zeros, or one whose 16-bit sums are the largest possible.
-    std::fill_n(inputs.begin(), std::min(kMxGroup, matrix.cols()), OneOf({0.0F, 1.0F, -1.0F}));
+    std::fill_n(inputs.begin(), std::min(quant::kMxGroup, matrix.cols()),
+                OneOf({0.0F, 1.0F, -1.0F}));
     const Tolerance tolerance = ToleranceFor(matrix);
     for (const Simd* simd : sets) {
       RC_LOG() << simd->name << '\n';
@@ -61,16 +62,16 @@ void ExpectOnlyInputsRounded(const RoundedProduct* Simd::* product,
 
 TEST(RoundedProducts, Mxfp4RoundsOnlyItsInputs) {
   ExpectOnlyInputsRounded(&Simd::mxfp4, [] {
-    return RandomPacked(OneOf({Encoding::kMxfp4, Encoding::kMxfp4Csf}), OneOf({20, 200}),
-                        OneOf({300, 300, 9000}));
+    return RandomPacked(OneOf({quant::Encoding::kMxfp4, quant::Encoding::kMxfp4Csf}),
+                        OneOf({20, 200}), OneOf({300, 300, 9000}));
   });
 }
 
 TEST(RoundedProducts, Fp8RoundsOnlyItsInputs) {
   ExpectOnlyInputsRounded(&Simd::fp8, [] {
-    const WeightFormat format{.encoding = Encoding::kFp8,
-                              .block_rows = OneOf({1, 32, 128}),
-                              .block_cols = OneOf({32, 128})};
+    const quant::WeightFormat format{.encoding = quant::Encoding::kFp8,
+                                     .block_rows = OneOf({1, 32, 128}),
+                                     .block_cols = OneOf({32, 128})};
     const int64_t rows = 1 + AnySize(200);
     const int64_t cols = 1 + AnySize(OneOf({300, 300, 5000}));
     return RandomMatrix(format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30)));
@@ -78,4 +79,4 @@ TEST(RoundedProducts, Fp8RoundsOnlyItsInputs) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::kernels

@@ -3,11 +3,11 @@
 
 #include "tests/kernels/agreement.h"
 
-namespace ringlet {
+namespace ringlet::kernels {
 namespace {
 
-RowFormat AnyRowFormat(int64_t width) {
-  using Code = RowFormat::Code;
+quant::RowFormat AnyRowFormat(int64_t width) {
+  using Code = quant::RowFormat::Code;
   return {width, AnyType(), OneOf({int64_t{0}, width, width / 16 * 16, Between(0, width)}),
           OneOf({Code::kE4m3, Code::kE2m1, Code::kFineE2m1}), OneOf<int64_t>({2, 16, 32, 64})};
 }
@@ -25,13 +25,13 @@ struct Sequence {
     step = all.Slice(length - fresh, fresh);
   }
 
-  PagedRows Entries(Rig& rig, const RowFormat& format, int64_t ratio,
-                    Matrix<const float> values) const {
-    const PagedRows entries{
+  CompressedKv Entries(Rig& rig, const quant::RowFormat& format, int64_t ratio,
+                       Matrix<const float> values) const {
+    const CompressedKv compressed{
         format, ratio,
-        rig.backend.AllocateBytes(pages_each * EntriesPerPage(ratio) * format.bytes())};
-    rig.backend.StoreEntries(values, all, pages, entries);
-    return entries;
+        rig.backend.AllocateBytes(pages_each * CompressedRowsPerPage(ratio) * format.bytes())};
+    rig.backend.WriteCompressedKv(values, all, pages, compressed);
+    return compressed;
   }
 
   int64_t pages_each;
@@ -40,7 +40,7 @@ struct Sequence {
   DeviceSpan<TokenRow> step;
 };
 
-struct AttentionCase {
+struct MlaCase {
   int64_t width;
   int64_t value_width;
   int64_t heads;
@@ -48,9 +48,9 @@ struct AttentionCase {
   int64_t fresh;
   int64_t window;
   int64_t ratio;
-  int64_t picks;  // 0: every entry.
-  RowFormat window_format = AnyRowFormat(width);
-  RowFormat entry_format = AnyRowFormat(width);
+  int64_t assignments;  // 0: every entry.
+  quant::RowFormat window_format = AnyRowFormat(width);
+  quant::RowFormat compressed_format = AnyRowFormat(width);
   int64_t sinks = window == 0 ? heads : OneOf({int64_t{0}, heads});
 
   float scale() const { return 1 / std::sqrt(static_cast<float>(width)); }
@@ -62,50 +62,53 @@ struct AttentionCase {
     Backend& backend = rig.backend;
     const Sequence sequence(backend, length, fresh);
     const int64_t bytes = window_format.bytes();
-    RecentRows recent{window_format, KeptRows(window),
-                      backend.AllocateBytes(2 * KeptRows(window) * bytes),
-                      backend.AllocateBytes(length * bytes)};
-    backend.PackRows(rig.Input(length, width), window_format, recent.fresh);
-    backend.KeepRows(recent, sequence.all.First(length - fresh));
+    SlidingWindow recent{window_format, WindowRows(window),
+                         backend.AllocateBytes(2 * WindowRows(window) * bytes),
+                         backend.AllocateBytes(length * bytes)};
+    backend.QuantizeRows(rig.Input(length, width), window_format, recent.fresh);
+    backend.WriteWindow(recent, sequence.all.First(length - fresh));
     recent.fresh += (length - fresh) * bytes;
-    const PagedRows entries = sequence.Entries(rig, entry_format, ratio, rig.Input(length, width));
+    const CompressedKv compressed =
+        sequence.Entries(rig, compressed_format, ratio, rig.Input(length, width));
 
-    std::vector<ScoredEntry> newest(fresh * picks);
+    std::vector<ScoredIndex> newest(fresh * assignments);
     for (int64_t r = 0; r < fresh; ++r) {
       const int64_t visible = (length - fresh + r + 1) / ratio;
-      for (int64_t i = 0; i < std::min(picks, visible); ++i) {
-        newest[r * picks + i].id = static_cast<int32_t>(std::max<int64_t>(0, visible - picks) + i);
+      for (int64_t i = 0; i < std::min(assignments, visible); ++i) {
+        newest[r * assignments + i].id =
+            static_cast<int32_t>(std::max<int64_t>(0, visible - assignments) + i);
       }
     }
-    const Matrix<ScoredEntry> selection = Shaped(backend.Store<ScoredEntry>(newest), fresh, picks);
+    const Matrix<ScoredIndex> selection =
+        Shaped(backend.Store<ScoredIndex>(newest), fresh, assignments);
     const Matrix<float> queries = rig.Input(fresh, heads * width);
     const DeviceSpan<float> sink_scores = rig.Vector(sinks);
     const Matrix<float> y = rig.Output(fresh, heads * value_width);
     rig.ForBatches(fresh, [&](int64_t first, int64_t count) {
       const DeviceSpan<TokenRow> rows = sequence.step.Slice(first, count);
-      backend.AttendRows(
+      backend.MlaAttention(
           RowsOf(queries, first, count),
-          {width, value_width, window, recent, entries, RowsOf(selection, first, count)},
+          {width, value_width, window, recent, compressed, RowsOf(selection, first, count)},
           sink_scores, scale(), rows, sequence.pages, RowsOf(y, first, count));
-      backend.KeepRows(recent, rows);
+      backend.WriteWindow(recent, rows);
       recent.fresh += count * bytes;
     });
     return rig.Fetch(y.Flat());
   }
 };
 
-TEST_F(BackendTest, AttendRows) {
+TEST_F(BackendTest, MlaAttention) {
   EXPECT_TRUE(rc::check([&] {
     const int64_t width = 1 + AnySize(140);
     const int64_t length = Between(1, 100);
-    const AttentionCase shape{width,
-                              Between(1, width),
-                              AnySize(width > 20 ? 5 : 100),
-                              length,
-                              std::min(length, AnySize(24)),
-                              AnySize(40),
-                              OneOf<int64_t>({1, 2, 7, 70}),
-                              AnySize(40)};
+    const MlaCase shape{width,
+                        Between(1, width),
+                        AnySize(width > 20 ? 5 : 100),
+                        length,
+                        std::min(length, AnySize(24)),
+                        AnySize(40),
+                        OneOf<int64_t>({1, 2, 7, 70}),
+                        AnySize(40)};
     AssertAgreement(shape.tolerance(), shape);
   }));
 }
@@ -113,16 +116,17 @@ TEST_F(BackendTest, AttendRows) {
 TEST_F(BackendTest, AttendRowsTakesTheShapesThatOtherEnginesRefuse) {
   // rapidcheck would make a hundred cases of each.
   const rc::detail::TestParams once{.maxSuccess = 1};
-  const auto check = [&](int64_t width, int64_t picks, int64_t heads, int64_t fresh) {
+  const auto check = [&](int64_t width, int64_t assignments, int64_t heads, int64_t fresh) {
     const auto result = rc::detail::checkTestable(
         [&] {
-          const AttentionCase shape{
-              width, std::min<int64_t>(width, 512), heads, picks + 9, fresh, 128, 1, picks};
+          const MlaCase shape{
+              width,      std::min<int64_t>(width, 512), heads, assignments + 9, fresh, 128, 1,
+              assignments};
           AssertAgreement(shape.tolerance(), shape);
         },
         rc::detail::TestMetadata{}, once);
     EXPECT_TRUE(result.template is<rc::detail::SuccessResult>())
-        << width << " " << picks << " " << heads;
+        << width << " " << assignments << " " << heads;
   };
   for (const int64_t width : {576, 512, 128}) {
     for (const int64_t heads : {1, 5, 16, 21}) {
@@ -139,28 +143,29 @@ TEST_F(BackendTest, SelectEntriesIsExactEvenAmongTies) {
     const int64_t length = Between(1, 200);
     const int64_t fresh = std::min(length, Between(1, 9));
     const int64_t ratio = Between(1, 4);
-    const int64_t picks = 1 + AnySize(50);
+    const int64_t assignments = 1 + AnySize(50);
     const int64_t blocks = Between(1, 9);
     const int64_t block_size = Between(1, 9);
     AssertAgreement({0, 1}, [&](Rig& rig) {
       const Sequence sequence(rig.backend, length, fresh);
-      const PagedRows keys = sequence.Entries(rig, {width}, ratio, rig.WholeNumbers(length, width));
-      const Matrix<ScoredEntry> pool =
-          Shaped(rig.backend.Allocate<ScoredEntry>(fresh * blocks), fresh, blocks);
-      const Matrix<ScoredEntry> selection =
-          Shaped(rig.backend.Allocate<ScoredEntry>(fresh * picks), fresh, picks);
+      const CompressedKv keys =
+          sequence.Entries(rig, {width}, ratio, rig.WholeNumbers(length, width));
+      const Matrix<ScoredIndex> pool =
+          Shaped(rig.backend.Allocate<ScoredIndex>(fresh * blocks), fresh, blocks);
+      const Matrix<ScoredIndex> selection =
+          Shaped(rig.backend.Allocate<ScoredIndex>(fresh * assignments), fresh, assignments);
       Floats ids;
       for (const PoolUse use : {PoolUse::kNone, PoolUse::kMakes, PoolUse::kUses}) {
         const Matrix<float> queries = rig.WholeNumbers(fresh, heads * width);
         const Matrix<float> weights = rig.WholeNumbers(fresh, heads);
         rig.ForBatches(fresh, [&](int64_t first, int64_t count) {
-          rig.backend.SelectEntries({RowsOf(queries, first, count), RowsOf(weights, first, count),
-                                     keys, use, RowsOf(pool, first, count), block_size},
-                                    sequence.step.Slice(first, count), sequence.pages,
-                                    RowsOf(selection, first, count));
+          rig.backend.IndexerTopK({RowsOf(queries, first, count), RowsOf(weights, first, count),
+                                   keys, use, RowsOf(pool, first, count), block_size},
+                                  sequence.step.Slice(first, count), sequence.pages,
+                                  RowsOf(selection, first, count));
         });
-        for (const Matrix<ScoredEntry>& chosen : {selection, pool}) {
-          for (const ScoredEntry& entry : rig.Fetch(chosen.Flat()))
+        for (const Matrix<ScoredIndex>& chosen : {selection, pool}) {
+          for (const ScoredIndex& entry : rig.Fetch(chosen.Flat()))
             ids.push_back(static_cast<float>(entry.id));
         }
       }
@@ -171,21 +176,21 @@ TEST_F(BackendTest, SelectEntriesIsExactEvenAmongTies) {
 
 TEST_F(BackendTest, UnpackRowsIsExact) {
   EXPECT_TRUE(rc::check([&] {
-    const RowFormat format = AnyRowFormat(1 + AnySize(200));
+    const quant::RowFormat format = AnyRowFormat(1 + AnySize(200));
     const float reach = OneOf({0.0F, 1e-6F, 1.0F, 3e4F});
     AssertAgreement({0, 1}, [&](Rig& rig) {
       std::byte* packed = rig.backend.AllocateBytes(3 * format.bytes());
       const Floats values = RandomFloats(rig.seed, 3 * format.width, reach);
-      rig.backend.PackRows(Shaped(rig.backend.Store<float>(values), 3, format.width), format,
-                           packed);
+      rig.backend.QuantizeRows(Shaped(rig.backend.Store<float>(values), 3, format.width), format,
+                               packed);
       const Matrix<float> y = rig.Output(3, format.width);
-      rig.backend.UnpackRows(packed, format, y);
+      rig.backend.DequantizeRows(packed, format, y);
       return rig.Fetch(y.Flat());
     });
   }));
 }
 
-TEST_F(BackendTest, ProjectBlocks) {
+TEST_F(BackendTest, GroupedLinear) {
   EXPECT_TRUE(rc::check([&] {
     const int64_t rows = AnySize(55);
     const int64_t count = Between(0, 3);
@@ -193,7 +198,7 @@ TEST_F(BackendTest, ProjectBlocks) {
     const int64_t depth = 1 + AnySize(30);
     const int64_t carried = AnySize(12);
     AssertAgreement({depth + 1}, [&](Rig& rig) {
-      std::vector<BlockProjection> blocks(count);
+      std::vector<LinearGroup> blocks(count);
       for (int64_t i = 0; i < count; ++i) {
         blocks[i] = {rig.Weights(DType::kBf16, outputs, depth), i * (depth + carried),
                      i * (outputs + carried), carried};
@@ -201,7 +206,7 @@ TEST_F(BackendTest, ProjectBlocks) {
       const Matrix<float> x = rig.Input(rows, count * (depth + carried));
       const Matrix<float> y = rig.Output(rows, count * (outputs + carried));
       rig.ForBatches(rows, [&](int64_t first, int64_t some) {
-        rig.backend.ProjectBlocks(RowsOf(x, first, some), rig.backend.StoreBlocks(blocks),
+        rig.backend.GroupedLinear(RowsOf(x, first, some), rig.backend.StoreGroups(blocks),
                                   RowsOf(y, first, some));
       });
       return rig.Fetch(y.Flat());
@@ -218,28 +223,28 @@ TEST_F(BackendTest, HyperConnections) {
     // The longest sum has n * hidden terms, and the streams stay within 4.
     AssertAgreement({n * hidden + 64, 4}, [&](Rig& rig) {
       Backend& backend = rig.backend;
-      const Matrix<float> streams = rig.Input(rows, n * hidden);
+      const Matrix<float> residual = rig.Input(rows, n * hidden);
       const Matrix<float> update = rig.Input(rows, hidden);
       const Matrix<float> memory = rig.Input(rows, (n + 1) * hidden);
       const DeviceSpan<float> norm = rig.Vector(hidden);
       const DeviceSpan<float> gate = backend.Store<float>(Floats(n * hidden, 1));
-      const StreamWeights weights{n,
-                                  rig.Vector(count * n * hidden),
-                                  rig.Vector(count),
-                                  backend.Store<float>(Floats{0.1F, 0.05F, 0.02F}),
-                                  20,
-                                  1e-6F,
-                                  0.25F};
+      const HcWeights weights{n,
+                              rig.Vector(count * n * hidden),
+                              rig.Vector(count),
+                              backend.Store<float>(Floats{0.1F, 0.05F, 0.02F}),
+                              20,
+                              1e-6F,
+                              0.25F};
       const Matrix<float> coefficients = rig.Output(rows, count);
       const Matrix<float> y = rig.Output(rows, hidden);
       rig.ForBatches(rows, [&](int64_t first, int64_t some) {
         const auto of = [&](Matrix<float> matrix) { return RowsOf(matrix, first, some); };
-        backend.AddMemory(of(streams), of(memory), gate, gate, 0.25F);
-        backend.WeighStreams(of(streams), weights, of(coefficients));
-        backend.MixStreams(of(streams), of(update), of(coefficients));
-        backend.CollapseStreams(of(streams), of(coefficients), norm, 0.25F, of(y));
+        backend.EngramGate(of(residual), of(memory), gate, gate, 0.25F);
+        backend.HcCoefficients(of(residual), weights, of(coefficients));
+        backend.HcPost(of(residual), of(update), of(coefficients));
+        backend.HcPre(of(residual), of(coefficients), norm, 0.25F, of(y));
       });
-      Floats both = rig.Fetch(streams.Flat());
+      Floats both = rig.Fetch(residual.Flat());
       std::ranges::copy(rig.Fetch(y.Flat()), std::back_inserter(both));
       return both;
     });
@@ -247,4 +252,4 @@ TEST_F(BackendTest, HyperConnections) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::kernels

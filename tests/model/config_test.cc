@@ -4,14 +4,14 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "core/file.h"
-#include "core/scratch_folder.h"
+#include "core/os/file.h"
+#include "core/os/scratch_folder.h"
 #include "model/description.h"
 #include "model/generation_defaults.h"
-#include "model/synth.h"
+#include "model/synth/synth.h"
 #include "tests/support/errors.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 using Json = nlohmann::json;
@@ -138,7 +138,7 @@ TEST(Config, ADeepseekKeyThatIsMissingOrAtOddsIsRefusedByName) {
 
 TEST(Config, AnExl3PackThatNamesItsSourceLeavesAllButTheExpertsAsTheyWere) {
   const auto encodings = [](const char* original) {
-    std::set<Encoding> found;
+    std::set<quant::Encoding> found;
     const std::string patch = fmt::format(R"({{"quantization_config": {{"quant_method": "exl3"}},
         "original_quantization_config": {{"quant_method": "{}"}}}})",
                                           original);
@@ -147,8 +147,8 @@ TEST(Config, AnExl3PackThatNamesItsSourceLeavesAllButTheExpertsAsTheyWere) {
     }
     return found;
   };
-  EXPECT_THAT(encodings("fp8"), ElementsAre(Encoding::kFp8));
-  EXPECT_THAT(encodings("exl3"), ElementsAre(Encoding::kExl3));
+  EXPECT_THAT(encodings("fp8"), ElementsAre(quant::Encoding::kFp8));
+  EXPECT_THAT(encodings("exl3"), ElementsAre(quant::Encoding::kExl3));
 }
 
 TEST(ChooseVariant, GoesByTheModelsOwnNameUnlessItIsTold) {
@@ -203,15 +203,15 @@ TEST(Synth, TheBenchmarkPresetKeepsItsShape) {
               ElementsAre(2048, 8, 32000));
   EXPECT_THAT((std::vector{attention.heads, attention.kv_heads, attention.head_dim}),
               ElementsAre(32, 4, 128));
-  EXPECT_THAT((std::vector{experts.experts, experts.channels, experts.router.picks}),
+  EXPECT_THAT((std::vector{experts.experts, experts.channels, experts.router.top_k}),
               ElementsAre(32, 768, 8));
-  EXPECT_EQ(model.tensors.front().format, WeightFormat{DType::kBf16});
+  EXPECT_EQ(model.tensors.front().format, quant::WeightFormat{DType::kBf16});
   for (const TensorSpec& tensor : DescribeWith("{}", "bench-moe").tensors) {
     if (tensor.flat()) continue;
     const bool expert = tensor.split.axis == Split::Axis::kChannels;
-    ASSERT_EQ(tensor.format.encoding, expert ? Encoding::kMxfp4 : Encoding::kFp8);
+    ASSERT_EQ(tensor.format.encoding, expert ? quant::Encoding::kMxfp4 : quant::Encoding::kFp8);
   }
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::model

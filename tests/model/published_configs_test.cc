@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include "model/block_sizes.h"
-#include "model/checkpoint.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/work.h"
 
-namespace ringlet {
+namespace ringlet::model {
 namespace {
 
 // The expected sizes are those of the published files.
@@ -71,7 +71,8 @@ TEST_F(PublishedConfig, DeepseekV41) {
   EXPECT_EQ(BytesOf(model, Resident) + kImageRouterBiases, 298'624'579'008);
   EXPECT_EQ(BytesOf(model, Routed), 288'777'830'400);
   EXPECT_EQ(DiskBytesOf(model), 202'758'032'400);
-  EXPECT_EQ(CacheOf(model), std::pair(890.0, 40 * KeptRows(128) * 528 + 3 * KeptRows(2) * 4096));
+  EXPECT_EQ(CacheOf(model),
+            std::pair(890.0, 40 * WindowRows(128) * 528 + 3 * WindowRows(2) * 4096));
 }
 
 TEST_F(PublishedConfig, Qwen3Moe) {
@@ -85,4 +86,4 @@ TEST_F(PublishedConfig, Qwen3Moe) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::model

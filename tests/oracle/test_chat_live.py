@@ -14,7 +14,7 @@ from support.cases import SMOLLM2
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data"
-PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/chat/chat_probe"
+PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/text/chat_probe"
 
 PUBLISHED = [SMOLLM2, "ibm-granite/granite-3.1-1b-a400m-instruct", "Qwen/Qwen3-0.6B"]
 

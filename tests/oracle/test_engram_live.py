@@ -16,7 +16,7 @@ from reference_engram import token_key, token_map
 from support.cases import SMOLLM2
 from test_tokenizer_live import CHARACTERS, ROOT, assert_only_known
 
-PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/engram/engram_probe"
+PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/model/engram_probe"
 DEEPSEEK = "deepseek-ai/DeepSeek-V4.1-Flash"
 
 

@@ -10,7 +10,7 @@ from jinja_sources import VARIABLES
 from make_jinja_cases import CASES, cases_text, render
 
 ROOT = Path(__file__).resolve().parents[2]
-PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/jinja/jinja_probe"
+PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/text/jinja_probe"
 
 
 def assert_same(sources):

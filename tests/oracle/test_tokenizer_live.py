@@ -14,7 +14,7 @@ from tokenizers import pre_tokenizers as pre
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests/data/tokenizer"
-PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/tokenizer/tokenizer_probe"
+PROBE = ROOT / os.environ.get("RINGLET_BUILD", "build") / "tests/text/tokenizer_probe"
 
 SMALL = ["smollm2", "qwen", "deepseek", "minimax", "granite4", "llama3", "options"]
 REAL = ["HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-3.1-1b-a400m-instruct"]

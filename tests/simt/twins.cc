@@ -2,7 +2,7 @@
 // Fragments for mma.m16n8k16 with floating point type" and "ldmatrix", and in its terms.
 #include "tests/simt/twins.h"
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 namespace {
 
 using Lanes = std::span<void* const, simt::kLanes>;
@@ -88,4 +88,4 @@ void LoadMatricesTransposed(uint32_t (&pairs)[4], const uint16_t* row) {
   Meet(LoadAll<true>, Load{pairs, row});
 }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -95,7 +95,7 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
-namespace ringlet::cuda {
+namespace ringlet::kernels::cuda {
 
 template <class... Parameters>
 cudaError_t StartKernel(void (*kernel)(Parameters...), dim3 grid, int threads, int shared_bytes,
@@ -159,4 +159,4 @@ inline uint64_t Nanoseconds() {
 }
 inline void Pause() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
 
-}  // namespace ringlet::cuda
+}  // namespace ringlet::kernels::cuda

@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "core/file.h"
-#include "core/scratch_folder.h"
+#include "core/os/file.h"
+#include "core/os/scratch_folder.h"
 #include "core/units.h"
 
 namespace ringlet {

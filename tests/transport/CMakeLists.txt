@@ -1,6 +1,6 @@
 ringlet_test(transport
-  SOURCES link_test.cc schedule_test.cc ../worker/allocations.cc
-  LIBRARIES ringlet_worker)
+  SOURCES link_test.cc schedule_test.cc
+  LIBRARIES ringlet_worker ringlet_allocations)
 
 # Apart from the others because ThreadSanitizer can follow neither UCX nor fork.
 ringlet_test(shm_race

@@ -13,16 +13,16 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/socket.h"
+#include "core/os/socket.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "tests/support/allocations.h"
 #include "tests/support/draw.h"
 #include "tests/support/errors.h"
-#include "tests/worker/allocations.h"
 #include "tests/worker/local_ring.h"
 #include "transport/probe.h"
 #include "transport/ucx/ucx_link.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 using std::chrono::milliseconds;
@@ -46,7 +46,8 @@ float FloatAt(uint64_t seed, int rank, int64_t i) {
 }
 
 template <class T>
-std::vector<T> Reduce(Ring& ring, uint64_t seed, int64_t count, T (*at)(uint64_t, int, int64_t)) {
+std::vector<T> Reduce(worker::Ring& ring, uint64_t seed, int64_t count,
+                      T (*at)(uint64_t, int, int64_t)) {
   std::vector<T> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = at(seed, Index(ring.rank()), i);
   ring.AllReduce(DeviceSpan<T>{values.data(), count});
@@ -81,12 +82,12 @@ void CheckSum(const std::vector<float>& sums, uint64_t seed, int ranks, Wire wir
 
 // All-reduces the messages in turn, and returns what went wrong. One rank checks each sum, and the
 // others must have its bits.
-std::string ProblemsWith(LocalRanks& local, const std::vector<Message>& messages,
-                         const Ring::Options& options = {}) {
+std::string ProblemsWith(worker::LocalRanks& local, const std::vector<Message>& messages,
+                         const worker::Ring::Options& options = {}) {
   std::vector<std::vector<size_t>> digests(local.wirings.size());
   std::string problems = local.Run([&](int rank) {
-    CpuBackend backend(1);
-    Ring ring = local.Join(rank, backend, options);
+    kernels::CpuBackend backend(1);
+    worker::Ring ring = local.Join(rank, backend, options);
     for (int m = 0; m < std::ssize(messages); ++m) {
       const uint64_t seed = Mix(0, m);
       const auto judge = [&](const auto& sums) {
@@ -191,13 +192,13 @@ void SendAll(const Descriptor& socket, const void* bytes, ssize_t size) {
 // it while this process has one thread.
 class PeerProcess {
  public:
-  PeerProcess(LocalRanks& local, int64_t elements) : pid_(fork()) {
+  PeerProcess(worker::LocalRanks& local, int64_t elements) : pid_(fork()) {
     RINGLET_CHECK(pid_ >= 0);
     if (pid_ > 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     try {
-      CpuBackend backend(1);
-      Ring ring = local.Join(1, backend);
+      kernels::CpuBackend backend(1);
+      worker::Ring ring = local.Join(1, backend);
       for (;;) Reduce(ring, 0, elements, IntegerAt);
     } catch (const Error&) {
       _exit(1);
@@ -242,8 +243,8 @@ class EveryLink : public testing::TestWithParam<LinkKind> {
   // It also has to cover making the link.
   static seconds short_timeout() { return seconds(emulated() ? 5 : 2); }
 
-  static std::unique_ptr<LocalRanks> Wired(const LinkGraph& graph, int rails = 1) {
-    auto local = std::make_unique<LocalRanks>(graph, transport());
+  static std::unique_ptr<worker::LocalRanks> Wired(const LinkGraph& graph, int rails = 1) {
+    auto local = std::make_unique<worker::LocalRanks>(graph, transport());
     for (Wiring& wiring : local->wirings) {
       for (Wiring::Peer& peer : wiring.peers) {
         if (transport() == Transport::kUcx) peer.rails = {{.interface = "lo"}};
@@ -271,8 +272,8 @@ class EveryLink : public testing::TestWithParam<LinkKind> {
     const auto local = Wired(LinkGraph::Mesh(2));
     local->wirings[0].timeout = timeout;
     const PeerProcess peer(*local, elements);
-    CpuBackend backend(1);
-    Ring ring = local->Join(0, backend);
+    kernels::CpuBackend backend(1);
+    worker::Ring ring = local->Join(0, backend);
     for (int i = 0; i < 3; ++i) Reduce(ring, 0, elements, IntegerAt);
     peer.Halt(signal);
     try {
@@ -318,7 +319,7 @@ TEST_P(EveryLink, GivesAllRanksTheSameBitsAtAnyLength) {
     for (Message& message : messages) {
       message = {OneOf({false, true}), Between(0, int64_t{1} << Between(4, emulated() ? 15 : 20))};
     }
-    const Ring::Options options = {.float_wire = OneOf({Wire::kBf16, Wire::kF32})};
+    const worker::Ring::Options options = {.float_wire = OneOf({Wire::kBf16, Wire::kF32})};
     const std::string problems = ProblemsWith(*Wired(graph), messages, options);
     RC_ASSERT(problems == std::string());
   };
@@ -341,8 +342,8 @@ TEST_P(EveryLink, KeepsCountAcrossWrapAround) {
 TEST_P(EveryLink, UsesTcpOnlyIfItSaysSo) {
   const auto local = Wired(LinkGraph::Mesh(2));
   const PeerProcess peer(*local, kMiB / 8);
-  CpuBackend backend(1);
-  Ring ring = local->Join(0, backend);
+  kernels::CpuBackend backend(1);
+  worker::Ring ring = local->Join(0, backend);
   Reduce(ring, 0, kMiB / 8, IntegerAt);
   if (std::string_view(GetParam().name).ends_with("tcp")) {
     EXPECT_GE(BytesReceivedOverTcp(), kMiB);
@@ -372,8 +373,8 @@ TEST_P(EveryLink, AllocatesNothingInAnAllReduce) {
   const auto local = Wired(LinkGraph::Line(3));
   std::atomic<int> counted = 0;
   const std::string errors = local->Run([&](int rank) {
-    CpuBackend backend(1);
-    Ring ring = local->Join(rank, backend);
+    kernels::CpuBackend backend(1);
+    worker::Ring ring = local->Join(rank, backend);
     const DeviceSpan<float> values = backend.Allocate<float>(200'000);
     const int64_t before = AllocationsOfThisThread();
     for (const int64_t count : {1, 10'000, 200'000}) ring.AllReduce(values.First(count));
@@ -402,8 +403,8 @@ TEST_P(EveryLink, WaitsOutAPause) {
   const auto local = Wired(LinkGraph::Mesh(2));
   local->wirings[0].timeout = 2 * short_timeout();
   const PeerProcess peer(*local, kScattered);
-  CpuBackend backend(1);
-  Ring ring = local->Join(0, backend);
+  kernels::CpuBackend backend(1);
+  worker::Ring ring = local->Join(0, backend);
   Reduce(ring, 0, kScattered, IntegerAt);
   peer.Halt(SIGSTOP);
   const std::jthread waker([&] {
@@ -416,9 +417,9 @@ TEST_P(EveryLink, WaitsOutAPause) {
 TEST_P(EveryLink, CountsBytesWaitsAndErrors) {
   const auto local = Wired(LinkGraph::Mesh(2));
   const PeerProcess peer(*local, kMiB / 8);
-  CpuBackend backend(1);
+  kernels::CpuBackend backend(1);
   Traffic traffic;
-  Ring ring = local->Join(0, backend, {.traffic = &traffic});
+  worker::Ring ring = local->Join(0, backend, {.traffic = &traffic});
   Reduce(ring, 0, kMiB / 8, IntegerAt);
   // Half of the values go out to be summed, and the sum of the other half follows.
   EXPECT_EQ(traffic.peers[1].sent_bytes, kMiB);
@@ -443,8 +444,8 @@ TEST_P(EveryLink, CountsBytesWaitsAndErrors) {
 TEST_P(EveryLink, EndsAWaitWhenAborted) {
   const auto local = Wired(LinkGraph::Mesh(2));
   const PeerProcess peer(*local, 1);
-  CpuBackend backend(1);
-  Ring ring = local->Join(0, backend);
+  kernels::CpuBackend backend(1);
+  worker::Ring ring = local->Join(0, backend);
   Reduce(ring, 0, 1, IntegerAt);
   peer.Halt(SIGSTOP);
   const std::jthread aborter([&] {
@@ -468,13 +469,13 @@ TEST_P(EveryLink, IgnoresStrayCallersAndOtherEpochs) {
   }
   DialTcp(target.tcp);  // Hangs up at once.
   const std::string errors = local->Run([&](int rank) {
-    CpuBackend backend(1);
+    kernels::CpuBackend backend(1);
     if (rank == 1) {
       ++local->wirings[1].epoch_key;
       EXPECT_THAT([&] { local->Join(1, backend); }, FailsWith<Error>("no connection with rank 0"));
       --local->wirings[1].epoch_key;
     }
-    Ring ring = local->Join(rank, backend);
+    worker::Ring ring = local->Join(rank, backend);
     CheckSum(Reduce(ring, 0, 100, IntegerAt), 0, 2, Wire::kInt64);
   });
   EXPECT_EQ(errors, "");
@@ -509,7 +510,7 @@ TEST_P(EveryLink, TellsBothEndsWhyItCouldNotBeMade) {
   local->wirings[0].peers[0].transport = Transport::kVerbs;
   local->wirings[0].peers[0].rails = {{.device = "absent0"}};
   const std::string errors = local->Run([&](int rank) {
-    CpuBackend backend(1);
+    kernels::CpuBackend backend(1);
     EXPECT_THAT([&] { local->Join(rank, backend); },
                 FailsWith<Error>(rank == 0 ? "verbs: " : "at its end, ", "cannot open absent0"));
   });
@@ -525,7 +526,7 @@ INSTANTIATE_TEST_SUITE_P(All, EveryLink,
                          testing::PrintToStringParamName());
 
 TEST(Probe, CatchesAFlagThatComesWithoutItsBytes) {
-  LocalRanks local(LinkGraph::Mesh(2), Transport::kShm);
+  worker::LocalRanks local(LinkGraph::Mesh(2), Transport::kShm);
   Links links;
   const std::string errors = local.Run([&](int rank) {
     const Wiring& wiring = local.wirings[rank];
@@ -561,7 +562,7 @@ TEST_P(EveryLink, KeepsItsArenaUnlessAPeerCouldStillWriteToIt) {
 }
 
 TEST(UcxLink, APeerOnAnotherMachineCostsNoArena) {
-  LocalRanks local(LinkGraph::Mesh(2), Transport::kUcx);
+  worker::LocalRanks local(LinkGraph::Mesh(2), Transport::kUcx);
   const std::shared_ptr<const Mapping> first = local.arenas[0].mapping();
   const auto theirs = MakeUcxLink(local.arenas[1].view(), {}, std::nullopt);
   std::vector<Connection> kept_open;
@@ -589,12 +590,12 @@ TEST(TcpLink, RefusesAFrameOutsideTheArena) {
   for (const Write& frame : {Write{0, Arena::kBytes - 8, 16, kFlag}, Write{0, 0, 8, kFlag},
                              Write{0, kSlots, -1, kFlag}, Write{0, kSlots, INT64_MAX, kFlag},
                              Write{0, kSlots, 0, kSlots}, Write{0, kSlots, 0, kFlag + 1}}) {
-    LocalRanks local(LinkGraph::Mesh(2), Transport::kTcp);
+    worker::LocalRanks local(LinkGraph::Mesh(2), Transport::kTcp);
     std::vector<Connection> kept_open;
     const std::string errors = local.Run([&](int rank) {
-      CpuBackend backend(1);
+      kernels::CpuBackend backend(1);
       if (rank == 0) {
-        Ring ring = local.Join(0, backend);
+        worker::Ring ring = local.Join(0, backend);
         Reduce(ring, 0, 1, IntegerAt);
       } else {
         kept_open = Rendezvous(local.wirings[1], local.listeners[1], *local.arenas[1].mapping(),
@@ -607,4 +608,4 @@ TEST(TcpLink, RefusesAFrameOutsideTheArena) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -1,16 +1,16 @@
-#include "core/schedule.h"
+#include "transport/schedule/schedule.h"
 
 #include <deque>
 #include <map>
 
 #include <gtest/gtest.h>
 
-#include "core/exchange.h"
-#include "core/mapping.h"
+#include "core/os/mapping.h"
 #include "tests/support/draw.h"
+#include "transport/schedule/exchange.h"
 #include "transport/verbs/send_ledger.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 constexpr std::array kShapes = {LinkGraph::Mesh, LinkGraph::Ring, LinkGraph::Line};
@@ -185,4 +185,4 @@ TEST(SendLedger, NeitherOverflowsNorStarves) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -9,12 +9,12 @@
 #include "tests/worker/local_ring.h"
 #include "transport/shm_link.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 void ExchangeOver(const LinkGraph& graph) {
   const int ranks = graph.ranks();
-  LocalRanks local(graph, Transport::kShm);
+  worker::LocalRanks local(graph, Transport::kShm);
   std::vector<std::shared_ptr<Mapping>> memory;
   std::deque<ExchangeSeries> series;
   std::vector<Links> links(ranks);
@@ -38,7 +38,7 @@ void ExchangeOver(const LinkGraph& graph) {
   }
 
   const std::string errors = local.Run([&](int rank) {
-    CpuBackend backend(1);
+    kernels::CpuBackend backend(1);
     const Arena arena = series[rank].arena();
     Mover mover(local.wirings[rank], arena, std::move(links[rank]), local.abort);
     // An odd count, so that each length meets both halves, after a different layout.
@@ -65,4 +65,4 @@ TEST(SharedMemory, HasNoRaceThroughRelays) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -1,13 +1,12 @@
+set(engine ringlet_worker ringlet_coordinator ringlet_allocations)
+set(exact engine/exact_test.cc speculative/speculation_test.cc)
+set(vectors engine/format_vectors_test.cc layers/deepseek_v41_vectors_test.cc)
+
 ringlet_test(worker
-  SOURCES allocations.cc control_test.cc forward_pass_test.cc sampler_test.cc
-          sparse_model_test.cc
-  LIBRARIES ringlet_worker ringlet_coordinator Boost::headers
+  FOLDERS . engine layers sampling
+  EXCEPT ${exact} ${vectors} engine/formats_test.cc
+  LIBRARIES ${engine}
   LABELS threads)
-ringlet_test(exact
-  SOURCES allocations.cc exact_test.cc speculation_test.cc
-  LIBRARIES ringlet_worker ringlet_coordinator)
-ringlet_test(formats SOURCES formats_test.cc LIBRARIES ringlet_worker ringlet_coordinator)
-ringlet_test(vectors
-  SOURCES deepseek_v41_vectors_test.cc format_vectors_test.cc
-  LIBRARIES ringlet_worker ringlet_coordinator Boost::headers
-  LABELS shared)
+ringlet_test(exact SOURCES ${exact} LIBRARIES ${engine})
+ringlet_test(formats SOURCES engine/formats_test.cc LIBRARIES ${engine})
+ringlet_test(vectors SOURCES ${vectors} LIBRARIES ${engine} LABELS shared)

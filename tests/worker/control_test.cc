@@ -4,7 +4,7 @@
 
 #include "worker/executor.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 namespace {
 
 // Orders by name, and messages to the coordinator by name and epoch.
@@ -15,7 +15,7 @@ std::string After(Control& control, const Control::Event& event) {
   std::string story;
   for (const Control::Effect& effect : control.Apply(event)) {
     if (!story.empty()) story += ", ";
-    const auto* message = std::get_if<WorkerMessage>(&effect);
+    const auto* message = std::get_if<proto::WorkerMessage>(&effect);
     story += message == nullptr
                  ? kOrders.at(std::get<Control::Order>(effect).index())
                  : kMessages.at(message->body.index()) + (" " + std::to_string(message->epoch));
@@ -25,35 +25,36 @@ std::string After(Control& control, const Control::Event& event) {
 
 TEST(Control, PassesOnOnlyWhatBelongsToTheCurrentEpoch) {
   Control control;
-  EXPECT_EQ(After(control, CoordinatorMessage{4, Step{}}), "");
-  EXPECT_EQ(After(control, Heartbeat{}), "beat 0");
-  EXPECT_EQ(After(control, CoordinatorMessage{5, Survey{50}}), "survey");
-  EXPECT_EQ(After(control, CoordinatorMessage{4, EndEpoch{}}), "");
-  EXPECT_EQ(After(control, Control::Report{40, Failed{}}), "");
-  EXPECT_EQ(After(control, Control::Report{50, Node{}}), "node 5");
-  EXPECT_EQ(After(control, CoordinatorMessage{5, EndEpoch{}}), "end");
-  EXPECT_EQ(After(control, Control::Report{50, Failed{}}), "");
-  EXPECT_EQ(After(control, CoordinatorMessage{5, Step{}}), "");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{4, Step{}}), "");
+  EXPECT_EQ(After(control, proto::Heartbeat{}), "beat 0");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{5, proto::Survey{50}}), "survey");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{4, proto::EndEpoch{}}), "");
+  EXPECT_EQ(After(control, Control::Report{40, proto::Failed{}}), "");
+  EXPECT_EQ(After(control, Control::Report{50, transport::Node{}}), "node 5");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{5, proto::EndEpoch{}}), "end");
+  EXPECT_EQ(After(control, Control::Report{50, proto::Failed{}}), "");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{5, Step{}}), "");
 }
 
 TEST(Control, TellsARestartedCoordinatorsEpochFromTheOldOne) {
   Control control;
-  EXPECT_EQ(After(control, CoordinatorMessage{1, Survey{10}}), "survey");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{1, proto::Survey{10}}), "survey");
   EXPECT_EQ(After(control, Control::Disconnected{}), "end");
   EXPECT_EQ(After(control, Control::Disconnected{}), "");
-  EXPECT_EQ(After(control, CoordinatorMessage{1, Survey{11}}), "survey");
-  EXPECT_EQ(After(control, Control::Report{10, Failed{}}), "");
-  EXPECT_EQ(After(control, Control::Report{11, Node{}}), "node 1");
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{1, proto::Survey{11}}), "survey");
+  EXPECT_EQ(After(control, Control::Report{10, proto::Failed{}}), "");
+  EXPECT_EQ(After(control, Control::Report{11, transport::Node{}}), "node 1");
 }
 
 TEST(Control, BoundsTheOrdersThatAreQueued) {
   Control control;
-  const CoordinatorMessage step{1, Step{}};
-  EXPECT_EQ(After(control, CoordinatorMessage{1, Survey{10}}), "survey");
-  EXPECT_EQ(After(control, Control::Report{10, Hello{}}), "hello 1");  // It answers no order.
-  EXPECT_EQ(After(control, Control::Report{10, Node{}}), "node 1");
-  for (int i = 0; i < kStepsInFlight; ++i) EXPECT_EQ(After(control, step), "step");
-  EXPECT_EQ(After(control, Control::Report{10, StepTrace{}}), "trace 1");  // Nor does this.
+  const proto::CoordinatorMessage step{1, Step{}};
+  EXPECT_EQ(After(control, proto::CoordinatorMessage{1, proto::Survey{10}}), "survey");
+  EXPECT_EQ(After(control, Control::Report{10, proto::Hello{}}),
+            "hello 1");  // It answers no order.
+  EXPECT_EQ(After(control, Control::Report{10, transport::Node{}}), "node 1");
+  for (int i = 0; i < proto::kStepsInFlight; ++i) EXPECT_EQ(After(control, step), "step");
+  EXPECT_EQ(After(control, Control::Report{10, proto::StepTrace{}}), "trace 1");  // Nor does this.
   EXPECT_EQ(After(control, Control::Report{10, StepResult{}}), "result 1");
   EXPECT_EQ(After(control, step), "step");
   EXPECT_EQ(After(control, step), "end, failed 1");
@@ -80,8 +81,8 @@ TEST(Executor, BreaksOffAWaitForTheNextEpochAndSurvivesAFailure) {
   std::map<uint64_t, std::vector<EpochWork::Answer>> answers;  // By key.
   Telemetry telemetry;
   HeldShard shard({}, {}, telemetry);
-  RegisteredArena arena;
-  const auto introduce = [] { return Hello{}; };
+  transport::RegisteredArena arena;
+  const auto introduce = [] { return proto::Hello{}; };
   Executor executor({.host = "127.0.0.1",
                      .introduce = introduce,
                      .telemetry = telemetry,
@@ -100,17 +101,18 @@ TEST(Executor, BreaksOffAWaitForTheNextEpochAndSurvivesAFailure) {
   };
 
   // Its peer never dials.
-  const Wiring lonely{Rank{0}, "It", LinkGraph::Mesh(2), 1, {{Rank{1}}}, std::chrono::seconds(60)};
-  executor.Take(Survey{1});
-  executor.Take(ProbeOrder{lonely});
-  ASSERT_TRUE(answered(1, Node{}));
-  executor.Take(Survey{2});
-  ASSERT_TRUE(answered(2, Node{}));
+  const transport::Wiring lonely{Rank{0}, "It",        transport::LinkGraph::Mesh(2),
+                                 1,       {{Rank{1}}}, std::chrono::seconds(60)};
+  executor.Take(proto::Survey{1});
+  executor.Take(proto::ProbeOrder{lonely});
+  ASSERT_TRUE(answered(1, transport::Node{}));
+  executor.Take(proto::Survey{2});
+  ASSERT_TRUE(answered(2, transport::Node{}));
   executor.Take(Step{});  // Before any assignment.
-  ASSERT_TRUE(answered(2, Failed{}));
-  executor.Take(Survey{3});
-  EXPECT_TRUE(answered(3, Node{}));
+  ASSERT_TRUE(answered(2, proto::Failed{}));
+  executor.Take(proto::Survey{3});
+  EXPECT_TRUE(answered(3, transport::Node{}));
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::worker

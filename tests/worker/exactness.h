@@ -2,12 +2,12 @@
 
 #include "tests/worker/tiny_model.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 using PresetAndFormat = std::pair<const char*, const char*>;
 
 // Slot 0's scores and draws, with nothing else in its steps or in two chunks beside another's.
-inline Tokens OutputsOfOne(const TinyModel& model, const std::vector<Shard>& shards,
+inline Tokens OutputsOfOne(const TinyModel& model, const std::vector<model::Shard>& shards,
                            const MakeBackend& make_backend, int32_t length, bool busy) {
   Steps steps = {{1, {Chunk(0, 0, length)}}, {2, {Continue(0)}}, {3, {Continue(0)}}};
   if (busy) {
@@ -31,4 +31,4 @@ inline Tokens OutputsOfOne(const TinyModel& model, const std::vector<Shard>& sha
   return own;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -8,16 +8,18 @@
 
 #include <gtest/gtest.h>
 
-#include "worker/ring.h"
+#include "worker/collective/ring.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // The ranks of a graph, wired over loopback. A test may alter the wirings before it runs them.
 struct LocalRanks {
-  LocalRanks(const LinkGraph& graph, Transport transport) : arenas(graph.ranks()) {
+  LocalRanks(const transport::LinkGraph& graph, transport::Transport transport)
+      : arenas(graph.ranks()) {
     for (int rank = 0; rank < graph.ranks(); ++rank) listeners.emplace_back("127.0.0.1");
     for (int rank = 0; rank < graph.ranks(); ++rank) {
-      Wiring& wiring = wirings.emplace_back(Wiring{Rank{rank}, "It", graph, 1});
+      transport::Wiring& wiring =
+          wirings.emplace_back(transport::Wiring{Rank{rank}, "It", graph, 1});
       for (const Rank peer : graph.Neighbours(wiring.self)) {
         wiring.peers.push_back({peer, "rank " + std::to_string(Index(peer)), transport,
                                 rank > Index(peer), listeners[Index(peer)].endpoint()});
@@ -25,7 +27,7 @@ struct LocalRanks {
     }
   }
 
-  Ring Join(int rank, Backend& backend, const Ring::Options& options = {}) {
+  Ring Join(int rank, kernels::Backend& backend, const Ring::Options& options = {}) {
     return {backend, wirings[rank], listeners[rank], arenas[rank], options, abort};
   }
 
@@ -50,25 +52,25 @@ struct LocalRanks {
     return all;
   }
 
-  std::deque<Listeners> listeners;
-  std::vector<RegisteredArena> arenas;
-  std::vector<Wiring> wirings;
-  AbortSignal abort;
+  std::deque<transport::Listeners> listeners;
+  std::vector<transport::RegisteredArena> arenas;
+  std::vector<transport::Wiring> wirings;
+  transport::AbortSignal abort;
 };
 
-using MakeBackend = std::function<std::unique_ptr<Backend>()>;
+using MakeBackend = std::function<std::unique_ptr<kernels::Backend>()>;
 
 // Runs `body` once for each rank, on threads joined by shared memory and an F32 wire. An exception
 // fails the test.
 inline void OnLocalRing(int ranks, const MakeBackend& make_backend,
-                        const std::function<void(Backend&, Collective&)>& body) {
-  LocalRanks local(LinkGraph::Mesh(ranks), Transport::kShm);
+                        const std::function<void(kernels::Backend&, Collective&)>& body) {
+  LocalRanks local(transport::LinkGraph::Mesh(ranks), transport::Transport::kShm);
   const std::string errors = local.Run([&](int rank) {
-    const std::unique_ptr<Backend> backend = make_backend();
-    Ring ring = local.Join(rank, *backend, {.float_wire = Wire::kF32});
+    const std::unique_ptr<kernels::Backend> backend = make_backend();
+    Ring ring = local.Join(rank, *backend, {.float_wire = transport::Wire::kF32});
     body(*backend, ring);
   });
   EXPECT_EQ(errors, "");
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -4,25 +4,25 @@
 
 #include <gtest/gtest.h>
 
-#include "coordinator/split.h"
+#include "coordinator/planner/split.h"
 #include "core/hash.h"
-#include "core/scratch_folder.h"
+#include "core/os/scratch_folder.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "model/synth.h"
+#include "model/synth/synth.h"
 #include "tests/worker/local_ring.h"
-#include "worker/forward_pass.h"
+#include "worker/engine/model_runner.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 using Steps = std::vector<Step>;
 using Tokens = std::vector<ScoredToken>;
 
-inline constexpr Capacity kCapacity = {.max_model_len = 128,
-                                       .max_num_seqs = 3,
-                                       .max_num_batched_tokens = 80,
-                                       .cache_pages = 5,
-                                       .cache_dtype = DType::kF32,
-                                       .wire = Wire::kF32};
+inline constexpr model::EngineConfig kEngine = {.max_model_len = 128,
+                                                .max_num_seqs = 3,
+                                                .max_num_batched_tokens = 80,
+                                                .cache_pages = 5,
+                                                .cache_dtype = DType::kF32,
+                                                .wire = transport::Wire::kF32};
 
 // For log-probabilities from the same F32 formulas, summed in another order. They reach about 30,
 // whose last place is 2e-6, through some 20 sums in a row.
@@ -30,7 +30,9 @@ inline constexpr double kReordered = 1e-4;
 
 inline constexpr Sampling kFiltered = {.temperature = 3, .top_k = 50, .top_p = 0.9F, .seed = 5};
 
-inline std::unique_ptr<Backend> MakeCpuBackend() { return std::make_unique<CpuBackend>(2); }
+inline std::unique_ptr<kernels::Backend> MakeCpuBackend() {
+  return std::make_unique<kernels::CpuBackend>(2);
+}
 
 // Tokens [begin, end) of a text that is the slot's own. Each is scored, and then one is drawn.
 inline Step::Run Chunk(int32_t slot, int32_t begin, int32_t end) {
@@ -68,8 +70,9 @@ inline constexpr std::array kFamilyPresets = {
     "tiny-minimax", "tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41"};
 
 // The footprint allows for every rank's candidates, and rounds up the records of each row.
-inline void ExpectFootprint(const Footprint& planned, const Backend& backend, int64_t logit_rows) {
-  const int64_t slack = int64_t{sizeof(Candidate)} * kMaxRanks * logit_rows + 24 * kKiB;
+inline void ExpectFootprint(const model::Footprint& planned, const kernels::Backend& backend,
+                            int64_t logit_rows) {
+  const int64_t slack = int64_t{sizeof(kernels::Candidate)} * kMaxRanks * logit_rows + 24 * kKiB;
   const int64_t bound = planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes;
   EXPECT_LE(backend.allocated_bytes(), bound);
   EXPECT_GE(backend.allocated_bytes(), bound - slack);
@@ -78,16 +81,16 @@ inline void ExpectFootprint(const Footprint& planned, const Backend& backend, in
 // A small model on ranks that are threads.
 class TinyModel {
  public:
-  explicit TinyModel(const SynthModel& synth, const CheckpointOptions& options = {})
+  explicit TinyModel(const model::SynthModel& synth, const model::CheckpointOptions& options = {})
       : TinyModel([&](const std::filesystem::path& folder) {
-          WriteSyntheticModel(synth, 1, folder);
-          return Checkpoint(folder, options);
+          model::WriteSyntheticModel(synth, 1, folder);
+          return model::Checkpoint(folder, options);
         }) {}
   // `open` may write the model into the folder that it is given.
-  explicit TinyModel(const std::function<Checkpoint(const std::filesystem::path&)>& open)
+  explicit TinyModel(const std::function<model::Checkpoint(const std::filesystem::path&)>& open)
       : checkpoint_(open(folder_.path())) {}
 
-  Capacity capacity = kCapacity;
+  model::EngineConfig engine = kEngine;
   // Engram's. Any map serves to compare one run with another.
   std::vector<int32_t> token_map = [] {
     std::vector<int32_t> map(1031);
@@ -97,31 +100,33 @@ class TinyModel {
 
   std::function<std::unique_ptr<Drafter>()> make_drafter = [] { return nullptr; };
 
-  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const model::Checkpoint& checkpoint() const { return checkpoint_; }
 
-  std::vector<Shard> Split(int ranks, Placement placement = Placement::kStriped) const {
-    return SplitModel(checkpoint_.model(), placement, std::vector<double>(ranks, 1),
-                      capacity.exact);
+  std::vector<model::Shard> Split(
+      int ranks, coordinator::Placement placement = coordinator::Placement::kStriped) const {
+    return coordinator::SplitModel(checkpoint_.model(), placement, std::vector<double>(ranks, 1),
+                                   engine.exact);
   }
 
   // Calls body(pass, backend, rank) on each rank once it has loaded.
-  void Serve(const std::vector<Shard>& shards, const MakeBackend& make_backend,
-             const std::function<void(ForwardPass&, Backend&, int)>& body) const {
-    OnLocalRing(
-        static_cast<int>(shards.size()), make_backend, [&](Backend& backend, Collective& ring) {
-          const Shard& shard = shards[Index(ring.rank())];
-          const ShardWeights weights(backend, checkpoint_, shard, AbortSignal());
-          ForwardPass pass({backend, checkpoint_.model(), shard, capacity, weights, token_map},
-                           ring, make_drafter());
-          body(pass, backend, Index(ring.rank()));
-        });
+  void Serve(const std::vector<model::Shard>& shards, const MakeBackend& make_backend,
+             const std::function<void(ModelRunner&, kernels::Backend&, int)>& body) const {
+    OnLocalRing(static_cast<int>(shards.size()), make_backend,
+                [&](kernels::Backend& backend, Collective& ring) {
+                  const model::Shard& shard = shards[Index(ring.rank())];
+                  const ShardWeights weights(backend, checkpoint_, shard, transport::AbortSignal());
+                  ModelRunner pass(
+                      {backend, checkpoint_.model(), shard, engine, weights, token_map}, ring,
+                      make_drafter());
+                  body(pass, backend, Index(ring.rank()));
+                });
   }
 
   // The tokens of all the steps, on which the ranks must agree to the bit.
-  Tokens Run(const Steps& steps, const std::vector<Shard>& shards,
+  Tokens Run(const Steps& steps, const std::vector<model::Shard>& shards,
              const MakeBackend& make_backend = MakeCpuBackend) const {
     std::vector<StepResult> totals(shards.size());
-    Serve(shards, make_backend, [&](ForwardPass& pass, Backend&, int rank) {
+    Serve(shards, make_backend, [&](ModelRunner& pass, kernels::Backend&, int rank) {
       for (const Step& step : steps) {
         const StepResult& result = pass.Run(step);
         EXPECT_EQ(result.number, step.number);
@@ -138,7 +143,7 @@ class TinyModel {
 
  private:
   ScratchFolder folder_;
-  Checkpoint checkpoint_;
+  model::Checkpoint checkpoint_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

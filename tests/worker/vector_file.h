@@ -5,9 +5,9 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/model/tensor_file.h"
+#include "tests/model/checkpoint/tensor_file.h"
 
-namespace ringlet {
+namespace ringlet::worker {
 
 // Values that other people's code computed.
 class VectorTest : public testing::Test {
@@ -25,7 +25,7 @@ class VectorTest : public testing::Test {
   }
 
   std::vector<float> Floats(const std::string& name) const {
-    const Tensor& tensor = tensors.at(name);
+    const model::Tensor& tensor = tensors.at(name);
     const DType dtype = *DTypeNamed(tensor.stored.dtype);
     std::vector<float> values(tensor.data.size() / BytesOf(dtype));
     for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -35,7 +35,7 @@ class VectorTest : public testing::Test {
   }
 
   const std::filesystem::path folder = "../shared/vectors";
-  Tensors tensors;  // Of the file in hand.
+  model::Tensors tensors;  // Of the file in hand.
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::worker

@@ -6,7 +6,7 @@
 
 #include "transport/shared_library.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 struct Functions {
@@ -96,4 +96,4 @@ class Library final : public Nccl {
 
 std::unique_ptr<Nccl> OpenNccl(const char* file) { return std::make_unique<Library>(file); }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

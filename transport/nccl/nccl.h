@@ -7,7 +7,7 @@
 
 // NCCL, from a library that is opened on first use. No call waits for a peer. Failures throw Error,
 // worded to follow a colon.
-namespace ringlet {
+namespace ringlet::transport {
 
 // Destroying it aborts whatever it has enqueued. Any CUDA graph that holds its work must go first,
 // or NCCL waits for that.
@@ -42,4 +42,4 @@ class Nccl {
 // A null `file` is the program itself.
 std::unique_ptr<Nccl> OpenNccl(const char* file = "libnccl.so.2");
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -2,10 +2,10 @@
 #include "core/error.h"
 #include "transport/nccl/nccl.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 std::unique_ptr<Nccl> OpenNccl(const char*) {
   throw Error("this build was made without nccl.h. Install libnccl-dev, and build again");
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -2,7 +2,7 @@
 
 #include "transport/shared_library.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 Ucp Load() {
@@ -36,4 +36,4 @@ const Ucp& Ucp::Get() {
   return ucp;
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -2,7 +2,7 @@
 
 #include <ucp/api/ucp.h>
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // UCX's functions, from a library that is opened on first use. Loading it installs signal handlers
 // and memory hooks, which a process that never needs it is better without.
@@ -30,4 +30,4 @@ struct Ucp {
   decltype(&ucs_status_string) status_string;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -11,7 +11,7 @@
 #include "transport/socket_result.h"
 #include "transport/ucx/ucp_library.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 using std::chrono::milliseconds;
@@ -264,4 +264,4 @@ std::unique_ptr<NegotiatedLink> MakeUcxLink(Arena own, std::span<const Rail> rai
   return std::make_unique<UcxLink>(own, rails, traffic_class);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

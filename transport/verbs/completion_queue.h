@@ -9,7 +9,7 @@
 #include "core/error.h"
 #include "core/release_with.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // For one thread. Where the driver has the extended interface, polling takes no lock: mlx5 locks in
 // ibv_poll_cq whatever the queue's flags say.
@@ -58,4 +58,4 @@ class CompletionQueue {
   ibv_cq_ex* extended_ = nullptr;  // The same queue.
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -10,7 +10,7 @@
 
 #include "core/error.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // Calls visit(device) for each. With no RDMA support the list is null rather than empty.
@@ -117,4 +117,4 @@ void VerbsDevice::TakeEvents() {
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "core/arena.h"
 #include "core/release_with.h"
+#include "transport/schedule/arena.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 inline constexpr const char* kSysfsDevices = "/sys/class/infiniband";
 
@@ -65,4 +65,4 @@ class VerbsDevice {
 // The bytes that a path MTU stands for.
 constexpr int BytesOf(ibv_mtu mtu) { return 128 << mtu; }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/host.h"
+#include "core/os/host.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 constexpr uint32_t kFlagBytes = Arena::kFlagWords * sizeof(uint64_t);
@@ -187,4 +187,4 @@ void QueuePair::Fail(std::string_view symptom) {
   failure_ = Diagnose().value_or(fmt::format("a write on {} failed ({})", rail_.device, symptom));
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

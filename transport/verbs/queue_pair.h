@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "core/wiring.h"
 #include "transport/link.h"
 #include "transport/verbs/completion_queue.h"
 #include "transport/verbs/device.h"
 #include "transport/verbs/send_ledger.h"
+#include "transport/wiring.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // A reliable connection on one rail, which only ever writes. The receiver does nothing at all.
 class QueuePair {
@@ -73,4 +73,4 @@ class QueuePair {
   std::optional<std::string> failure_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // Exact accounting for a send queue whose requests are mostly unsignalled. Such a request keeps its
 // place until a later, signalled one has been polled, and hardware does not forgive an overflow.
@@ -41,4 +41,4 @@ class SendLedger {
   uint64_t retired_;
 };
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -10,7 +10,7 @@
 #include "transport/socket_result.h"
 #include "transport/verbs/queue_pair.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 // A shorter stripe would spend more on its flag than it saves on the wire.
@@ -126,4 +126,4 @@ std::unique_ptr<NegotiatedLink> MakeVerbsLink(RegisteredArena& arena, std::span<
   return std::make_unique<VerbsLink>(arena, rails, traffic_class);
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -3,14 +3,14 @@
 #include <memory>
 #include <span>
 
-#include "core/wiring.h"
 #include "transport/negotiated_link.h"
 #include "transport/registered_arena.h"
+#include "transport/wiring.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 
 // RDMA writes into the peer's arena, striped over up to Arena::kFlagWords rails.
 std::unique_ptr<NegotiatedLink> MakeVerbsLink(RegisteredArena& arena, std::span<const Rail> rails,
                                               int traffic_class);
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

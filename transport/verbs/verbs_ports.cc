@@ -10,7 +10,7 @@
 #include "core/error.h"
 #include "transport/verbs/device.h"
 
-namespace ringlet {
+namespace ringlet::transport {
 namespace {
 
 namespace fs = std::filesystem;
@@ -101,4 +101,4 @@ void SurveyVerbs(const std::vector<Port>& interfaces, RegisteredArena& arena, No
   }
 }
 
-}  // namespace ringlet
+}  // namespace ringlet::transport

@@ -1,0 +1,131 @@
+#include "coordinator/membership/admission.h"
+
+#include <algorithm>
+
+#include "coordinator/fabric/findings.h"
+#include "coordinator/fabric/nccl_order.h"
+#include "coordinator/planner/allotment.h"
+#include "coordinator/planner/misfit.h"
+#include "core/error.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+int32_t WorkersOnHost(const proto::Hello& worker, std::span<const proto::Hello> workers) {
+  const auto beside = [&](const proto::Hello& other) { return other.host_id == worker.host_id; };
+  return static_cast<int32_t>(std::count_if(workers.begin(), workers.end(), beside));
+}
+
+// What a worker needs on a GPU beside its plan: CUDA's context and graphs, the back end's scratch
+// memory, and NCCL's buffers.
+constexpr int64_t kGpuReserveBytes = 2 * kGiB;
+
+// Weights that the ring's workers have kept count as free: they are used again, or freed first.
+int64_t MemoryOf(const proto::Hello& worker, std::span<const proto::Hello> workers) {
+  int64_t available = worker.gpu ? worker.gpu->memory_bytes : worker.memory_bytes;
+  int64_t sharing = 0;
+  for (const proto::Hello& other : workers) {
+    if (other.host_id != worker.host_id || (worker.gpu && other.gpu->id != worker.gpu->id))
+      continue;
+    ++sharing;
+    if (other.kept && other.kept->on_gpu == other.gpu.has_value()) available += other.kept->bytes;
+  }
+  if (!worker.gpu) return MemoryPerWorker(available, sharing);
+  return std::clamp<int64_t>(available / sharing - kGpuReserveBytes, 0,
+                             MemoryPerWorker(available, sharing));
+}
+
+// One GPU's watchdog limits every rank, so that none keeps that GPU waiting while it waits itself.
+Duration WaitTimeoutFor(const RingOptions& options, std::span<const proto::Hello> workers) {
+  const bool watched = std::ranges::any_of(
+      workers, [](const proto::Hello& worker) { return worker.gpu && worker.gpu->has_watchdog; });
+  return watched ? std::min<Duration>(options.link_timeout, kWaitUnderWatchdog)
+                 : options.link_timeout;
+}
+
+// Empty, or a sentence after a space.
+std::string NoteOnDriverPools(std::span<const proto::Hello> workers) {
+  const auto pooling = std::ranges::find_if(
+      workers, [](const proto::Hello& worker) { return worker.gpu && worker.gpu->pools_memory; });
+  if (pooling == workers.end()) return "";
+  return fmt::format(
+      " Or the memory may be there: on {}, NVIDIA's driver keeps what earlier runs have freed. {}",
+      pooling->host_name, kDriverPoolsFix);
+}
+
+proto::Assignment Assign(const RingOptions& options, std::span<const proto::Hello> workers,
+                         std::span<const transport::Wiring> wirings, size_t rank,
+                         int32_t asked_threads, decltype(proto::Assignment::work) work) {
+  const proto::Hello& worker = workers[rank];
+  const int32_t sharing = WorkersOnHost(worker, workers);
+  // With a GPU, one thread enqueues and another moves bytes.
+  const int32_t threads = worker.gpu          ? 2
+                          : asked_threads > 0 ? asked_threads
+                                              : std::max(1, worker.cores / sharing);
+  proto::Assignment assignment{wirings[rank],
+                               threads,
+                               std::move(work),
+                               worker.gpu.has_value(),
+                               NcclOrderFor(options, workers, wirings, rank),
+                               options.stall_timeout,
+                               !options.trace_file.empty(),
+                               WaitTimeoutFor(options, workers)};
+  assignment.wiring.crowded = threads * sharing > worker.cores;
+  return assignment;
+}
+
+// The messages of a step cost a millisecond or two of processor time, wherever that is to be had.
+Duration BurstFor(std::span<const proto::Hello> workers,
+                  std::span<const proto::Assignment> assignments) {
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    const proto::Hello& worker = workers[rank];
+    if (assignments[rank].threads * WorkersOnHost(worker, workers) >= worker.cores)
+      return std::chrono::milliseconds(100);
+  }
+  return {};
+}
+
+}  // namespace
+
+int64_t MemoryPerWorker(int64_t available_bytes, int64_t workers) {
+  // A tenth is left to the system: running out can freeze a node with unified memory.
+  return available_bytes / 10 * 9 / workers;
+}
+
+Admitted AdmitForModel(const model::ModelDescription& model, const proto::ModelSource& source,
+                       const RingOptions& options, std::span<const proto::Hello> workers,
+                       const std::vector<transport::Wiring>& wirings) {
+  std::vector<int64_t> memory;
+  for (const proto::Hello& worker : workers) {
+    memory.push_back(MemoryOf(worker, workers));
+  }
+  Allotment allotment = Allot(model, source, options.plan, workers, memory);
+  Admitted admitted{std::move(allotment.plan)};
+  const Plan& plan = admitted.plan;
+  if (!plan.fits()) {
+    const Remedies remedies = FindRemedies(model, options.plan, plan);
+    throw InputError("{}{}", ExplainMisfit(options.plan, plan, remedies),
+                     NoteOnDriverPools(workers));
+  }
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    const proto::Hello& worker = workers[rank];
+    admitted.assignments.push_back(Assign(
+        options, workers, wirings, rank, worker.threads > 0 ? worker.threads : options.threads,
+        proto::ModelWork{source, plan.ranks[rank].shard, plan.engine, allotment.places[rank],
+                         allotment.plan_memory}));
+  }
+  admitted.burst = options.burst.value_or(BurstFor(workers, admitted.assignments));
+  return admitted;
+}
+
+Admitted AdmitForBench(const proto::CollectiveBench& bench, const RingOptions& options,
+                       std::span<const proto::Hello> workers,
+                       const std::vector<transport::Wiring>& wirings) {
+  Admitted admitted;
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    admitted.assignments.push_back(Assign(options, workers, wirings, rank, 1, bench));
+  }
+  return admitted;
+}
+
+}  // namespace ringlet::coordinator

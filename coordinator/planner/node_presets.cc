@@ -1,0 +1,37 @@
+#include "coordinator/planner/node_presets.h"
+
+#include <array>
+
+#include "core/error.h"
+#include "core/units.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+constexpr std::array kPresets = {
+    NodePreset{"gb10", 121 * kGiB, 273e9, /*switchless=*/true},
+    NodePreset{"rtx-pro-6000", 97'887 * kMiB, 1792e9},
+    NodePreset{"h100", 81'559 * kMiB, 3350e9},
+    NodePreset{"h100-pcie", 81'559 * kMiB, 2000e9},
+    NodePreset{"h200", 143'771 * kMiB, 4800e9},
+};
+
+}  // namespace
+
+const NodePreset& FindNodePreset(std::string_view name) {
+  for (const NodePreset& preset : kPresets) {
+    if (preset.name == name) return preset;
+  }
+  throw InputError("'{:.60}' is not a kind of node. Use one of {}; or give --memory.", name,
+                   NodePresets());
+}
+
+std::string NodePresets() {
+  std::string names;
+  for (const NodePreset& preset : kPresets) {
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", preset.name);
+  }
+  return names;
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,288 @@
+#include "coordinator/planner/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/error.h"
+#include "core/units.h"
+#include "model/block_sizes.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+// Unasked, the context is lowered no further than this, and the cache grows no further than that.
+constexpr int64_t kLeastAutomaticContext = 2048;
+constexpr int64_t kMostAutomaticCache = 32768;
+
+// Memory is only nearly proportional to a share, so shares are corrected by trial.
+constexpr int kSpeedRounds = 6;
+constexpr int kMemoryRounds = 3;
+
+double Sum(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+// Shares that add up to 1 and are in proportion to `speeds`, but for those that their `caps` hold
+// down. The caps add up to more than 1.
+std::vector<double> CappedShares(std::span<const double> speeds, std::span<const double> caps) {
+  std::vector<size_t> order(speeds.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t r) { return caps[r] / speeds[r]; });
+  std::vector<double> shares(speeds.size());
+  double share_left = 1;
+  double speed_left = Sum(speeds);
+  for (const size_t r : order) {
+    shares[r] = std::min(caps[r], share_left * speeds[r] / speed_left);
+    share_left -= shares[r];
+    speed_left -= speeds[r];
+  }
+  return shares;
+}
+
+// By how much a rank's weights and cache could be multiplied before its memory is full.
+double Headroom(const RankPlan& rank) {
+  const int64_t held = rank.footprint.weight_bytes + rank.footprint.cache_bytes;
+  const int64_t room = rank.memory_bytes - (rank.footprint.peak_bytes() - held);
+  return static_cast<double>(std::max<int64_t>(room, 1)) /
+         static_cast<double>(std::max<int64_t>(held, 1));
+}
+
+double LeastHeadroom(const Plan& plan) {
+  return Headroom(*std::ranges::min_element(plan.ranks, {}, Headroom));
+}
+
+int64_t SpareBytes(const Plan& plan) {
+  int64_t bytes = 0;
+  for (const RankPlan& rank : plan.ranks) bytes += rank.memory_bytes - rank.footprint.peak_bytes();
+  return bytes;
+}
+
+// Only a new split walks the table of tensors. Trying a size of cache on one is cheap.
+class Planner {
+ public:
+  Planner(const model::ModelDescription& model, const PlanOptions& options,
+          std::span<const int64_t> memory, std::span<const double> speeds)
+      : model_(model),
+        options_(options),
+        memory_(memory),
+        speeds_(speeds.begin(), speeds.end()),
+        longest_(options.max_model_len.value_or(model.max_positions)) {
+    speeds_.resize(memory.size(), 1);
+  }
+
+  Plan Choose() const {
+    Plan by_speed = Split(speeds_);
+    if (Alike()) return Sized(std::move(by_speed));
+    if (std::optional<Plan> plan = BySpeedWithinMemory(by_speed)) return Sized(std::move(*plan));
+    std::vector<Plan> plans = Fallbacks(std::move(by_speed));
+    for (Plan& plan : plans) plan = Sized(std::move(plan));
+    return *std::ranges::max_element(plans, {}, [](const Plan& plan) {
+      return std::pair(-plan.shortest().shortfall_bytes(), plan.engine.cache_pages);
+    });
+  }
+
+  int64_t MostPages(int64_t most) const {
+    int64_t pages = 0;
+    for (Plan& plan : Fallbacks(Split(speeds_))) pages = MostThatFit(plan, pages, most);
+    return pages;
+  }
+
+  // With the largest cache that is of use and fits, or else the smallest that is allowed.
+  Plan Sized(Plan plan) const {
+    const int64_t least = Pages(std::min(longest_, kLeastAutomaticContext));
+    const int64_t useful =
+        std::clamp(kMostAutomaticCache, longest_, options_.max_num_seqs * longest_);
+    const int64_t most = DivideUp(options_.cache_tokens.value_or(useful), kPageTokens);
+    if (Fits(plan, least)) Fits(plan, MostThatFit(plan, least, most));
+    return plan;
+  }
+
+ private:
+  bool Alike() const {
+    return std::ranges::min(memory_) == std::ranges::max(memory_) &&
+           std::ranges::min(speeds_) == std::ranges::max(speeds_);
+  }
+
+  // For what the options ask, or else for `tokens`.
+  int64_t Pages(int64_t tokens) const {
+    return DivideUp(options_.cache_tokens.value_or(options_.max_model_len.value_or(tokens)),
+                    kPageTokens);
+  }
+
+  Plan Split(std::span<const double> shares) const {
+    Plan plan{.placement = options_.placement};
+    for (model::Shard& shard : SplitModel(model_, options_.placement, shares, options_.exact)) {
+      const size_t r = plan.ranks.size();
+      const model::Footprint weights{.weight_bytes = model::WeightBytesOf(model_, shard)};
+      plan.ranks.push_back({std::move(shard), weights, memory_[r], speeds_[r]});
+    }
+    return plan;
+  }
+
+  // Leaves the plan with a cache of that size.
+  bool Fits(Plan& plan, int64_t pages) const {
+    plan.engine = {
+        .max_model_len = std::min(longest_, pages * kPageTokens),
+        .max_num_seqs = options_.max_num_seqs,
+        .max_num_batched_tokens = options_.max_num_batched_tokens,
+        .cache_pages = pages,
+        .cache_dtype = options_.cache_dtype.value_or(DType::kBf16),
+        .wire = options_.wire,
+        .trained_cache = !options_.cache_dtype,
+        .prefix_cache = options_.prefix_cache,
+        .snapshots = options_.prefix_cache && model::HasWindows(model_) ? options_.max_num_seqs : 0,
+        .exact = options_.exact,
+        .speculation = options_.speculation};
+    for (RankPlan& rank : plan.ranks) {
+      rank.footprint =
+          model::FootprintOf(model_, rank.shard, plan.engine, rank.footprint.weight_bytes);
+    }
+    return plan.fits();
+  }
+
+  // The most pages up to `most` that fit, or `least`, which is not tried.
+  int64_t MostThatFit(Plan& plan, int64_t least, int64_t most) const {
+    for (int64_t trial = most; least < most; trial = (least + most + 1) / 2) {
+      if (Fits(plan, trial)) {
+        least = trial;
+      } else {
+        most = trial - 1;
+      }
+    }
+    return least;
+  }
+
+  // Until a useful cache fits, takes from the ranks that `plan` overfills and gives to the others
+  // by their speed.
+  std::optional<Plan> BySpeedWithinMemory(Plan plan) const {
+    const int64_t pages = Pages(std::min(longest_, kMostAutomaticCache));
+    std::vector<double> caps(memory_.size(), 1);
+    std::vector<double> shares = CappedShares(speeds_, caps);
+    for (int round = 0; !Fits(plan, pages); ++round) {
+      if (round == kSpeedRounds || SpareBytes(plan) < 0) return std::nullopt;
+      const double margin = std::ldexp(0.002, round);
+      for (size_t r = 0; r < caps.size(); ++r) {
+        if (plan.ranks[r].shortfall_bytes() == 0) continue;
+        caps[r] = shares[r] * Headroom(plan.ranks[r]) * (1 - margin);
+      }
+      if (Sum(caps) <= 1) return std::nullopt;
+      shares = CappedShares(speeds_, caps);
+      plan = Split(shares);
+    }
+    return plan;
+  }
+
+  // Fills all ranks to the same degree, whatever their speed and the size of the cache.
+  Plan ByMemory() const {
+    std::vector<double> shares;
+    shares.reserve(memory_.size());
+    for (const int64_t bytes : memory_) shares.push_back(std::max(static_cast<double>(bytes), 1.0));
+    std::optional<Plan> best;
+    for (int round = 0; round < kMemoryRounds; ++round) {
+      Plan plan = Split(shares);
+      Fits(plan, 1);
+      if (!best || LeastHeadroom(plan) > LeastHeadroom(*best)) best = plan;
+      for (size_t r = 0; r < shares.size(); ++r) shares[r] *= Headroom(plan.ranks[r]);
+    }
+    return std::move(*best);
+  }
+
+  // These do not depend on the cache that is asked for, so a size that fits one is never refused.
+  std::vector<Plan> Fallbacks(Plan by_speed) const {
+    std::vector<Plan> plans;
+    plans.push_back(std::move(by_speed));
+    if (Alike()) return plans;
+    PlanOptions unasked = options_;
+    unasked.max_model_len = unasked.cache_tokens = std::nullopt;
+    const Planner planner(model_, unasked, memory_, speeds_);
+    if (std::optional<Plan> capped = planner.BySpeedWithinMemory(plans.front())) {
+      plans.push_back(std::move(*capped));
+    }
+    plans.push_back(planner.ByMemory());
+    return plans;
+  }
+
+  const model::ModelDescription& model_;
+  const PlanOptions& options_;
+  std::span<const int64_t> memory_;
+  std::vector<double> speeds_;
+  int64_t longest_;
+};
+
+// In any one sum.
+int64_t MostCells(const model::ModelDescription& model) {
+  int64_t cells = 0;
+  for (const auto& [attention, experts] : model.layers) {
+    cells = std::max({cells, attention.heads,
+                      experts.router.top_k * DivideUp(experts.channels, kExpertCell) +
+                          DivideUp(experts.shared_channels, kExpertCell)});
+  }
+  return cells;
+}
+
+void CheckDrafter(const model::DraftModel& drafter, const PlanOptions& options) {
+  if (options.speculation.max_drafts > drafter.block) {
+    throw InputError(
+        "num_speculative_tokens is {}, but this model's drafter makes only {}. Lower it in "
+        "--speculative-config.",
+        options.speculation.max_drafts, drafter.block);
+  }
+  if (options.max_num_batched_tokens <= drafter.block) {
+    throw InputError("--max-num-batched-tokens is {}, too few for a block of {} drafts. Raise it.",
+                     options.max_num_batched_tokens, drafter.block);
+  }
+}
+
+}  // namespace
+
+const RankPlan& Plan::shortest() const {
+  return *std::ranges::max_element(ranks, {}, &RankPlan::shortfall_bytes);
+}
+
+std::vector<int64_t> Plan::memory() const {
+  std::vector<int64_t> memory(ranks.size());
+  std::ranges::transform(ranks, memory.begin(), &RankPlan::memory_bytes);
+  return memory;
+}
+
+std::vector<double> Plan::speeds() const {
+  std::vector<double> speeds(ranks.size());
+  std::ranges::transform(ranks, speeds.begin(), &RankPlan::speed);
+  return speeds;
+}
+
+void CheckPlanOptions(const model::ModelDescription& model, const PlanOptions& options) {
+  if (options.max_model_len > model.max_positions) {
+    throw InputError("--max-model-len is {}, but the model has only {} positions. Lower it.",
+                     *options.max_model_len, model.max_positions);
+  }
+  if (options.cache_tokens && options.max_model_len > options.cache_tokens) {
+    throw InputError("--kv-cache-tokens is {}, too few for one sequence of {}. Raise it.",
+                     *options.cache_tokens, *options.max_model_len);
+  }
+  if (options.exact && MostCells(model) >= kMaxCells) {
+    throw InputError("This model's layers are too wide for exact sums. Leave out --exact.");
+  }
+  if (model.drafter) CheckDrafter(*model.drafter, options);
+}
+
+Plan MakePlan(const model::ModelDescription& model, const PlanOptions& options,
+              std::span<const int64_t> memory, std::span<const double> speeds) {
+  CheckPlanOptions(model, options);
+  return Planner(model, options, memory, speeds).Choose();
+}
+
+Plan ResizeCache(const model::ModelDescription& model, const PlanOptions& options, Plan plan) {
+  const std::vector<int64_t> memory = plan.memory();
+  return Planner(model, options, memory, {}).Sized(std::move(plan));
+}
+
+int64_t MostCacheTokens(const model::ModelDescription& model, const PlanOptions& options,
+                        const Plan& plan, int64_t most) {
+  const std::vector<int64_t> memory = plan.memory();
+  const Planner planner(model, options, memory, plan.speeds());
+  return std::min(most, kPageTokens * planner.MostPages(DivideUp(most, kPageTokens)));
+}
+
+}  // namespace ringlet::coordinator

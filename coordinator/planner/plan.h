@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "coordinator/planner/split.h"
+#include "model/footprint.h"
+
+namespace ringlet::coordinator {
+
+struct PlanOptions {
+  Placement placement = Placement::kStriped;
+  // Unset: the model's own limit, lowered to what fits.
+  std::optional<int64_t> max_model_len;
+  // Unset: room for the longest sequence, and for several if they are short and memory allows.
+  std::optional<int64_t> cache_tokens;
+  int64_t max_num_seqs = 32;
+  int64_t max_num_batched_tokens = 512;
+  std::optional<DType>
+      cache_dtype;  // Unset: the rows that the family was trained with, or else BF16.
+  transport::Wire wire = transport::Wire::kBf16;
+  bool prefix_cache = true;
+  bool exact = false;
+  Speculation speculation;
+};
+
+struct RankPlan {
+  model::Shard shard;
+  model::Footprint footprint;
+  int64_t memory_bytes = 0;
+  double speed = 1;
+
+  int64_t shortfall_bytes() const {
+    return std::max<int64_t>(0, footprint.peak_bytes() - memory_bytes);
+  }
+};
+
+struct Plan {
+  Placement placement = Placement::kStriped;
+  model::EngineConfig engine;
+  std::vector<RankPlan> ranks;
+
+  const RankPlan& shortest() const;  // The one that lacks the most memory.
+  bool fits() const { return shortest().shortfall_bytes() == 0; }
+
+  // By rank, as MakePlan takes them.
+  std::vector<int64_t> memory() const;
+  std::vector<double> speeds() const;
+};
+
+// Throws InputError for options that contradict the model or each other.
+void CheckPlanOptions(const model::ModelDescription& model, const PlanOptions& options);
+
+// A pure function of the model and each rank's memory and speed; no speeds mean equal ones. Shares
+// follow speed, as far as leaves each rank room for a useful cache. Where no shares leave that,
+// they follow memory. If nothing fits, the plan is the one that comes nearest.
+Plan MakePlan(const model::ModelDescription& model, const PlanOptions& options,
+              std::span<const int64_t> memory, std::span<const double> speeds = {});
+
+// The same shards, with the cache that suits the `memory_bytes` that the ranks have now.
+Plan ResizeCache(const model::ModelDescription& model, const PlanOptions& options, Plan plan);
+
+// The largest cache, up to `most` tokens, for which MakePlan finds room on the nodes of `plan`.
+// It is 0 if they cannot hold one page.
+int64_t MostCacheTokens(const model::ModelDescription& model, const PlanOptions& options,
+                        const Plan& plan, int64_t most);
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "coordinator/ring_events.h"
+#include "coordinator/scheduler/sequence.h"
+
+namespace ringlet::coordinator {
+
+struct SchedulerLoad {
+  int64_t running = 0;
+  int64_t waiting = 0;
+  int64_t free_pages = 0;   // Those that only the prefix cache remembers count as free.
+  int64_t preemptions = 0;  // So far.
+  bool operator==(const SchedulerLoad&) const = default;
+};
+
+// Turns requests into steps: continuous batching, prompts in chunks, cached prefixes, and
+// recomputing the youngest sequence when pages run out. It keeps kStepsInFlight steps queued, so
+// that workers never wait for it. Requests outlast the ring, and are recomputed on the next.
+// No clock, socket or thread.
+class Scheduler {
+ public:
+  static constexpr size_t kMaxRequests = 1024;
+  // A request with this many strikes runs alone until it gets further, so that if it is what
+  // brings rings down, it alone comes to have the number at which it fails.
+  static constexpr int kStrikesToIsolate = 2;
+  static constexpr int kStrikesToFail = 4;
+
+  struct Cancel {
+    RequestId id;
+  };
+  struct Answer {
+    WorkerId worker;
+    proto::Epoch epoch = 0;
+    StepResult result;
+  };
+  using Event = std::variant<Request, Cancel, Answer, RingUp, RingDown, RingOverdue>;
+
+  struct Dispatch {
+    std::vector<WorkerId> ring;
+    proto::CoordinatorMessage message;
+  };
+  using Effect = std::variant<Dispatch, Started, Progress, Rejection, RingBroken, SchedulerLoad>;
+
+  explicit Scheduler(int64_t vocabulary) : vocabulary_(vocabulary) {}
+
+  [[nodiscard]] std::vector<Effect> Apply(const Event& event);
+
+ private:
+  struct QueuedStep {
+    struct Run {
+      RequestId id;
+      int64_t targets;
+      bool sample;
+      int32_t top_logprobs;
+      int64_t end;
+      int32_t max_drafts;
+    };
+
+    // Whether a rank's result has the lengths that the runs and its own verdicts call for.
+    bool Fits(const StepResult& result) const;
+
+    uint64_t number = 0;
+    int32_t passes = 1;
+    bool only_decodes = false;
+    std::vector<Run> runs;
+    std::map<WorkerId, StepResult> answers;
+  };
+
+  // A step that is being put together.
+  struct NextStep {
+    Step step;
+    std::vector<Sequence*> sequences;  // One for each run.
+    int64_t spare_rows = 0;
+    int64_t load = 0;              // The rows that running sequences want, without drafts.
+    int64_t spare_for_drafts = 0;  // What those leave.
+    size_t penalties = 0;
+  };
+
+  void On(const Request& request);
+  void On(const Cancel& cancel);
+  void On(const Answer& answer);
+  void On(const RingUp& up);
+  void On(const RingDown& down);
+  void On(const RingOverdue& overdue);
+
+  std::optional<Rejection> Judge(const Request& request) const;
+  void FitToContext(Sequence& sequence);
+  void Fail(Sequence& sequence, Rejection::Kind kind, std::string cause);
+  void Complete(const QueuedStep& step);
+  void Record(Sequence& sequence, Progress progress);
+
+  void QueueSteps();
+  bool ReleaseIdle();
+  void EvictYoungest();
+  bool TryStart(Sequence& sequence, const NextStep& next);
+  int32_t AllowDrafts(Sequence& sequence, const NextStep& next);
+  void AddRun(Sequence& sequence, NextStep& next);
+  Sequence* IsolateSuspect();
+  NextStep Compose();
+  void ExtendToBurst(NextStep& next);
+  bool QueueStep();
+
+  int64_t vocabulary_;
+  std::optional<RingUp> ring_;
+  int64_t max_model_len_ = 0;  // Of the latest ring.
+  // Set while requests are not to wait for a ring.
+  std::optional<std::string> refusal_ =
+      "The ring has not formed yet. Try again once it is serving.";
+  std::map<RequestId, Sequence> sequences_;  // The oldest first.
+  BlockPool slots_;
+  PagedCache cache_;
+  std::deque<QueuedStep> queued_;
+  uint64_t next_step_ = 1;
+  int64_t preemptions_ = 0;
+  SchedulerLoad reported_load_;
+  std::vector<Effect> effects_;
+};
+
+}  // namespace ringlet::coordinator

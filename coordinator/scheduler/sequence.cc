@@ -1,0 +1,99 @@
+#include "coordinator/scheduler/sequence.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace ringlet::coordinator {
+namespace {
+
+std::vector<std::pair<int32_t, PenaltyState>> PenaltiesOf(const Request& request,
+                                                          std::span<const int32_t> tokens) {
+  std::map<int32_t, PenaltyState> penalties;
+  for (const auto& [token, bias] : request.bias) penalties[token].bias = bias;
+  for (const int32_t token : request.stop_tokens) penalties[token].stops = true;
+  if (request.sampling.repetition_penalty != 1) {
+    for (const int32_t token : request.prompt) penalties[token].in_prompt = true;
+  }
+  for (const int32_t token : tokens.subspan(request.prompt.size())) {
+    uint16_t& output_count = penalties[token].output_count;
+    if (output_count < std::numeric_limits<uint16_t>::max()) ++output_count;
+  }
+  return {penalties.begin(), penalties.end()};
+}
+
+}  // namespace
+
+Sequence::Sequence(const Request& asked, int64_t max_model_len)
+    : request(asked),
+      tokens(asked.prompt),
+      keys(asked.cache_salt),
+      max_length(
+          std::min(max_model_len, std::ssize(tokens) + asked.max_tokens.value_or(max_model_len))),
+      scored(std::min(asked.score_from.value_or(max_length), std::ssize(tokens)) - 1),
+      scores_heard(scored) {
+  keys.Cover(tokens);
+}
+
+Step::Run Sequence::NextRun(int64_t budget, int32_t max_drafts) {
+  RunningState& at = running.value();
+  // Rows before this need no output.
+  int64_t quiet_until = scoring() ? scored : std::ssize(tokens);
+  int64_t end =
+      std::min(at.computed + std::clamp<int64_t>(uncomputed(), 1, budget), max_length - 1);
+  // A run scores its rows from the first on, so a quiet stretch ends where scoring resumes.
+  if (at.computed < quiet_until) end = std::min(end, quiet_until);
+  if (!at.lease.save_points.empty()) {
+    end = std::min(end, at.lease.save_points.back());
+    quiet_until = std::min(quiet_until, at.lease.save_points.back());
+  }
+
+  Step::Run run{.slot = at.slot,
+                .first_page = static_cast<int32_t>(at.pages_sent),
+                .sample = end >= std::ssize(tokens),
+                .sampling = request.sampling,
+                .silent_after = static_cast<int32_t>(std::max<int64_t>(quiet_until - end, 0)),
+                .top_logprobs = request.top_logprobs,
+                .restore = std::exchange(at.restore, std::nullopt),
+                .max_drafts = max_drafts};
+  run.pages.assign(at.lease.pages.begin() + at.pages_sent, at.lease.pages.end());
+  if (uncomputed() > 0) {
+    run.tokens.assign(tokens.begin() + at.computed, tokens.begin() + end);
+    run.position = static_cast<int32_t>(at.computed);
+  }
+  while (scoring() && scored < end) run.targets.push_back(tokens[++scored]);
+  if (request.sampling.processed() && !std::exchange(at.penalties_sent, true)) {
+    run.penalties = PenaltiesOf(request, tokens);
+  }
+  at.pages_sent = std::ssize(at.lease.pages);
+  at.computed = end;
+  at.drafts_in_flight += max_drafts;
+  ++at.steps_in_flight;
+  return run;
+}
+
+void Sequence::Interrupt() {
+  if (running && running->steps_in_flight > 0) ++strikes;
+  if (running) lost_until = std::max(lost_until, running->computed);
+  running.reset();
+  scored = scores_heard;
+}
+
+void Sequence::Record(Progress& progress) {
+  for (size_t i = 0; i < progress.drawn.size(); ++i) {
+    tokens.push_back(progress.drawn[i].token.id);
+    if (std::ranges::count(request.stop_tokens, tokens.back()) == 0) continue;
+    progress.finish = FinishReason::kStop;
+    progress.drawn.resize(i + 1);
+  }
+  keys.Cover(tokens);
+  scores_heard += std::ssize(progress.scored);
+  const bool all_scored = scores_heard + 1 == std::ssize(request.prompt);
+  if (!progress.finish && std::ssize(tokens) == max_length &&
+      (!progress.drawn.empty() || all_scored)) {
+    progress.finish = FinishReason::kLength;
+  }
+  ended = progress.finish.has_value();
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "coordinator/scheduler/acceptance_rate.h"
+#include "coordinator/scheduler/paged_cache.h"
+#include "coordinator/scheduler/request.h"
+#include "core/step.h"
+
+namespace ringlet::coordinator {
+
+// One request in the scheduler: how far it has come, and what its next run must say.
+struct Sequence {
+  // What it has while it runs.
+  struct RunningState {
+    int32_t slot = 0;
+    PagedCache::Lease lease;
+    int64_t computed = 0;            // Tokens that steps have put, or will put, in the cache.
+    std::optional<int32_t> restore;  // Until the first run.
+    int64_t pages_sent = 0;
+    bool penalties_sent = false;
+    int steps_in_flight = 0;
+    bool evicted = false;
+    int64_t drafts_in_flight = 0;  // Those that are accepted will be fed too.
+    Duration pass_time{};          // Of its last step in which all decoded.
+
+    // The most tokens that it can have in the cache after one more row.
+    int64_t reach() const { return computed + drafts_in_flight + 1; }
+    int64_t room() const { return std::ssize(lease.pages) * kPageTokens; }
+  };
+
+  Sequence(const Request& asked, int64_t max_model_len);
+
+  int64_t uncomputed() const { return std::ssize(tokens) - running->computed; }
+  bool runnable() const {
+    return running && !ended && !running->evicted && running->reach() < max_length;
+  }
+  bool scoring() const { return scored + 1 < std::ssize(request.prompt); }
+  // The most tokens that can be taken from the cache: every output needs its row computed.
+  int64_t reusable() const { return scoring() ? scored : std::ssize(tokens) - 1; }
+
+  // Of at most `budget` rows. The sequence must be runnable, and counts the run as sent.
+  Step::Run NextRun(int64_t budget, int32_t max_drafts);
+  // Takes in a run's outputs. If they are the last, it sets `finish` and drops any past a stop.
+  void Record(Progress& progress);
+
+  // The ring has gone, with the cache and the steps in flight.
+  void Interrupt();
+
+  Request request;
+  std::vector<int32_t> tokens;  // The prompt, and the answers so far.
+  PagedCache::Keys keys;
+  int64_t max_length = 0;
+  int64_t scored = 0;        // The first row whose successor is yet to be sent for scoring.
+  int64_t scores_heard = 0;  // The same, of those that have come back.
+  int64_t furthest = 0;      // The most tokens that a finished step has left in the cache.
+  int strikes = 0;           // Rings that were lost in one of its steps since it last got further.
+  int64_t lost_until = 0;    // What had been fed when a ring was last lost.
+  AcceptanceRate acceptance;
+  bool started = false;
+  bool ended = false;  // Like eviction, this gives up the seat once no queued step names it.
+  std::optional<RunningState> running;
+};
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,215 @@
+#include "coordinator/server/frontend/frontend.h"
+
+#include <algorithm>
+
+#include "coordinator/server/frontend/generation.h"
+#include "coordinator/server/frontend/job_rules.h"
+#include "core/os/host.h"
+#include "core/units.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+using Kind = Rejection::Kind;
+
+constexpr size_t kShortTaskBytes = 64 * kKiB;
+constexpr size_t kMaxQueuedBytes = 256 * kMiB;
+constexpr int kMaxQueuedAnswers = 256;
+constexpr const char* kStopping = "The server is stopping. Try again once it is back.";
+constexpr const char* kBusy = "Too many requests. Try again later.";
+
+const char* FieldOf(const Prompt& prompt) {
+  return std::holds_alternative<text::Conversation>(prompt) ? "messages" : "prompt";
+}
+
+std::optional<Rejection> Attempt(const std::function<void()>& task) {
+  try {
+    task();
+    return std::nullopt;
+  } catch (const UnknownModel& error) {
+    return Rejection{{}, Kind::kNotFound, error.what(), error.field()};
+  } catch (const FieldError& error) {
+    return Rejection{{}, Kind::kInvalid, error.what(), error.field()};
+  } catch (const InputError& error) {
+    return Rejection{{}, Kind::kInvalid, error.what()};
+  } catch (const std::exception& error) {
+    return Rejection{{}, Kind::kInternal, error.what()};
+  }
+}
+
+// The scheduler has the last word, but by then a prompt has been copied for each choice.
+void CheckLength(const Prompt& prompt, int64_t tokens, int64_t room) {
+  if (tokens <= room) return;
+  throw FieldError(FieldOf(prompt),
+                   "has {} tokens, and the context has room for {}. Shorten it, or serve with a "
+                   "larger --max-model-len.",
+                   tokens, room);
+}
+
+}  // namespace
+
+std::string RandomId(std::string_view prefix) {
+  return fmt::format("{}{:016x}", prefix, RandomBits());
+}
+
+Frontend::Frontend(EventLoop& loop, Switchboard& switchboard, const FrontendOptions& options)
+    : switchboard_(switchboard),
+      model_names_(options.model_names.empty() ? std::vector{model().name} : options.model_names),
+      chat_(model().folder, options.chat_template),
+      metrics_(model_names_.front()),
+      short_tasks_(loop, Scheduler::kMaxRequests),
+      long_tasks_(loop, Scheduler::kMaxRequests),
+      answers_(loop, kMaxQueuedAnswers) {
+  for (int32_t id = 0; id < model().tokenizer.size(); ++id) {
+    longest_token_bytes_ =
+        std::max(longest_token_bytes_, std::ssize(model().tokenizer.TokenBytes(id)));
+  }
+}
+
+std::optional<int64_t> Frontend::MaxModelLen() const {
+  const auto admitted = switchboard_.Snapshot().first.admitted;
+  return admitted ? std::optional(admitted->plan.engine.max_model_len) : std::nullopt;
+}
+
+std::string Frontend::Scrape() const {
+  const auto [view, load] = switchboard_.Snapshot();
+  return metrics_.Scrape(view, load, switchboard_.world_size());
+}
+
+void Frontend::Offload(size_t bytes, std::function<void()> task,
+                       const std::function<void(const Rejection&)>& fail) {
+  const auto count_and_fail = [this, fail](const Rejection& rejection) {
+    metrics_.OnFailure(NameOf(rejection.kind));
+    fail(rejection);
+  };
+  const bool is_short = bytes <= kShortTaskBytes;
+  const bool has_room = (queued_bytes_ += bytes) <= kMaxQueuedBytes || is_short;
+  const auto run = [this, bytes, count_and_fail, task = std::move(task)] {
+    queued_bytes_ -= bytes;
+    if (const std::optional<Rejection> rejection = Attempt(task)) count_and_fail(*rejection);
+  };
+  if (has_room && (is_short ? short_tasks_ : long_tasks_).TryPost(run)) return;
+  queued_bytes_ -= bytes;
+  count_and_fail({{}, Kind::kOverloaded, kBusy});
+}
+
+void Frontend::OffloadAnswer(std::function<void()> task,
+                             const std::function<void(const Rejection&)>& fail) {
+  const bool taken = answers_.TryPost([fail, task = std::move(task)] {
+    if (const std::optional<Rejection> rejection = Attempt(task)) fail(*rejection);
+  });
+  if (!taken) fail({{}, Kind::kOverloaded, kBusy});
+}
+
+Frontend::Encoded Frontend::Encode(const Prompt& prompt, std::optional<int64_t> max_tokens) const {
+  const auto encode = [&](const std::string& text, bool add_special_tokens) {
+    if (max_tokens && std::ssize(text) > *max_tokens * longest_token_bytes_) {
+      throw FieldError(FieldOf(prompt),
+                       "has {} of text, which cannot fit in a context of {} tokens. Shorten it, "
+                       "or serve with a larger --max-model-len.",
+                       FormatBytes(std::ssize(text)), *max_tokens);
+    }
+    return model().tokenizer.Encode(text, add_special_tokens);
+  };
+  if (const auto* text = std::get_if<Text>(&prompt)) {
+    return {encode(text->text, text->add_special_tokens)};
+  }
+  if (const auto* conversation = std::get_if<text::Conversation>(&prompt)) {
+    const text::ChatPrompt rendered = chat_.Render(*conversation);
+    return {encode(rendered.text, /*add_special_tokens=*/false), rendered.reply};
+  }
+  const auto& ids = std::get<std::vector<int32_t>>(prompt);
+  CheckTokenIds("prompt", ids, model().description.vocabulary);
+  return {ids};
+}
+
+std::vector<int32_t> Frontend::Tokenize(const Prompt& prompt) const {
+  return Encode(prompt, std::nullopt).tokens;
+}
+
+std::string Frontend::Detokenize(std::span<const int32_t> tokens) const {
+  CheckTokenIds("tokens", tokens, model().description.vocabulary);
+  text::ReplyReader reader(model().tokenizer, nullptr, {.skip_special_tokens = false});
+  std::vector<text::ReplyPiece> pieces;
+  std::string text;
+  const auto collect = [&] {
+    for (const text::ReplyPiece& piece : pieces) text += piece.text;
+    pieces.clear();
+  };
+  for (const int32_t token : tokens) {
+    reader.Push(token, pieces);
+    collect();
+  }
+  reader.Finish(pieces);
+  collect();
+  return text;
+}
+
+void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
+                        const std::stop_token& gone) {
+  Request request = RequestFor(job, model().defaults, model().description.vocabulary);
+  Accepted accepted{.id = job.id.empty() ? RandomId("req-") : job.id,
+                    .choices_per_prompt = job.choices_per_prompt,
+                    .seed = request.sampling.seed};
+  const int64_t context = MaxModelLen().value_or(model().description.max_positions);
+  std::vector<Generation::Part> parts;
+  int64_t total_tokens = 0;
+  for (const Prompt& prompt : job.prompts) {
+    const auto [tokens, syntax] = Encode(prompt, context);
+    CheckLength(prompt, std::ssize(tokens), job.max_tokens == 0 ? context : context - 1);
+    total_tokens += std::ssize(tokens) * job.choices_per_prompt;
+    if (total_tokens > Job::kMaxPromptTokens) {
+      throw FieldError(job.choices_per_prompt > 1 ? "n" : "prompt",
+                       "makes for more than {} prompt tokens over all choices. Split the request.",
+                       Job::kMaxPromptTokens);
+    }
+    request.prompt = accepted.prompts.emplace_back(tokens);
+    if (job.min_tokens > 0) {
+      request.sampling.min_length =
+          static_cast<int32_t>(std::min(context, std::ssize(tokens) + job.min_tokens));
+    }
+    for (int choice = 0; choice < job.choices_per_prompt; ++choice) {
+      // A given seed draws the same for a prompt in a batch as for that prompt alone.
+      request.sampling.seed = accepted.seed + (job.seed ? choice : parts.size());
+      parts.push_back({request, Choice(model().tokenizer, syntax, job)});
+    }
+  }
+
+  const auto generation = std::make_shared<Generation>(switchboard_, metrics_, std::move(listener),
+                                                       [this, id = accepted.id] {
+                                                         const std::lock_guard lock(mutex_);
+                                                         open_.erase(id);
+                                                       });
+  if (const std::lock_guard lock(mutex_); !open_.emplace(accepted.id, generation).second) {
+    throw FieldError("request_id", "is that of a request which is still open. Choose another.");
+  }
+  // Only now, so that whoever sets it then finds every job that has got past this.
+  if (draining_) {
+    metrics_.OnFailure(NameOf(Kind::kUnavailable));
+    return generation->Fail({{}, Kind::kUnavailable, kStopping});
+  }
+  generation->Begin(accepted, std::move(parts), job.arrived, gone);
+}
+
+size_t Frontend::OpenJobs() const {
+  const std::lock_guard lock(mutex_);
+  return open_.size();
+}
+
+void Frontend::FailOpenJobs() {
+  std::unique_lock lock(mutex_);
+  const auto open = open_;
+  lock.unlock();
+  for (const auto& [id, weak] : open) {
+    if (const auto generation = weak.lock()) generation->Fail({{}, Kind::kUnavailable, kStopping});
+  }
+}
+
+bool Frontend::Abort(const std::string& id) {
+  std::shared_ptr<Generation> generation;
+  if (const std::lock_guard lock(mutex_); open_.contains(id)) generation = open_.at(id).lock();
+  if (generation) generation->Fail({{}, Kind::kAborted, "The request was aborted."});
+  return generation != nullptr;
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "coordinator/scheduler/request.h"
+#include "core/clock.h"
+#include "text/chat/conversation.h"
+#include "text/chat/reply_reader.h"
+
+// What a client asks for and is told, whichever protocol carries it.
+namespace ringlet::coordinator {
+
+struct Text {
+  std::string text;
+  bool add_special_tokens = true;
+};
+using Prompt = std::variant<Text, std::vector<int32_t>, text::Conversation>;
+
+// What is unset comes from the model's generation_config.json.
+struct Job {
+  static constexpr int kMaxChoices = 256;                        // Over all prompts.
+  static constexpr int64_t kMaxPromptTokens = int64_t{1} << 22;  // Over all choices.
+  static constexpr size_t kMaxStops = 64;
+  static constexpr size_t kMaxStopBytes = 1024;
+  static constexpr size_t kMaxIdBytes = 256;
+
+  std::string id;  // Empty: one is made up.
+  TimePoint arrived;
+  std::vector<Prompt> prompts;
+  int choices_per_prompt = 1;
+
+  std::optional<float> temperature;
+  std::optional<int32_t> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<uint64_t> seed;
+  std::optional<float> repetition_penalty;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::map<int32_t, float> logit_bias;
+
+  std::optional<int64_t> max_tokens;
+  int64_t min_tokens = 0;
+  bool ignore_eos = false;
+  std::vector<int32_t> stop_token_ids;
+  text::ReplyOptions reply;
+  bool single_tool_call = false;
+
+  std::optional<int64_t> score_from;
+  int32_t top_logprobs = 0;
+  std::string cache_salt;
+};
+
+// A job that has been checked and tokenized. Choice c answers prompt c / choices_per_prompt.
+struct Accepted {
+  std::string id;
+  std::vector<std::vector<int32_t>> prompts;
+  int choices_per_prompt = 1;
+  uint64_t seed = 0;  // Of the first choice. The next has one more.
+};
+
+struct Ending {
+  enum class Reason { kStop, kLength, kToolCalls };
+
+  Reason reason = Reason::kStop;
+  std::optional<std::string> stop_string;
+  std::optional<int32_t> stop_token;  // Only if the client named it.
+};
+
+constexpr const char* NameOf(Ending::Reason reason) {
+  constexpr std::array kNames = {"stop", "length", "tool_calls"};
+  return kNames.at(static_cast<size_t>(reason));
+}
+
+// More of one choice.
+struct Delta {
+  int choice = 0;
+  std::vector<Outcome> scored;
+  std::vector<Outcome> drawn;
+  std::vector<text::ReplyPiece> pieces;
+  std::optional<Ending> ending;
+};
+
+// So far. A prompt counts once, however many choices it has.
+struct Usage {
+  int64_t prompt_tokens = 0;
+  int64_t cached_tokens = 0;
+  int64_t completion_tokens = 0;
+};
+
+// Methods must not block. They are called one at a time, in this order, and then one of the last
+// two unless the client has gone.
+class JobListener {
+ public:
+  virtual ~JobListener() = default;
+  virtual void OnAccepted(const Accepted& accepted) = 0;
+  // If it throws FieldError, the job fails with that.
+  virtual void OnDelta(Delta delta, const Usage& usage) = 0;
+  virtual void OnComplete(const Usage& usage) = 0;
+  virtual void OnFailure(const Rejection& rejection) = 0;
+};
+
+}  // namespace ringlet::coordinator

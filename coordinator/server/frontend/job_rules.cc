@@ -1,0 +1,94 @@
+#include "coordinator/server/frontend/job_rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/field_error.h"
+#include "core/os/host.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+void CheckRange(const char* field, int64_t value, int64_t least, int64_t most) {
+  if (value >= least && value <= most) return;
+  throw FieldError(field, "is {}. Set it from {} to {}.", value, least, most);
+}
+
+void CheckStops(const Job& job, int64_t vocabulary) {
+  for (const auto& [field, count] : {std::pair("stop", job.reply.stop_strings.size()),
+                                     std::pair("stop_token_ids", job.stop_token_ids.size())}) {
+    if (count <= Job::kMaxStops) continue;
+    throw FieldError(field, "has {} entries. Give at most {}.", count, Job::kMaxStops);
+  }
+  for (const std::string& stop : job.reply.stop_strings) {
+    if (!stop.empty() && stop.size() <= Job::kMaxStopBytes) continue;
+    throw FieldError("stop", "has a string of {} bytes. Give each from 1 to {}.", stop.size(),
+                     Job::kMaxStopBytes);
+  }
+  CheckTokenIds("stop_token_ids", job.stop_token_ids, vocabulary);
+}
+
+void CheckCounts(const Job& job) {
+  if (job.prompts.empty() || job.prompts.size() > Job::kMaxChoices) {
+    throw FieldError("prompt", "holds {} prompts. Give from 1 to {}.", job.prompts.size(),
+                     Job::kMaxChoices);
+  }
+  CheckRange("n", job.choices_per_prompt, 1, Job::kMaxChoices / std::ssize(job.prompts));
+  CheckRange("top_logprobs", job.top_logprobs, 0, kMaxTopLogprobs);
+  if (job.max_tokens) CheckRange("max_tokens", *job.max_tokens, job.score_from ? 0 : 1, INT32_MAX);
+  CheckRange("min_tokens", job.min_tokens, 0, job.max_tokens.value_or(INT32_MAX));
+  for (const auto& [field, bytes] :
+       {std::pair("request_id", job.id.size()), std::pair("cache_salt", job.cache_salt.size())}) {
+    if (bytes <= Job::kMaxIdBytes) continue;
+    throw FieldError(field, "has {} bytes. Give at most {}.", bytes, Job::kMaxIdBytes);
+  }
+}
+
+}  // namespace
+
+void CheckTokenIds(const std::string& field, std::span<const int32_t> ids, int64_t vocabulary) {
+  for (const int32_t id : ids) {
+    if (id >= 0 && id < vocabulary) continue;
+    throw FieldError(field,
+                     "has token id {}, which is out of range. Use ids from 0 to {}, made by this "
+                     "model's tokenizer.",
+                     id, vocabulary - 1);
+  }
+}
+
+Request RequestFor(const Job& job, const model::GenerationDefaults& defaults, int64_t vocabulary) {
+  CheckCounts(job);
+  CheckStops(job, vocabulary);
+  for (const auto& [token, bias] : job.logit_bias) {
+    CheckTokenIds("logit_bias", {&token, 1}, vocabulary);
+    if (std::abs(bias) <= 100) continue;
+    throw FieldError("logit_bias", "is {:g} for token {}. Set it from -100 to 100.", bias, token);
+  }
+
+  const Sampling& usual = defaults.sampling;
+  Request request{
+      .sampling = {.temperature = job.temperature.value_or(usual.temperature),
+                   .top_k = job.top_k.value_or(usual.top_k),
+                   .top_p = job.top_p.value_or(usual.top_p),
+                   .min_p = job.min_p.value_or(usual.min_p),
+                   // Short enough to survive JSON, and to be typed back in.
+                   .seed = job.seed.value_or(RandomBits() >> 32),
+                   .repetition_penalty = job.repetition_penalty.value_or(usual.repetition_penalty),
+                   .presence_penalty = job.presence_penalty,
+                   .frequency_penalty = job.frequency_penalty,
+                   .biased = !job.logit_bias.empty()},
+      .max_tokens = job.max_tokens ? job.max_tokens : defaults.max_tokens,
+      .stop_tokens = job.stop_token_ids,
+      .score_from = job.score_from,
+      .top_logprobs = job.top_logprobs,
+      .bias = job.logit_bias,
+      .cache_salt = job.cache_salt};
+  model::CheckSampling(request.sampling);
+  if (request.max_tokens) request.max_tokens = std::max(*request.max_tokens, job.min_tokens);
+  if (!job.ignore_eos) {
+    std::ranges::copy(defaults.stop_tokens, std::back_inserter(request.stop_tokens));
+  }
+  return request;
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "coordinator/server/frontend/job.h"
+#include "model/generation_defaults.h"
+
+namespace ringlet::coordinator {
+
+// All of a job's requests but their prompts and what depends on those. Throws FieldError.
+Request RequestFor(const Job& job, const model::GenerationDefaults& defaults, int64_t vocabulary);
+
+// Throws FieldError for an id that is not below `vocabulary`.
+void CheckTokenIds(const std::string& field, std::span<const int32_t> ids, int64_t vocabulary);
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,82 @@
+#include "coordinator/server/grpc/guard.h"
+#include "coordinator/server/grpc/outgoing_stream.h"
+#include "coordinator/server/grpc/services.h"
+#include "coordinator/server/security.h"
+#include "core/error.h"
+#include "proto/codec.h"
+#include "ringlet/v1/cluster.grpc.pb.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+using Reactor = grpc::ServerBidiReactor<v1::WorkerMessage, v1::CoordinatorMessage>;
+
+// One connected worker: a bounded mailbox of what it is to be told, and a reader of what it says.
+class WorkerStream final : public OutgoingStream<Reactor, v1::CoordinatorMessage>,
+                           public WorkerPort {
+ public:
+  explicit WorkerStream(Switchboard& switchboard) : OutgoingStream(64), switchboard_(switchboard) {}
+
+  static Reactor* Start(Switchboard& switchboard) {
+    const auto stream = std::make_shared<WorkerStream>(switchboard);
+    stream->KeepAlive(stream);
+    stream->id_ = switchboard.Attach(stream);
+    stream->StartRead(&stream->incoming_);
+    return stream.get();
+  }
+
+  void Tell(const proto::CoordinatorMessage& message) override { Send(proto::Encode(message)); }
+
+  void Dismiss(const std::string& cause, bool permanent) override {
+    Close(
+        {permanent ? grpc::StatusCode::FAILED_PRECONDITION : grpc::StatusCode::UNAVAILABLE, cause});
+  }
+
+ private:
+  void OnReadDone(bool ok) override {
+    if (!ok) return Close(grpc::Status::OK);
+    try {
+      if (!switchboard_.Receive(id_, proto::Decode(incoming_))) {
+        return Dismiss("The coordinator is overloaded.", /*permanent=*/false);
+      }
+    } catch (const Error& error) {
+      return Dismiss(error.what(), /*permanent=*/true);
+    }
+    StartRead(&incoming_);
+  }
+
+  void OnAbandoned() override { switchboard_.Detach(id_); }
+
+  Switchboard& switchboard_;
+  WorkerId id_{};
+  v1::WorkerMessage incoming_;
+};
+
+class RefusedStream final : public Reactor {
+ public:
+  RefusedStream() { Finish({grpc::StatusCode::UNAUTHENTICATED, kWrongClusterToken}); }
+  void OnDone() override { delete this; }
+};
+
+class ClusterService final : public v1::Cluster::CallbackService {
+ public:
+  ClusterService(Switchboard& switchboard, std::string token)
+      : switchboard_(switchboard), token_(std::move(token)) {}
+
+  Reactor* Join(grpc::CallbackServerContext* call) override {
+    return Shows(*call, token_) ? WorkerStream::Start(switchboard_) : new RefusedStream;
+  }
+
+ private:
+  Switchboard& switchboard_;
+  std::string token_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard,
+                                                  std::string cluster_token) {
+  return std::make_unique<ClusterService>(switchboard, std::move(cluster_token));
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,166 @@
+#include "coordinator/server/http/routes.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "coordinator/server/openai/reply.h"
+#include "coordinator/server/security.h"
+
+namespace ringlet::coordinator {
+namespace {
+
+constexpr std::string_view kOneModel = "/v1/models/";
+
+struct Call {
+  Frontend& frontend;
+  HttpRequest request;
+  std::shared_ptr<HttpResponder> responder;
+  TimePoint arrived;
+
+  void Answer(const Json& body, int status = 200) const {
+    responder->Respond({status, Dump(body)});
+  }
+};
+
+// The name that a client gave, or the usual one if it gave none.
+std::string CheckedModel(const Frontend& frontend, const std::optional<std::string>& asked) {
+  const std::vector<std::string>& names = frontend.model_names();
+  if (!asked || asked->empty()) return names.front();
+  if (std::ranges::count(names, *asked) > 0) return *asked;
+  throw UnknownModel("model", "is {}, which is not served here. Give {}.",
+                     Dump(asked->substr(0, 200)), Dump(names.front()));
+}
+
+Json MaxModelLen(const Frontend& frontend) {
+  const std::optional<int64_t> tokens = frontend.MaxModelLen();
+  return tokens ? Json(*tokens) : Json();
+}
+
+Json DescribeModel(const Frontend& frontend, const std::string& name) {
+  static const std::time_t kCreated = std::time(nullptr);
+  return {{"id", name},
+          {"object", "model"},
+          {"created", kCreated},
+          {"owned_by", "ringlet"},
+          {"root", frontend.model().name},
+          {"max_model_len", MaxModelLen(frontend)}};
+}
+
+void Generate(const Call& call, OpenAiRequest (*read)(const JsonBody&)) {
+  const JsonBody body(call.request.body);
+  std::string model = CheckedModel(call.frontend, body["model"].Text());
+  OpenAiRequest request = read(body);
+  request.job.arrived = call.arrived;
+  if (request.job.id.empty()) request.job.id = RandomId(request.style.chat ? "chatcmpl-" : "cmpl-");
+  call.frontend.Generate(request.job,
+                         MakeOpenAiReply(call.frontend, request, std::move(model), call.responder),
+                         call.responder->gone());
+}
+
+void Tokenize(const Call& call) {
+  const JsonBody body(call.request.body);
+  CheckedModel(call.frontend, body["model"].Text());
+  const bool spelled = body["return_token_strs"].Flag().value_or(false);
+  const std::vector<int32_t> tokens = call.frontend.Tokenize(ReadTextOrChat(body));
+  Json answer = {
+      {"count", tokens.size()}, {"max_model_len", MaxModelLen(call.frontend)}, {"tokens", tokens}};
+  if (spelled) {
+    Json& spellings = answer["token_strs"] = Json::array();
+    for (const int32_t token : tokens)
+      spellings.push_back(call.frontend.model().tokenizer.TokenSpelling(token));
+  }
+  call.Answer(answer);
+}
+
+void Detokenize(const Call& call) {
+  const JsonBody body(call.request.body);
+  CheckedModel(call.frontend, body["model"].Text());
+  if (!body["tokens"]) body["tokens"].Refuse("a list of token ids");
+  call.Answer({{"prompt", call.frontend.Detokenize(body["tokens"].TokenIds())}});
+}
+
+void ListModels(const Call& call) {
+  Json models = Json::array();
+  for (const std::string& name : call.frontend.model_names())
+    models.push_back(DescribeModel(call.frontend, name));
+  call.Answer({{"object", "list"}, {"data", std::move(models)}});
+}
+
+void ShowModel(const Call& call) {
+  std::string name = call.request.path.substr(kOneModel.size());
+  for (const std::string_view slash : {"%2F", "%2f"}) {
+    for (size_t at = 0; (at = name.find(slash, at)) != std::string::npos;)
+      name.erase(at, slash.size() - 1)[at] = '/';
+  }
+  call.Answer(DescribeModel(call.frontend, CheckedModel(call.frontend, name)));
+}
+
+void Health(const Call& call) {
+  if (call.frontend.draining())
+    return call.Answer({{"state", "draining"}, {"reason", "The server is stopping."}}, 503);
+  const ClusterView view = call.frontend.switchboard().Snapshot().first;
+  call.Answer({{"state", NameOf(view.phase)}, {"reason", view.reason}},
+              view.phase == ClusterView::Phase::kServing ? 200 : 503);
+}
+
+void Scrape(const Call& call) {
+  call.responder->Respond(
+      {200, call.frontend.Scrape(), "text/plain; version=0.0.4; charset=utf-8"});
+}
+
+struct Route {
+  const char* method;
+  std::string_view path;
+  void (*serve)(const Call&);
+  bool at_once = false;  // On the server's thread, so that no queue delays it.
+};
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"POST", "/v1/chat/completions", [](const Call& call) { Generate(call, ReadChatCompletion); }},
+    {"POST", "/v1/completions", [](const Call& call) { Generate(call, ReadCompletion); }},
+    {"POST", "/tokenize", Tokenize},
+    {"POST", "/detokenize", Detokenize},
+    {"GET", "/v1/models", ListModels},
+    {"GET", kOneModel, ShowModel},
+    {"GET", "/health", Health, true},
+    {"GET", "/metrics", Scrape, true},
+});
+
+void Serve(Frontend& frontend, HttpRequest request,
+           const std::shared_ptr<HttpResponder>& responder) {
+  const std::string_view path = request.path.starts_with(kOneModel) ? kOneModel : request.path;
+  const auto* route = std::ranges::find(kRoutes, path, &Route::path);
+  if (route == kRoutes.end()) {
+    return responder->Respond(ErrorResponse(
+        404, fmt::format("There is no route {}. OpenAI clients need a base URL that ends in /v1.",
+                         Dump(request.path.substr(0, 200)))));
+  }
+  if (request.method != route->method) {
+    HttpResponse response =
+        ErrorResponse(405, fmt::format("Use {} for {}.", route->method, route->path));
+    response.allow = route->method;
+    return responder->Respond(std::move(response));
+  }
+  const auto call =
+      std::make_shared<Call>(Call{frontend, std::move(request), responder, Clock::now()});
+  if (route->at_once) return route->serve(*call);
+  frontend.Offload(
+      call->request.body.size(),
+      [route, call] {
+        if (!call->responder->gone().stop_requested()) route->serve(*call);
+      },
+      [responder](const Rejection& rejection) { responder->Respond(ErrorResponse(rejection)); });
+}
+
+}  // namespace
+
+HttpServer::Handler MakeRoutes(Frontend& frontend, std::string api_key) {
+  return {std::bind_front(Serve, std::ref(frontend)),
+          [](int status, const std::string& cause) { return ErrorResponse(status, cause); },
+          [key = std::move(api_key)](std::string_view path, std::string_view authorization) {
+            return path == "/health" || Shows(authorization, key) ? "" : kWrongApiKey;
+          }};
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "core/clock.h"
+#include "core/os/address.h"
+#include "core/tls.h"
+#include "core/units.h"
+
+namespace ringlet::coordinator {
+
+struct HttpLimits {
+  size_t header_bytes = 16 * kKiB;
+  size_t body_bytes = 16 * kMiB;
+  size_t arriving_bytes = 256 * kMiB;  // Of all bodies that are being received.
+  size_t unread_bytes = 4 * kMiB;      // Of one stream, beyond what the system buffers.
+  int connections = 2048;
+  // For a whole request to arrive, and for a reader to take any byte.
+  Duration patience = std::chrono::seconds(60);
+};
+
+struct HttpRequest {
+  std::string method;  // A HEAD comes as a GET.
+  std::string path;    // Without the query.
+  std::string body;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+  const char* content_type = "application/json";
+  const char* allow = nullptr;  // For status 405.
+};
+
+// The way back to one client. Any thread may use it, one at a time. No method blocks, and none does
+// anything once the client has gone.
+class HttpResponder {
+ public:
+  virtual ~HttpResponder() = default;
+
+  // Either this, once...
+  virtual void Respond(HttpResponse response) = 0;
+  // ...or server-sent events, of which the first begins the response. `data` is one line.
+  virtual void SendEvent(std::string_view data) = 0;
+  virtual void EndEvents() = 0;
+
+  // Stopped if the client hangs up or reads too slowly.
+  virtual std::stop_token gone() const = 0;
+};
+
+// HTTP/1.1 on a thread of its own. Beast stays behind this header, being slow to compile.
+class HttpServer {
+ public:
+  struct Handler {
+    // Must not block.
+    std::function<void(HttpRequest, const std::shared_ptr<HttpResponder>&)> serve;
+    // Words the server's own refusals.
+    std::function<HttpResponse(int status, const std::string& cause)> refuse;
+    // Says why a request gets status 401, or nothing. It is asked before the body is read, if set.
+    std::function<std::string(std::string_view path, std::string_view authorization)> screen;
+  };
+
+  // Listens at once; port 0 lets the system pick. Throws InputError if it cannot.
+  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {},
+             const std::optional<TlsIdentity>& tls = {});
+  // No responder may be in use meanwhile.
+  ~HttpServer();
+
+  const Address& address() const;
+  // Whether a request has been taken whose response is not yet with the system.
+  bool responding() const;
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,203 @@
+#include "coordinator/server/openai/request.h"
+
+#include <array>
+#include <charconv>
+
+namespace ringlet::coordinator {
+namespace {
+
+struct Unsupported {
+  const char* name;
+  const char* harmless;  // A value, in JSON, that asks for nothing. An empty list never does.
+  const char* remedy = "Leave it out.";
+};
+
+// OpenAI's and vLLM's options that would change the answer, and that we do not have.
+constexpr auto kUnsupported = std::to_array<Unsupported>({
+    {"allowed_token_ids", "null", "Use logit_bias, which takes 1024 tokens."},
+    {"audio", "null"},
+    {"bad_words", "null", "Use logit_bias, which takes 1024 tokens."},
+    {"chat_template", "null", "Serve with --chat-template."},
+    {"documents", "null", "Put them in chat_template_kwargs."},
+    {"function_call", R"("none")", "Use tool_choice."},
+    {"functions", "null", "Use tools."},
+    {"guided_choice", "null"},
+    {"guided_grammar", "null"},
+    {"guided_json", "null"},
+    {"guided_regex", "null"},
+    {"length_penalty", "1"},
+    {"logits_processors", "null"},
+    {"modalities", R"(["text"])"},
+    {"prediction", "null"},
+    {"priority", "0"},
+    {"prompt_embeds", "null"},
+    {"prompt_logprobs", "null", "Use /v1/completions with echo and logprobs."},
+    {"response_format", R"({"type": "text"})",
+     "Ask for the format in the prompt, or offer a tool."},
+    {"store", "false"},
+    {"structural_tag", "null"},
+    {"structured_outputs", "null"},
+    {"suffix", R"("")"},
+    {"thinking_token_budget", "null", "Use reasoning_effort."},
+    {"truncate_prompt_tokens", "null", "Shorten the prompt with the help of /tokenize."},
+    {"use_beam_search", "false"},
+    {"verbosity", R"("medium")"},
+    {"web_search_options", "null"},
+});
+
+void RefuseUnsupported(const JsonBody& body) {
+  for (const auto& [name, harmless, remedy] : kUnsupported) {
+    const Field field = body[name];
+    const Json& value = field.json();
+    if (value.is_null() || value == Json::array() || value == Json::parse(harmless)) continue;
+    throw FieldError(name, "is not supported. {}", remedy);
+  }
+}
+
+std::vector<std::string> ReadStops(const Field& field) {
+  if (field.json().is_string()) return {field.Text().value()};
+  if (field && !field.json().is_array()) field.Refuse("a string or a list of them");
+  std::vector<std::string> stops;
+  for (const Field& item : field.Items(Job::kMaxStops)) {
+    if (!item) item.Refuse("a string");
+    stops.push_back(item.Text().value());
+  }
+  return stops;
+}
+
+std::map<int32_t, float> ReadBias(const Field& field) {
+  if (field && !field.json().is_object()) field.Refuse("an object that maps token ids to biases");
+  std::map<int32_t, float> bias;
+  for (const auto& item : field.json().items()) {
+    const std::string& key = item.key();
+    int32_t token = 0;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
+    if (error != std::errc() || end != key.data() + key.size()) {
+      throw FieldError("logit_bias", "has the key {}. Give token ids.", Dump(key.substr(0, 40)));
+    }
+    bias[token] = Field(item.value(), fmt::format("logit_bias.{}", token)).Number().value_or(0);
+  }
+  return bias;
+}
+
+std::optional<uint64_t> ReadSeed(const Field& field) {
+  if (field.json().is_number_unsigned()) return field.json().get<uint64_t>();
+  return field.Integer(INT64_MIN, INT64_MAX);
+}
+
+OpenAiRequest ReadShared(const JsonBody& body) {
+  RefuseUnsupported(body);
+  OpenAiRequest request;
+  Job& job = request.job;
+  job.id = body["request_id"].Text().value_or("");
+  job.choices_per_prompt = static_cast<int>(body["n"].Integer(1, Job::kMaxChoices).value_or(1));
+  if (body["best_of"].Integer().value_or(job.choices_per_prompt) != job.choices_per_prompt) {
+    throw FieldError("best_of", "is not supported. Use n, and choose among the answers.");
+  }
+  job.temperature = body["temperature"].Number();
+  job.top_k = body["top_k"].Integer();
+  job.top_p = body["top_p"].Number();
+  job.min_p = body["min_p"].Number();
+  job.seed = ReadSeed(body["seed"]);
+  job.repetition_penalty = body["repetition_penalty"].Number();
+  job.presence_penalty = body["presence_penalty"].Number().value_or(0);
+  job.frequency_penalty = body["frequency_penalty"].Number().value_or(0);
+  job.logit_bias = ReadBias(body["logit_bias"]);
+  job.max_tokens = body["max_tokens"].Integer();
+  if (const Field newer = body["max_completion_tokens"]) job.max_tokens = newer.Integer(1);
+  job.min_tokens = body["min_tokens"].Integer().value_or(0);
+  job.ignore_eos = body["ignore_eos"].Flag().value_or(false);
+  job.stop_token_ids = body["stop_token_ids"].TokenIds();
+  job.reply.stop_strings = ReadStops(body["stop"]);
+  job.reply.include_stop_string = body["include_stop_str_in_output"].Flag().value_or(false);
+  job.reply.skip_special_tokens = body["skip_special_tokens"].Flag().value_or(true);
+  job.cache_salt = body["cache_salt"].Text().value_or("");
+
+  ReplyStyle& style = request.style;
+  style.stream = body["stream"].Flag().value_or(false);
+  style.final_usage = body["stream_options"]["include_usage"].Flag().value_or(false);
+  style.continuous_usage = body["stream_options"]["continuous_usage_stats"].Flag().value_or(false);
+  style.special_tokens = !job.reply.skip_special_tokens;
+  style.echo = body["echo"].Flag().value_or(false);
+  style.token_ids = body["return_token_ids"].Flag().value_or(false);
+  style.tokens_as_ids = body["return_tokens_as_token_ids"].Flag().value_or(false);
+  return request;
+}
+
+Prompt ReadPrompt(const Field& field, const JsonBody& body) {
+  if (field.json().is_array()) return field.TokenIds();
+  if (!field.json().is_string()) field.Refuse("a string or a list of token ids");
+  return Text{field.Text().value(), body["add_special_tokens"].Flag().value_or(true)};
+}
+
+std::vector<Prompt> ReadPrompts(const JsonBody& body) {
+  const Field field = body["prompt"];
+  const Json& value = field.json();
+  if (!value.is_array() || value.empty() || value.front().is_number())
+    return {ReadPrompt(field, body)};
+  std::vector<Prompt> prompts;
+  for (const Field& item : field.Items(Job::kMaxChoices)) prompts.push_back(ReadPrompt(item, body));
+  return prompts;
+}
+
+text::Conversation ReadConversation(const JsonBody& body) {
+  const Field choice_field = body["tool_choice"];
+  const Json& tool_choice = choice_field.json();
+  if (!tool_choice.is_null() && tool_choice != "auto" && tool_choice != "none") {
+    throw FieldError("tool_choice", R"(cannot force a call. Give "auto" or "none".)");
+  }
+  if (body["add_special_tokens"].Flag().value_or(false)) {
+    throw FieldError("add_special_tokens",
+                     "is not supported in a chat, whose format has its own. Leave it out.");
+  }
+  text::Conversation conversation;
+  conversation.messages = body["messages"].json();
+  conversation.tools = body["tools"].json();
+  conversation.chat_template_kwargs = body["chat_template_kwargs"].json();
+  conversation.reasoning_effort = body["reasoning_effort"].json();
+  conversation.continue_final_message = body["continue_final_message"].Flag().value_or(false);
+  conversation.add_generation_prompt =
+      body["add_generation_prompt"].Flag().value_or(!conversation.continue_final_message);
+  conversation.read_tool_calls = tool_choice != "none";
+  return conversation;
+}
+
+}  // namespace
+
+OpenAiRequest ReadCompletion(const JsonBody& body) {
+  constexpr int64_t kUsualMaxTokens = 16;
+  OpenAiRequest request = ReadShared(body);
+  auto& [job, style] = request;
+  job.prompts = ReadPrompts(body);
+  // OpenAI's default, for a client that says nothing. An explicit null means no limit.
+  if (!job.max_tokens && !body.Has("max_tokens"))
+    job.max_tokens = std::max(kUsualMaxTokens, job.min_tokens);
+  const std::optional<int64_t> logprobs = body["logprobs"].Integer(0, kMaxTopLogprobs);
+  style.logprobs = logprobs.has_value();
+  job.top_logprobs = static_cast<int32_t>(logprobs.value_or(0));
+  if (style.echo) job.score_from = style.logprobs ? 1 : INT32_MAX;
+  return request;
+}
+
+OpenAiRequest ReadChatCompletion(const JsonBody& body) {
+  OpenAiRequest request = ReadShared(body);
+  auto& [job, style] = request;
+  if (style.echo) throw FieldError("echo", "is not supported in a chat. Use /v1/completions.");
+  job.prompts.emplace_back(ReadConversation(body));
+  job.single_tool_call = !body["parallel_tool_calls"].Flag().value_or(true);
+  job.top_logprobs =
+      static_cast<int32_t>(body["top_logprobs"].Integer(0, kMaxTopLogprobs).value_or(0));
+  style.chat = true;
+  style.logprobs = body["logprobs"].Flag().value_or(false);
+  style.reasoning = body["include_reasoning"].Flag().value_or(true);
+  if (job.top_logprobs > 0 && !style.logprobs) {
+    throw FieldError("top_logprobs", "needs logprobs. Set that to true.");
+  }
+  return request;
+}
+
+Prompt ReadTextOrChat(const JsonBody& body) {
+  return body["messages"] ? ReadConversation(body) : ReadPrompt(body["prompt"], body);
+}
+
+}  // namespace ringlet::coordinator

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "coordinator/server/frontend/job.h"
+#include "coordinator/server/http/json_body.h"
+
+// Readers of request bodies. They throw FieldError.
+namespace ringlet::coordinator {
+
+// How a job's answer is to be written.
+struct ReplyStyle {
+  bool chat = false;
+  bool stream = false;
+  bool final_usage = false;
+  bool continuous_usage = false;
+  bool echo = false;
+  bool logprobs = false;
+  bool token_ids = false;
+  bool tokens_as_ids = false;
+  bool special_tokens = false;
+  bool reasoning = true;
+};
+
+struct OpenAiRequest {
+  Job job;
+  ReplyStyle style;
+};
+
+OpenAiRequest ReadCompletion(const JsonBody& body);
+OpenAiRequest ReadChatCompletion(const JsonBody& body);
+// For /tokenize, which takes either a prompt or messages.
+Prompt ReadTextOrChat(const JsonBody& body);
+
+}  // namespace ringlet::coordinator

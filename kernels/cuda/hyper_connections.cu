@@ -1,0 +1,184 @@
+// Hyper-connections, and Engram's addition to their streams. Each is one launch.
+#include "core/tiles.h"
+#include "kernels/cuda/block.cuh"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/ops/rules/hyper_connections.h"
+
+namespace ringlet::kernels::cuda {
+namespace {
+
+// Rows that share one reading of the weights, and warps in a block that weighs.
+constexpr int kWeighRows = 8;
+
+// A warp, with a lane for each line of the matrix.
+__device__ void Sinkhorn(float* matrix, const HcWeights& weights) {
+  const int64_t n = weights.hc_mult;
+  if (Lane() < n) BeginSinkhorn(matrix + Lane() * n, n, weights.epsilon);
+  for (int64_t round = 0; round < weights.iterations; ++round) {
+    __syncwarp();
+    if (round > 0 && Lane() < n) DivideBySum(matrix + Lane() * n, n, 1, weights.epsilon);
+    __syncwarp();
+    if (Lane() < n) DivideBySum(matrix + Lane(), n, n, weights.epsilon);
+  }
+}
+
+// Block (x, y) takes kWeighRows rows through slice y of the columns. The sum of squares is one more
+// output. The last block of the slices adds them up, and a warp finishes each row.
+//   partials  [blocks of rows, slices, kWeighRows, outputs + 1]; unused with one slice
+__global__ void __launch_bounds__(kWeighRows* kLanes)
+    HcCoefficientsKernel(Matrix<const float> residual, HcWeights weights,
+                         Matrix<float> coefficients, float* partials, unsigned* counters) {
+  const auto outputs = static_cast<int>(weights.base.size);
+  const int sums = kWeighRows * (outputs + 1);
+  const int64_t first_row = int64_t{blockIdx.x} * kWeighRows;
+  const int64_t rows = Min<int64_t>(kWeighRows, residual.rows - first_row);
+  const int64_t slice = RoundUp(DivideUp(residual.cols, gridDim.y), kLanes);
+  const int64_t end = Min(residual.cols, (blockIdx.y + 1) * slice);
+  float* z = Shared<float>();
+
+  for (int output = Warp(); output <= outputs; output += Warps()) {
+    float dots[kWeighRows] = {};
+#pragma unroll 4
+    for (int64_t i = blockIdx.y * slice + Lane(); i < end; i += kLanes) {
+      const float weight = output < outputs ? weights.function[output * residual.cols + i] : 0;
+#pragma unroll
+      for (int r = 0; r < kWeighRows; ++r) {
+        const float x = r < rows ? residual.Row(first_row + r)[i] : 0;
+        dots[r] += x * (output < outputs ? weight : x);
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < kWeighRows; ++r) {
+      const float dot = r < rows ? WarpReduce(dots[r], Plus()) : 0;
+      if (Lane() == 0) z[r * (outputs + 1) + output] = dot;
+    }
+  }
+  __syncthreads();
+  if (gridDim.y > 1) {
+    partials += int64_t{blockIdx.x} * gridDim.y * sums;
+    for (int i = Thread(); i < sums; i += Threads()) partials[blockIdx.y * sums + i] = z[i];
+    if (!LastToArrive(&counters[blockIdx.x], gridDim.y)) return;
+    for (int i = Thread(); i < sums; i += Threads()) {
+      float sum = 0;
+      for (unsigned part = 0; part < gridDim.y; ++part) sum += __ldcg(&partials[part * sums + i]);
+      z[i] = sum;
+    }
+    __syncthreads();
+  }
+
+  if (Warp() >= rows) return;
+  z += Warp() * (outputs + 1);
+  const float norm =
+      1 / std::sqrt(z[outputs] / static_cast<float>(residual.cols) + weights.norm_epsilon);
+  for (int i = Lane(); i < outputs; i += kLanes) z[i] = HcCoefficient(weights, i, z[i] * norm);
+  __syncwarp();
+  if (outputs > weights.hc_mult) Sinkhorn(z + 2 * weights.hc_mult, weights);
+  __syncwarp();
+  for (int i = Lane(); i < outputs; i += kLanes) coefficients.Row(first_row + Warp())[i] = z[i];
+}
+
+// A thread for each channel.
+__global__ void HcPostKernel(Matrix<float> residual, Matrix<const float> update,
+                             Matrix<const float> coefficients, int n) {
+  const int64_t channel = int64_t{blockIdx.y} * Threads() + Thread();
+  if (channel >= update.cols) return;
+  float* x = residual.Row(blockIdx.x) + channel;
+  const float added = update.Row(blockIdx.x)[channel];
+  if (coefficients.cols == 0) {
+    for (int j = 0; j < n; ++j) x[j * update.cols] = added;
+    return;
+  }
+  const float* post = coefficients.Row(blockIdx.x) + n;
+  float before[kMaxHcMult];
+#pragma unroll
+  for (int i = 0; i < kMaxHcMult; ++i) before[i] = i < n ? x[i * update.cols] : 0;
+  for (int j = 0; j < n; ++j) {
+    float sum = post[j] * added;
+#pragma unroll
+    for (int i = 0; i < kMaxHcMult; ++i) sum += i < n ? post[n + i * n + j] * before[i] : 0;
+    x[j * update.cols] = sum;
+  }
+}
+
+__global__ void HcPreKernel(Matrix<const float> residual, Matrix<const float> coefficients, int n,
+                            const float* norm, float epsilon, Matrix<float> y) {
+  const float* x = residual.Row(blockIdx.x);
+  float* sums = y.Row(blockIdx.x);
+  for (int64_t channel = Thread(); channel < y.cols; channel += Threads()) {
+    float sum = n == 0 ? x[channel] : 0;
+    for (int i = 0; i < n; ++i) sum += coefficients.Row(blockIdx.x)[i] * x[i * y.cols + channel];
+    sums[channel] = sum;
+  }
+  Normalise(sums, norm, epsilon, y.cols, sums);
+}
+
+__global__ void HcMeanKernel(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+                             int64_t first_column) {
+  const float share = static_cast<float>(hidden) / static_cast<float>(residual.cols);
+  for (int64_t channel = Thread(); channel < hidden; channel += Threads()) {
+    float sum = 0;
+    for (int64_t i = channel; i < residual.cols; i += hidden) sum += residual.Row(blockIdx.x)[i];
+    y.Row(blockIdx.x)[first_column + channel] = share * sum;
+  }
+}
+
+// A block for each stream of each row.
+__global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> memory,
+                                 const float* query_weight, const float* key_weight,
+                                 float epsilon) {
+  const int64_t hidden = memory.cols - residual.cols;
+  const int64_t first = blockIdx.y * hidden;
+  float* stream = residual.Row(blockIdx.x) + first;
+  const float* key = memory.Row(blockIdx.x) + first;
+  float match = 0;
+  for (int64_t i = Thread(); i < hidden; i += Threads())
+    match += stream[i] * key[i] * key_weight[first + i] * query_weight[first + i];
+  match = BlockReduce(match, Plus()) / std::sqrt(static_cast<float>(hidden));
+  match *= InverseRms(key, hidden, epsilon);
+  const float gate = MemoryGate(match * InverseRms(stream, hidden, epsilon));
+  const float* value = memory.Row(blockIdx.x) + residual.cols;
+  for (int64_t i = Thread(); i < hidden; i += Threads()) stream[i] += gate * value[i];
+}
+
+}  // namespace
+
+void CudaBackend::HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
+                                 Matrix<float> coefficients) {
+  const int64_t blocks = DivideUp(residual.rows, kWeighRows);
+  const int64_t bytes = kWeighRows * (weights.base.size + 1) * int64_t{sizeof(float)};
+  const int slices = SplitsFor(blocks, std::min<int64_t>(512, scratch_.bytes / bytes),
+                               std::min<int64_t>(scratch_.may_split ? 64 : 1, residual.cols / 256));
+  Launch(stream_, HcCoefficientsKernel, {blocks, slices, 1, kWeighRows * kLanes, bytes}, residual,
+         weights, coefficients, reinterpret_cast<float*>(scratch_.data), scratch_.counters);
+}
+
+void CudaBackend::HcPost(Matrix<float> residual, Matrix<const float> update,
+                         Matrix<const float> coefficients) {
+  Launch(stream_, HcPostKernel,
+         {.x = residual.rows, .y = DivideUp(update.cols, 128), .threads = 128}, residual, update,
+         coefficients, static_cast<int>(residual.cols / update.cols));
+}
+
+void CudaBackend::HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
+                        DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+  const auto weighed = static_cast<int>(coefficients.cols > 0 ? residual.cols / y.cols : 0);
+  Launch(stream_, HcPreKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual, coefficients,
+         weighed, norm.data, epsilon, y);
+}
+
+void CudaBackend::HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+                         int64_t first_column) {
+  Launch(stream_, HcMeanKernel, {.x = residual.rows, .threads = ThreadsFor(hidden)}, residual,
+         hidden, y, first_column);
+}
+
+void CudaBackend::EngramGate(Matrix<float> residual, Matrix<float> memory,
+                             DeviceSpan<const float> query_weight,
+                             DeviceSpan<const float> key_weight, float epsilon) {
+  const int64_t hidden = memory.cols - residual.cols;
+  Launch(stream_, EngramGateKernel,
+         {.x = residual.rows, .y = residual.cols / hidden, .threads = ThreadsFor(hidden)}, residual,
+         memory, query_weight.data, key_weight.data, epsilon);
+}
+
+}  // namespace ringlet::kernels::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ringlet::kernels {
+
+inline constexpr int64_t kMaxExperts = 4096;
+
+// How a row's experts are picked and weighted. The default is a dense MLP.
+struct Router {
+  enum class Score {
+    kNone,  // There are no logits: one expert has weight 1.
+    kSoftmax,
+    kSigmoid,
+    kSqrtSoftplus,
+  };
+
+  Score score = Score::kNone;
+  int64_t top_k = 1;
+  bool normalise = true;  // Whether the weights of the picks sum to 1...
+  float scale = 1;        // ...before they are multiplied by this.
+  // Picks come from the best groups of consecutive experts, by the sum of each one's best two.
+  int64_t groups = 1;
+  int64_t kept_groups = 1;
+  bool shared_expert = false;  // One more, after the routed ones, that every row has with weight 1.
+
+  constexpr bool routes() const { return score != Score::kNone; }
+  constexpr int64_t experts_per_token() const { return top_k + (shared_expert ? 1 : 0); }
+};
+
+}  // namespace ringlet::kernels

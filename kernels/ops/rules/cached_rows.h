@@ -1,0 +1,69 @@
+#pragma once
+
+#include "core/tiles.h"
+#include "kernels/ops/operands.h"
+#include "kernels/ops/row_operands.h"
+
+// Where every back end finds a cached row.
+namespace ringlet::kernels {
+
+// The row at `position` of the sequence that rows[r] belongs to.
+constexpr const std::byte* RecentRow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
+                                     int64_t r, int64_t position) {
+  const int64_t fresh = r - (rows[r].position - position);
+  const int64_t bytes = recent.format.bytes();
+  if (fresh >= 0 && rows[fresh].slot == rows[r].slot) return recent.fresh + fresh * bytes;
+  return recent.windows + (rows[r].slot * recent.kept + position % recent.kept) * bytes;
+}
+
+constexpr std::byte* CompressedRow(const CompressedKv& compressed, const int32_t* pages,
+                                   int64_t entry) {
+  const int64_t maker = (entry + 1) * compressed.ratio - 1;
+  const int64_t place = pages[maker / kPageTokens] * CompressedRowsPerPage(compressed.ratio) +
+                        maker % kPageTokens / compressed.ratio;
+  return compressed.data + place * compressed.format.bytes();
+}
+
+constexpr int64_t VisibleCompressedRows(const CompressedKv& compressed, const TokenRow& row) {
+  return compressed.ratio == 0 ? 0 : (row.position + 1) / compressed.ratio;
+}
+
+// That any sequence can have.
+constexpr int64_t MostCompressedRows(const CompressedKv& compressed, Matrix<const int32_t> pages) {
+  return compressed.ratio == 0 ? 0 : pages.cols * kPageTokens / compressed.ratio;
+}
+
+constexpr bool EndsCompressedRow(const TokenRow& row, int64_t ratio) {
+  return (row.position + 1) % ratio == 0;
+}
+
+// Where rows[r] belongs in the rings, or null if a later row of the step would take its place.
+constexpr std::byte* WindowPlace(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
+                                 int64_t r) {
+  const int64_t successor = r + recent.kept;
+  if (successor < rows.size && rows[successor].slot == rows[r].slot) return nullptr;
+  return recent.windows +
+         (rows[r].slot * recent.kept + rows[r].position % recent.kept) * recent.format.bytes();
+}
+
+// Calls visit(format, row) for each row that rows[r] attends to, in one fixed order.
+template <class Visit>
+void ForMlaKv(const MlaKv& attended, DeviceSpan<const TokenRow> rows, int64_t r,
+              Matrix<const int32_t> pages, const Visit& visit) {
+  r = attended.Viewpoint(r);
+  const int64_t end = rows[r].position + 1;
+  for (int64_t position = std::max<int64_t>(0, end - attended.window); position < end; ++position) {
+    visit(attended.recent.format, RecentRow(attended.recent, rows, r, position));
+  }
+  const bool selected = attended.selection.cols > 0;
+  const int64_t count =
+      selected ? attended.selection.cols : VisibleCompressedRows(attended.compressed, rows[r]);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t entry = selected ? attended.selection.Row(r)[i].id : i;
+    if (entry == ScoredIndex::kNone) break;
+    visit(attended.compressed.format,
+          CompressedRow(attended.compressed, pages.Row(rows[r].slot), entry));
+  }
+}
+
+}  // namespace ringlet::kernels

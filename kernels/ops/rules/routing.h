@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cmath>
+
+#include "core/host_device.h"
+#include "kernels/ops/operands.h"
+
+// What every back end's router computes in the same way.
+namespace ringlet::kernels {
+
+// A softmax keeps the order of the logits, so they stand for it until the picks are known.
+RINGLET_HOST_DEVICE float ScoreOf(Router::Score score, float logit) {
+  if (score == Router::Score::kSigmoid) return 1 / (1 + std::exp(-logit));
+  if (score != Router::Score::kSqrtSoftplus) return logit;
+  return std::sqrt(std::max(logit, 0.0F) + std::log1p(std::exp(-std::fabs(logit))));
+}
+
+// The lower group wins a tie.
+constexpr bool KeepsGroup(const Router& router, const float* merits, int64_t group) {
+  int64_t ahead = 0;
+  for (int64_t other = 0; other < router.groups; ++other) {
+    ahead += other < group ? merits[other] >= merits[group] : merits[other] > merits[group];
+  }
+  return ahead < router.kept_groups;
+}
+
+// Sets the weights of a row's routed picks. A softmax needs the largest logit and, unless it is
+// normalised over the picks, the sum of every exp(logit - largest).
+RINGLET_HOST_DEVICE void WeighAssignments(const Router& router, const float* logits, float largest,
+                                          float all_odds, Routing::Assignment* assignments) {
+  const bool softmax = router.score == Router::Score::kSoftmax;
+  float total = 1e-20F;  // A token may have been given experts that all score zero.
+  for (int64_t p = 0; p < router.top_k; ++p) {
+    const float logit = logits[assignments[p].expert];
+    total += assignments[p].weight =
+        softmax ? std::exp(logit - largest) : ScoreOf(router.score, logit);
+  }
+  if (!router.normalise) total = softmax ? all_odds : 1;
+  for (int64_t p = 0; p < router.top_k; ++p)
+    assignments[p].weight = assignments[p].weight / total * router.scale;
+}
+
+}  // namespace ringlet::kernels

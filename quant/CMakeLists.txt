@@ -1,0 +1,1 @@
+ringlet_library(quant COMPUTES FOLDERS . PUBLIC ringlet_core)

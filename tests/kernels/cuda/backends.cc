@@ -1,0 +1,15 @@
+#include "tests/kernels/cuda/backends.h"
+
+#include "tests/kernels/agreement.h"
+
+namespace ringlet::kernels {
+
+Backends BackendsUnderTest() {
+  Backends backends{.why_none = WhyNoGpu()};
+  if (!backends.why_none.empty()) return backends;
+  backends.tuned.push_back(MakeGpuBackend(Activations::kF32));
+  backends.rounding.push_back(MakeGpuBackend(Activations::kMayRound));
+  return backends;
+}
+
+}  // namespace ringlet::kernels

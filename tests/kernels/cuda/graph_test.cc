@@ -1,0 +1,67 @@
+// What a step asks of the CUDA runtime, which only the emulator can count.
+#include "kernels/cuda/stream.h"
+#include "tests/kernels/cuda/backends.h"
+#include "tests/simt/runtime.h"
+#include "tests/worker/tiny_model.h"
+
+namespace ringlet::kernels {
+namespace {
+
+// It has collectives, Engram and every kind of cache.
+TEST(Graphs, ADecodeStepIsOneLaunchAndAllocatesNothing) {
+  const worker::TinyModel model(model::SynthPreset("tiny-deepseek-v41"));
+  model.Serve(
+      model.Split(2), [] { return MakeGpuBackend(Activations::kMayRound); },
+      [](worker::ModelRunner& pass, Backend&, int) {
+        const simt::Calls loaded = simt::CallsOfThisThread();
+        pass.Run({1, {worker::Chunk(0, 0, 2)}});
+        pass.Run({2, {worker::Continue(0)}});
+        const simt::Calls before = simt::CallsOfThisThread();
+        EXPECT_GT(before.kernels, loaded.kernels);
+        for (int step = 0; step < 3; ++step) pass.Run({3, {worker::Continue(0)}});
+        const simt::Calls after = simt::CallsOfThisThread();
+        EXPECT_EQ(after.kernels, before.kernels);
+        EXPECT_EQ(after.graphs, before.graphs + 3);
+        EXPECT_EQ(after.allocations, loaded.allocations);
+      });
+}
+
+// Each call stands for a slow kernel, and ends only once those before it have shown as progress.
+TEST(Progress, ShowsWhileTheHostWaitsForTheDevice) {
+  constexpr int kCalls = 40;
+  struct Counts {
+    std::atomic<int> signs = 0;
+    int run = 0;
+    int unseen = 0;
+    TimePoint deadline = Clock::now() + std::chrono::seconds(20);
+  } counts;
+  const auto call = [](void* data) {
+    Counts& own = *static_cast<Counts*>(data);
+    const int64_t due = own.run++ / cuda::Stream::kCallsPerMark;
+    while (own.signs < due && Clock::now() < own.deadline) std::this_thread::yield();
+    own.unseen += own.signs < due ? 1 : 0;
+  };
+  cuda::Stream stream;
+  stream.OnProgress([&] { ++counts.signs; });
+  for (int i = 0; i < kCalls; ++i)
+    stream.Enqueued(cudaLaunchHostFunc(stream.get(), call, &counts), "run");
+  stream.Wait();
+  EXPECT_EQ(counts.run, kCalls);
+  EXPECT_EQ(counts.unseen, 0);
+  EXPECT_EQ(counts.signs, kCalls / cuda::Stream::kCallsPerMark + 1);
+}
+
+TEST(Graphs, TheLeastRecentlyUsedAreDropped) {
+  const std::unique_ptr<Backend> backend = MakeGpuBackend();
+  const int64_t before = simt::LiveGraphs();
+  int enqueued = 0;
+  for (uint64_t key = 1; key <= 200; ++key) {
+    for (int time = 0; time < 2; ++time) backend->RunGraph(key, [] {});
+    backend->RunGraph(0, [&] { ++enqueued; });
+  }
+  EXPECT_EQ(simt::LiveGraphs() - before, 64);
+  EXPECT_EQ(enqueued, 2);
+}
+
+}  // namespace
+}  // namespace ringlet::kernels

@@ -1,0 +1,162 @@
+// Whole models on the CUDA back end, against the reference.
+#include <cmath>
+#include <numeric>
+
+#include "kernels/reference/reference_backend.h"
+#include "tests/kernels/cuda/backends.h"
+#include "tests/worker/exactness.h"
+#include "tests/worker/speculative/drafted_streams.h"
+
+namespace ringlet::kernels {
+namespace {
+
+class GpuModelTest : public GpuTest, public testing::WithParamInterface<worker::PresetAndFormat> {
+ protected:
+  worker::TinyModel model{model::SynthPreset(GetParam().first, GetParam().second)};
+};
+
+INSTANTIATE_TEST_SUITE_P(Families, GpuModelTest,
+                         testing::ValuesIn(std::vector<worker::PresetAndFormat>{
+                             {"tiny-llama", ""},
+                             {"tiny-qwen2", ""},
+                             {"tiny-qwen3", ""},
+                             {"tiny-moe", ""},
+                             {"tiny-granitemoe", ""},
+                             {"tiny-minimax", ""},
+                             {"tiny-deepseek-v3", ""},
+                             {"tiny-deepseek-v4", ""},
+                             {"tiny-deepseek-v41", "mxfp4-csf"},
+                             {"tiny-minimax", "exl3"}}));
+
+// The last steps are recorded and replayed, and those between them have other shapes or filters.
+worker::Steps StepsWithReplays() {
+  worker::Steps steps = worker::MixedSteps();
+  steps.resize(steps.size() + 2, steps.back());
+  Step::Run greedy = worker::Continue(0);
+  greedy.sampling = {.temperature = 0};
+  for (const Step::Run& run : {greedy, greedy, worker::Continue(0)}) steps.push_back({5, {run}});
+  steps.push_back({6, {worker::Continue(1), worker::Continue(0)}});
+  return steps;
+}
+
+TEST_P(GpuModelTest, ThreeRanksAgreeWithTheReference) {
+  worker::ExpectClose(
+      model.Run(StepsWithReplays(), model.Split(3), [] { return MakeGpuBackend(); }),
+      model.Run(StepsWithReplays(), model.Split(1), MakeReferenceBackend), worker::kReordered);
+}
+
+TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
+  const worker::Steps steps = {{1, {worker::Chunk(0, 0, 40)}}};
+  const worker::Tokens got =
+      model.Run(steps, model.Split(1), [] { return MakeGpuBackend(Activations::kMayRound); });
+  const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
+  std::vector<float> errors(got.size() - 1);
+  for (size_t i = 0; i < errors.size(); ++i)
+    errors[i] = std::fabs(got[i].logprob - expected[i].logprob);
+  std::ranges::sort(errors);
+  EXPECT_LT(errors[errors.size() / 2], 0.02);
+}
+
+// Emulation is slow, so each ring is tried either alone or busy, and all sizes only on two models.
+TEST_P(GpuModelTest, InExactModeNothingButTheTokensDecidesTheBits) {
+  model.engine.exact = model.engine.trained_cache = true;
+  const auto run = [&](int ranks, bool busy) {
+    return worker::OutputsOfOne(
+        model, model.Split(ranks), [] { return MakeGpuBackend(Activations::kMayRound); }, 6, busy);
+  };
+  const worker::Tokens expected = run(1, /*busy=*/false);
+  const std::string_view preset = GetParam().first;
+  const bool all_sizes = preset == "tiny-moe" || preset == "tiny-deepseek-v41";
+  for (int ranks = 1; ranks <= 8; ++ranks) {
+    if (!all_sizes && ranks != 3) continue;
+    EXPECT_EQ(run(ranks, /*busy=*/ranks % 2 == 1), expected) << ranks;
+  }
+}
+
+TEST_F(GpuTest, DsparkDraftsAsOnTheReference) {
+  worker::TinyModel model(model::SynthPreset("tiny-dspark"), {.with_drafter = true});
+  model.engine.speculation = {Speculation::Method::kDspark, 2};
+  const Sampling hot{.temperature = 8, .seed = 2};
+  const worker::DraftedStreams got(model, 1, [] { return MakeGpuBackend(); }, hot, 9);
+  const worker::DraftedStreams expected(model, 1, MakeReferenceBackend, hot, 9);
+  for (int slot = 0; slot < 2; ++slot)
+    worker::ExpectClose(got.output_count[slot], expected.output_count[slot], worker::kReordered);
+  EXPECT_EQ(got.total, expected.total);
+  EXPECT_GT(got.total.accepted, 0);
+}
+
+// The decodes are replayed, while what steers them changes.
+TEST_F(GpuTest, SteeringListsSnapshotsAndExpertCountsAgreeWithTheReference) {
+  worker::TinyModel model(model::SynthPreset("tiny-deepseek-v41"));
+  model.engine.snapshots = 1;
+  Step::Run prefix = worker::Chunk(0, 0, kPageTokens);
+  prefix.save = 0;
+  Step::Run resumed = worker::Chunk(1, kPageTokens, kPageTokens + 2);
+  resumed.pages = {4, 1};
+  resumed.restore = 0;
+  resumed.penalties =
+      std::vector<std::pair<int32_t, PenaltyState>>({{3, {.bias = 40, .in_prompt = true}},
+                                                     {700, {.bias = 41}},
+                                                     {1030, {.bias = 90, .stops = true}}});
+  worker::Steps steps = {{1, {prefix}}, {2, {resumed}}};
+  steps.resize(8, {3, {worker::Continue(1)}});
+  for (Step& step : std::span(steps).subspan(1)) {
+    step.runs[0].sampling = {.temperature = 0,
+                             .repetition_penalty = 1.1F,
+                             .frequency_penalty = 2,
+                             .min_length = kPageTokens + 8,
+                             .biased = true};
+    step.runs[0].top_logprobs = 5;
+  }
+
+  const auto run = [&](const worker::MakeBackend& make_backend) {
+    std::pair<worker::Tokens, std::vector<std::vector<int64_t>>> seen;
+    model.Serve(model.Split(1), make_backend, [&](worker::ModelRunner& pass, Backend&, int) {
+      for (const Step& step : steps) {
+        const StepResult& result = pass.Run(step);
+        std::ranges::copy(result.top_logprobs, std::back_inserter(seen.first));
+        std::ranges::copy(result.tokens, std::back_inserter(seen.first));
+      }
+      seen.second = pass.ExpertTokenCounts();
+    });
+    return seen;
+  };
+  const auto [tokens, assignments] = run([] { return MakeGpuBackend(); });
+  const auto [wanted_tokens, wanted_picks] = run(MakeReferenceBackend);
+  worker::ExpectClose(tokens, wanted_tokens, worker::kReordered);
+  EXPECT_EQ(tokens.back().id, 1030);
+  EXPECT_NE(tokens.end()[-7].id, 1030);
+  EXPECT_EQ(assignments, wanted_picks);
+  EXPECT_GE(std::accumulate(assignments.back().begin(), assignments.back().end(), int64_t{0}),
+            kPageTokens + 8);
+}
+
+// Eleven ranks leave some with no head, no channel and no token.
+TEST_F(GpuTest, RanksWithNothingToDoAgree) {
+  for (const char* preset : {"tiny-moe", "tiny-deepseek-v3"}) {
+    const worker::TinyModel model(model::SynthPreset(preset));
+    const worker::Steps steps = {{1, {worker::Chunk(0, 0, 3)}}, {2, {worker::Continue(0)}}};
+    worker::ExpectClose(model.Run(steps, model.Split(11, coordinator::Placement::kWhole),
+                                  [] { return MakeGpuBackend(); }),
+                        model.Run(steps, model.Split(1), MakeReferenceBackend), worker::kReordered);
+  }
+}
+
+TEST_F(GpuTest, TheFootprintBoundsWhatIsAllocated) {
+  for (const char* format : {"bf16", "fp8", "mxfp4", "mxfp4-csf", "exl3"}) {
+    const worker::TinyModel model(model::SynthPreset("tiny-deepseek-v41", format));
+    const std::vector<model::Shard> shards = model.Split(3);
+    model.Serve(
+        shards, [] { return MakeGpuBackend(); },
+        [&](worker::ModelRunner&, Backend& backend, int rank) {
+          const model::Footprint planned =
+              model::FootprintOf(model.checkpoint().model(), shards[rank], model.engine);
+          EXPECT_LE(backend.allocated_bytes(),
+                    planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes)
+              << format;
+        });
+  }
+}
+
+}  // namespace
+}  // namespace ringlet::kernels

@@ -1,0 +1,1 @@
+ringlet_test(protocol FOLDERS . LIBRARIES ringlet_coordinator ringlet_proto)

@@ -1,0 +1,318 @@
+// A tiny DeepSeek-V4.1, inside and out, against its makers' reference. The tolerances are those
+// that come with the vectors.
+#include "kernels/ops/rules/cached_rows.h"
+#include "tests/worker/tiny_model.h"
+#include "tests/worker/vector_file.h"
+#include "worker/engine/traced_backend.h"
+
+namespace ringlet::worker {
+namespace {
+
+constexpr int32_t kTokens = 160;
+constexpr std::array kPositions = {0, 1, 2, 15, 16, 25, 32, 159};
+constexpr std::array kWorldSizes = {1, 2, 3, 4, 5, 6, 7, 8, 11};
+
+// What one rank computes from the whole prompt, under the vectors' names.
+using CapturedGraph = std::map<std::string, std::vector<float>>;
+
+class Recorder final : public TracedBackend {
+ public:
+  Recorder() : TracedBackend(std::make_unique<kernels::CpuBackend>(1)) {}
+
+  void HcPost(Matrix<float> residual, Matrix<const float> update,
+              Matrix<const float> coefficients) override {
+    TracedBackend::HcPost(residual, update, coefficients);
+    layer_ = mixes_++ / 2;
+    if (mixes_ % 2 == 0 || layer_ == 0) return;
+    for (const int position : kPositions) {
+      std::copy_n(residual.Row(position), residual.cols, std::back_inserter(seen["streams"]));
+      std::copy_n(coefficients.Row(position), 4, std::back_inserter(seen["pi"]));
+    }
+  }
+
+  void Route(const kernels::Router& router, const kernels::RouterInputs& inputs,
+             const kernels::Routing& routing, DeviceSpan<uint64_t> digest) override {
+    TracedBackend::Route(router, inputs, routing, digest);
+    std::vector<std::vector<float>> by_row(kTokens);
+    for (const kernels::Routing::Assignment& assignment :
+         std::span(routing.assignments.data, kTokens * router.top_k)) {
+      by_row[assignment.row].push_back(static_cast<float>(assignment.expert));
+    }
+    for (const std::vector<float>& row : by_row)
+      std::ranges::copy(row, std::back_inserter(seen["experts"]));
+  }
+
+  void IndexerTopK(const kernels::Indexer& indexer, DeviceSpan<const kernels::TokenRow> rows,
+                   Matrix<const int32_t> pages, Matrix<kernels::ScoredIndex> selection) override {
+    TracedBackend::IndexerTopK(indexer, rows, pages, selection);
+    for (const kernels::ScoredIndex& entry : std::span(selection.data, selection.Flat().size)) {
+      Of("selection").push_back(static_cast<float>(entry.id));
+    }
+    for (int j = 0; j < 16; ++j)
+      Append("index_keys", indexer.keys.format,
+             kernels::CompressedRow(indexer.keys, pages.data, j));
+    if (indexer.pool != kernels::PoolUse::kMakes) return;
+    seen["pool"].resize(kTokens * 20);
+    for (int64_t i = 0; i < indexer.blocks.Flat().size; ++i) {
+      const int32_t block = indexer.blocks.data[i].id;
+      if (block != kernels::ScoredIndex::kNone)
+        seen["pool"][i / indexer.blocks.cols * 20 + block] = 1;
+    }
+  }
+
+  void MlaAttention(Matrix<const float> queries, const kernels::MlaKv& attended,
+                    DeviceSpan<const float> sinks, float scale,
+                    DeviceSpan<const kernels::TokenRow> rows, Matrix<const int32_t> pages,
+                    Matrix<float> y) override {
+    TracedBackend::MlaAttention(queries, attended, sinks, scale, rows, pages, y);
+    for (int i = 0; i < 16; ++i) {
+      Append("window", attended.recent.format,
+             kernels::RecentRow(attended.recent, rows, kTokens - 1, kTokens - 16 + i));
+      if (layer_ > 0)
+        Append("entries", attended.compressed.format,
+               kernels::CompressedRow(attended.compressed, pages.data, i));
+    }
+  }
+
+  void ProposeTokens(const kernels::LogitShard& shard, DeviceSpan<const kernels::Cutoff> cutoffs,
+                     Rank rank, Matrix<kernels::Candidate> candidates) override {
+    TracedBackend::ProposeTokens(shard, cutoffs, rank, candidates);
+    seen["logits_last8"].assign(shard.logits.Row(shard.logits.rows - 8),
+                                shard.logits.Row(shard.logits.rows));
+  }
+
+  CapturedGraph seen;
+
+ private:
+  std::vector<float>& Of(const char* name) { return seen[fmt::format("{}.{}", name, layer_)]; }
+
+  void Append(const char* name, const quant::RowFormat& format, const std::byte* row) {
+    std::vector<float>& values = Of(name);
+    values.resize(values.size() + format.width);
+    quant::UnpackRow(format, row, &values.end()[-format.width]);
+  }
+
+  int mixes_ = 0;
+  int layer_ = 0;
+};
+
+// The logits of every draw, as far as one rank has them.
+class LogitRecorder final : public TracedBackend {
+ public:
+  LogitRecorder() : TracedBackend(std::make_unique<kernels::CpuBackend>(1)) {}
+
+  void ChooseTokens(const kernels::LogitShard& shard, Matrix<const kernels::Candidate> candidates,
+                    const kernels::Sequences& sequences, DeviceSpan<ScoredToken> chosen,
+                    DeviceSpan<uint64_t> digest) override {
+    TracedBackend::ChooseTokens(shard, candidates, sequences, chosen, digest);
+    const int64_t last = shard.logits.rows - 1;
+    output_count.push_back(
+        {shard.tokens, {shard.logits.Row(last), shard.logits.Row(last + 1)}, chosen[last].id});
+  }
+
+  struct Draw {
+    Extent<Vocabulary> share;
+    std::vector<float> logits;
+    int32_t token;
+  };
+  std::vector<Draw> output_count;  // The last of each call.
+};
+
+// Rising, with NaN as infinity.
+std::vector<float> Errors(std::span<const float> got, std::span<const float> expected) {
+  EXPECT_EQ(got.size(), expected.size());
+  std::vector<float> errors(std::min(got.size(), expected.size()));
+  for (size_t i = 0; i < errors.size(); ++i)
+    errors[i] = std::min(INFINITY, std::fabs(got[i] - expected[i]));
+  std::ranges::sort(errors);
+  return errors;
+}
+
+float Median(const std::vector<float>& errors) { return errors.at(errors.size() / 2); }
+
+class V41Vectors : public VectorTest {
+ protected:
+  void Open(const std::string& mode, bool with_drafter = false) {
+    tensors = model::Load(folder / "deepseek-v41-tiny/expected.safetensors");
+    model.emplace([&](const std::filesystem::path&) {
+      return model::Checkpoint(folder / "deepseek-v41-tiny",
+                               {mode == "rounded_1017" ? "1017" : "auto", {}, with_drafter});
+    });
+    model->engine = {192, 1, kTokens, 3, DType::kF32, transport::Wire::kF32, mode != "plain"};
+    model->token_map = Array<int32_t>("engram.token_map");
+  }
+
+  Steps InChunks(int32_t chunk) const {
+    const std::vector<int32_t> tokens = Array<int32_t>("tokens");
+    Steps steps;
+    for (int32_t begin = 0; begin < kTokens; begin += chunk) {
+      const int32_t end = std::min(kTokens, begin + chunk);
+      steps.push_back(
+          {0,
+           {{.tokens = {tokens.begin() + begin, tokens.begin() + end},
+             .position = begin,
+             .pages = {2, 0, 1},
+             .targets = {tokens.begin() + begin + 1, tokens.begin() + std::min(kTokens, end + 1)},
+             .sample = end == kTokens,
+             .sampling = {.temperature = 0}}}});
+    }
+    return steps;
+  }
+
+  std::vector<float> LogprobErrors(const std::string& mode, int ranks, int32_t chunk) const {
+    std::vector<float> got;
+    for (const ScoredToken& token : model->Run(InChunks(chunk), model->Split(ranks), [] {
+           return std::make_unique<kernels::CpuBackend>(1);
+         })) {
+      got.push_back(token.logprob);
+    }
+    got.pop_back();
+    return Errors(got, Floats(mode + ".logprobs"));
+  }
+
+  // The last rank's, which has the fewest heads.
+  CapturedGraph Record(int ranks) const {
+    CapturedGraph capturing;
+    model->Serve(
+        model->Split(ranks), [] { return std::make_unique<Recorder>(); },
+        [&](ModelRunner& pass, kernels::Backend& backend, int rank) {
+          pass.Run(InChunks(kTokens).front());
+          if (rank == ranks - 1) capturing = dynamic_cast<Recorder&>(backend).seen;
+        });
+    return capturing;
+  }
+
+  // Tokens [begin, end), after which the text's own next token is bound to be drawn.
+  Step::Run Forced(int32_t slot, int32_t begin, int32_t end) const {
+    const std::vector<int32_t> tokens = Array<int32_t>("tokens");
+    Step::Run run{.slot = slot,
+                  .tokens = {tokens.begin() + begin, tokens.begin() + end},
+                  .position = begin,
+                  .pages = {2, 0, 1},
+                  .sample = true,
+                  .sampling = {.temperature = 0, .biased = true}};
+    run.penalties.emplace().emplace_back(tokens.at(end), PenaltyState{.bias = 1000});
+    return run;
+  }
+
+  // After `steps`, slot 1 must have run up to `position`. It drafts second in its step, if slot 0
+  // `has_neighbour`.
+  void ExpectDrafts(int ranks, const Steps& steps, int position, bool has_neighbour = false) const {
+    const std::string name = fmt::format("plain.draft.{}.", position);
+    const std::vector<float> logits = Floats(name + "logits");
+    const std::vector<int32_t> tokens = Array<int32_t>(name + "tokens");
+    Step drafting{0, {Drafting(0), Drafting(1)}};
+    if (!has_neighbour) drafting.runs = {Drafting(1)};
+    model->Serve(
+        model->Split(ranks), [] { return std::make_unique<LogitRecorder>(); },
+        [&](ModelRunner& pass, kernels::Backend& backend, int) {
+          for (const Step& step : steps) pass.Run(step);
+          auto& output_count = dynamic_cast<LogitRecorder&>(backend).output_count;
+          output_count.clear();
+          pass.Run(drafting);
+          for (size_t i = 0; i < 5; ++i) {
+            const auto& [share, got, token] = output_count.at(i);
+            EXPECT_EQ(token, tokens[i + 1]);
+            if (share.empty()) continue;
+            const auto expected = std::span(logits).subspan(i * 521 + share.begin, share.size());
+            EXPECT_LT(Errors(got, expected).back(), 2e-4) << name << i;
+          }
+        });
+  }
+
+  static Step::Run Drafting(int32_t slot) {
+    return {.slot = slot, .sample = true, .sampling = {.temperature = 0}, .max_drafts = 5};
+  }
+
+  std::optional<TinyModel> model;
+};
+
+TEST_F(V41Vectors, RoundingOperators) {
+  Open("plain");
+  using Code = quant::RowFormat::Code;
+  for (const auto& [name, code, block] : {std::tuple{"round.q8_32", Code::kE4m3, 32},
+                                          {"round.q4_32", Code::kE2m1, 32},
+                                          {"round.q4e_16", Code::kFineE2m1, 16}}) {
+    std::vector<float> values = Floats("round.input");
+    const std::vector<kernels::TokenRow> rows(16);
+    kernels::CpuBackend(1).PrepareRows(
+        {values.data(), 16, 512},
+        {.head_dim = 512, .rounding = {512, DType::kF32, 512, code, block}}, {rows.data(), 16});
+    EXPECT_EQ(Errors(values, Floats(name)).back(), 0) << name;
+  }
+}
+
+TEST_F(V41Vectors, Plain) {
+  Open("plain");
+  for (const int ranks : kWorldSizes) {
+    SCOPED_TRACE(ranks);
+    for (const int32_t chunk : {kTokens, 23, 1})
+      EXPECT_LT(LogprobErrors("plain", ranks, chunk).back(), 2e-4);
+    CapturedGraph seen = Record(ranks);
+    for (const std::string name : {"streams", "pi", "window.0", "window.1", "entries.1",
+                                   "entries.3", "index_keys.1", "index_keys.3"}) {
+      EXPECT_LT(Errors(seen[name], Floats("plain." + name)).back(), 2e-4) << name;
+    }
+    for (const std::string name : {"experts", "selection.1", "selection.3", "selection.4"}) {
+      EXPECT_TRUE(std::ranges::equal(seen[name], Array<int32_t>("plain." + name))) << name;
+    }
+    EXPECT_TRUE(std::ranges::equal(seen["pool"], Array<uint8_t>("plain.pool")));
+    if (ranks > 1) continue;
+    EXPECT_LT(Errors(seen["logits_last8"], Floats("plain.logits_last8")).back(), 2e-4);
+  }
+}
+
+TEST_F(V41Vectors, Dspark) {
+  Open("plain", /*with_drafter=*/true);
+  model->engine.max_num_seqs = 2;
+  model->engine.cache_pages = 4;
+  model->engine.snapshots = 1;
+  model->engine.speculation = {Speculation::Method::kDspark, 5};
+  for (const int ranks : kWorldSizes) {
+    SCOPED_TRACE(ranks);
+    model->engine.exact = ranks % 2 == 0;
+    for (const int position : {9, 158})
+      ExpectDrafts(ranks, {{0, {Forced(1, 0, position + 1)}}}, position);
+  }
+
+  // Beside another sequence, after drafts that were taken back.
+  Step::Run neighbour = Forced(0, 0, 20);
+  neighbour.pages = {3};
+  ExpectDrafts(
+      2, {{0, {Forced(1, 0, 153)}}, {0, {Drafting(1)}}, {0, {neighbour, Forced(1, 154, 159)}}}, 158,
+      /*has_neighbour=*/true);
+
+  // From a snapshot, of a prompt that mostly took the shortcut.
+  Step::Run skipped = Forced(0, 0, 100);
+  skipped.sample = false;
+  skipped.silent_after = 50;
+  Step::Run saved = Forced(0, 100, 150);
+  saved.save = 0;
+  Step::Run resumed = Forced(1, 150, 159);
+  resumed.restore = 0;
+  ExpectDrafts(2, {{0, {skipped}}, {0, {saved}}, {0, {resumed}}}, 158);
+}
+
+TEST_F(V41Vectors, Rounded) {
+  for (const std::string mode : {"rounded", "rounded_1017"}) {
+    Open(mode);
+    for (const int ranks : kWorldSizes) {
+      SCOPED_TRACE(fmt::format("{} on {}", mode, ranks));
+      CapturedGraph seen = Record(ranks);
+      constexpr size_t kLayer = 8 * 4 * 128;
+      EXPECT_LT(Median(Errors(std::span(seen["streams"]).first(kLayer),
+                              std::span<const float>(Floats(mode + ".streams")).first(kLayer))),
+                1e-4);
+      if (mode != "rounded") continue;
+      for (const int32_t chunk : {kTokens, 23, 1})
+        EXPECT_LT(Median(LogprobErrors(mode, ranks, chunk)), 0.06);
+      for (const std::string name : {"window.0", "entries.1", "index_keys.1"}) {
+        const std::vector<float> errors = Errors(seen[name], Floats("rounded." + name));
+        EXPECT_EQ(errors[errors.size() * 98 / 100], 0) << name;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ringlet::worker

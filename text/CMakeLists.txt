@@ -1,0 +1,12 @@
+ringlet_library(model_folder FOLDERS . PUBLIC ringlet_core)
+# libc goes before Oniguruma, whose own `regcomp` would otherwise stand in for the system's. CMake
+# would drop a plain `c`, as one that the compiler adds anyway.
+ringlet_library(tokenizer
+  FOLDERS tokenizer
+  PUBLIC ringlet_core
+  PRIVATE "-Wl,--push-state,--no-as-needed,-lc,--pop-state" PkgConfig::Oniguruma PkgConfig::Utf8proc)
+ringlet_library(jinja FOLDERS jinja PUBLIC ringlet_core PRIVATE ringlet_tokenizer PkgConfig::Utf8proc)
+ringlet_library(chat
+  FOLDERS chat chat/calls
+  PUBLIC ringlet_tokenizer
+  PRIVATE ringlet_jinja ringlet_model_folder)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "text/chat/reply_reader.h"
+
+namespace ringlet::text {
+
+struct Conversation;
+
+struct ChatPrompt {
+  std::string text;  // It has its own start token, so the tokenizer must add none.
+  ReplySyntax reply;
+};
+
+// How a model's conversations are written and its replies read. Any thread may use it.
+class ChatFormat {
+ public:
+  // `chat_template` is empty, or a file or a template's text that replaces the checkpoint's own.
+  // Throws InputError if that is unusable. If it is the checkpoint's that is missing or unusable,
+  // the model can still complete text, so that is left for Render to say.
+  ChatFormat(const std::filesystem::path& folder, const std::string& chat_template);
+  ChatFormat(ChatFormat&&) noexcept;
+  ChatFormat& operator=(ChatFormat&&) noexcept;
+  ~ChatFormat();
+
+  // Why every Render will fail, with the remedy. Empty if the model can chat.
+  const std::string& unusable() const;
+
+  // Throws FieldError for a malformed conversation, and InputError for one that the format refuses.
+  ChatPrompt Render(const Conversation& conversation) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace ringlet::text

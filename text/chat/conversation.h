@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+namespace ringlet::text {
+
+// A chat as a client sent it, in OpenAI's shapes and not yet checked. Null means unset.
+struct Conversation {
+  nlohmann::ordered_json messages;
+  nlohmann::ordered_json tools;
+  nlohmann::ordered_json chat_template_kwargs;
+  nlohmann::ordered_json reasoning_effort;
+  bool add_generation_prompt = true;
+  bool continue_final_message = false;  // Overrides add_generation_prompt.
+  bool read_tool_calls = true;          // False leaves any calls in the reply's content.
+};
+
+}  // namespace ringlet::text

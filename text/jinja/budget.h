@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "text/jinja/limits.h"
+
+namespace ringlet::text::jinja {
+
+[[noreturn]] void FailLimit(int64_t limit, std::string_view unit);
+
+// What one rendering has used. Each method throws InputError when a limit is passed.
+class Budget {
+ public:
+  void Step(int64_t steps = 1) {
+    steps_ += steps;
+    if (steps_ > kMaxSteps) FailLimit(kMaxSteps, "steps");
+  }
+  // For bytes handled at about the speed of a copy.
+  void Work(int64_t bytes) {
+    work_bytes_ += bytes;
+    if (work_bytes_ > kMaxWorkBytes) FailLimit(kMaxWorkBytes, "bytes of work");
+  }
+  // For bytes handled one by one.
+  void Scan(int64_t bytes) { Work(bytes * 8); }
+
+ private:
+  friend class Lease;
+  int64_t steps_ = 0;
+  int64_t work_bytes_ = 0;
+  int64_t live_bytes_ = 0;
+};
+
+// Memory that counts against a budget, which must outlive it.
+class Lease {
+ public:
+  explicit Lease(Budget* budget) : budget_(budget) {}  // Null for a template's constants.
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { Clear(); }
+
+  void Grow(int64_t bytes);
+  void Clear();
+
+ private:
+  Budget* budget_;
+  int64_t bytes_ = 0;
+};
+
+// One level of a recursion.
+class Descent {
+ public:
+  Descent(int& depth, int limit, std::string_view unit) : depth_(depth) {
+    if (depth_ >= limit) FailLimit(limit, unit);
+    ++depth_;
+  }
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+  ~Descent() { --depth_; }
+
+ private:
+  int& depth_;
+};
+
+}  // namespace ringlet::text::jinja

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringlet::text {
+
+// Byte-level BPE as a tokenizer.json defines it. Immutable, so any thread may use it.
+class Tokenizer {
+ public:
+  // Throws InputError for a file that is malformed or asks for a step that we do not have.
+  explicit Tokenizer(const std::filesystem::path& tokenizer_json);
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // `add_special_tokens` applies the file's post-processor, which may add a start token.
+  // Throws InputError if `text` is not UTF-8.
+  std::vector<int32_t> Encode(std::string_view text, bool add_special_tokens) const;
+
+  // A token may end inside a character. Empty for an id that has no text.
+  std::string_view TokenBytes(int32_t id) const;
+  // The token as the file writes it.
+  std::string TokenSpelling(int32_t id) const;
+  bool IsSpecial(int32_t id) const;
+
+  // One more than the largest id.
+  int64_t size() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace ringlet::text

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <tuple>
+
+#include "kernels/ops/backend.h"
+#include "model/checkpoint/checkpoint.h"
+#include "transport/abort_signal.h"
+
+namespace ringlet::worker {
+
+// A rank's share of every tensor, on its device.
+class ShardWeights {
+ public:
+  // Called about once a second, with the share of the weights that is in place.
+  using Progress = std::function<void(double share)>;
+
+  // Streams the shard's extents through a few small buffers, on threads of its own. Throws
+  // InputError for a damaged tensor.
+  ShardWeights(kernels::Backend& backend, const model::Checkpoint& checkpoint,
+               const model::Shard& shard, const transport::AbortSignal& abort,
+               const Progress& progress = {});
+
+  // Empty if the model has no such tensor.
+  kernels::Weight MatrixOf(model::Role role, int64_t layer = 0, int64_t index = 0) const;
+  DeviceSpan<const float> VectorOf(model::Role role, int64_t layer = 0, int64_t index = 0) const;
+  DeviceSpan<const int32_t> IndicesOf(model::Role role, int64_t layer) const;
+
+  const model::Checkpoint& checkpoint() const { return checkpoint_; }
+  // The extents, and the short gaps between their rows.
+  int64_t bytes_read() const { return bytes_read_; }
+
+ private:
+  using Key = std::tuple<model::Role, int64_t, int64_t>;
+
+  const model::Checkpoint& checkpoint_;
+  std::map<Key, kernels::Weight> matrices_;
+  std::map<Key, DeviceSpan<const float>> vectors_;
+  std::map<Key, DeviceSpan<const int32_t>> indices_;
+  int64_t bytes_read_ = 0;
+};
+
+}  // namespace ringlet::worker

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/layers/engram.h"
+#include "worker/layers/sublayer.h"
+
+namespace ringlet::worker {
+
+// A token's state between sublayers, which every rank keeps whole. Sublayers are numbered from 0 in
+// the order that they run, two to a layer, and the head comes after the last.
+class Residual {
+ public:
+  virtual ~Residual() = default;
+
+  // Takes in the output of the sublayer before `next`, or the embedding, and writes the normed
+  // input of `next`. A step's later calls may have only the first rows of its earlier ones.
+  // Returns the state itself.
+  virtual Matrix<const float> Advance(const Batch& batch, int64_t next, Matrix<const float> update,
+                                      Matrix<float> input) const = 0;
+};
+
+// `memory` is null for a model without Engram, and must otherwise outlive the residual.
+std::unique_ptr<Residual> MakeResidual(const SublayerParts& parts, LayerRange range,
+                                       EngramMemory* memory);
+
+}  // namespace ringlet::worker

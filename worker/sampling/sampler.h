@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/ops/backend.h"
+#include "worker/collective/collective.h"
+
+namespace ringlet::worker {
+
+// Draws and scores tokens from logits that are split over the ranks, without moving the logits.
+//
+// Each rank proposes its best token, and one all-reduce shows all the proposals to all. With top-k,
+// top-p or min-p the ranks first agree on the lowest logit to keep, through histograms of a fixed
+// size. That is exact however many tokens the filters keep, and reads nothing back to the host.
+class Sampler {
+ public:
+  Sampler(kernels::Backend& backend, Collective& collective, int64_t max_requests);
+
+  // The same for any two lists of requests for which Run enqueues the same operations.
+  static uint64_t KeyOf(std::span<const kernels::LogitRequest> requests);
+
+  // `requests` is the host's copy of shard.requests. `likeliest` is as TopLogprobs takes it.
+  void Run(const kernels::LogitShard& shard, std::span<const kernels::LogitRequest> requests,
+           const kernels::Sequences& sequences, DeviceSpan<ScoredToken> chosen,
+           Matrix<ScoredToken> top_tokens, DeviceSpan<uint64_t> digest) const;
+
+ private:
+  Matrix<const kernels::Candidate> GatherProposals(const kernels::LogitShard& shard,
+                                                   DeviceSpan<const kernels::Cutoff> cutoffs) const;
+  void Search(const kernels::LogitShard& shard, kernels::Cutoff::Filter filter,
+              DeviceSpan<kernels::Cutoff> cutoffs) const;
+
+  kernels::Backend& backend_;
+  Collective& collective_;
+  DeviceSpan<kernels::Candidate> candidates_;
+  DeviceSpan<kernels::Cutoff> cutoffs_;
+  DeviceSpan<int64_t> bins_;
+};
+
+}  // namespace ringlet::worker

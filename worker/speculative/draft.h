@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+#include "core/speculation.h"
+#include "kernels/ops/operands.h"
+
+namespace ringlet::worker {
+
+// A guess at how one sequence goes on.
+struct Draft {
+  kernels::TokenRow last;  // Its last token, which the model is yet to be fed.
+  Sampling sampling;
+  int32_t most = 0;
+
+  // The drafter's to fill in.
+  int32_t count = 0;
+  std::array<int32_t, kMaxDrafts> tokens{};
+};
+
+}  // namespace ringlet::worker

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <vector>
+
+#include "worker/speculative/drafter.h"
+
+namespace ringlet::worker {
+namespace {
+
+// Prompt lookup: guesses that the sequence goes on as it did where its last tokens came before.
+// Tokens are kept by cache page, so a sequence that starts from a cached prefix has those too.
+class NgramDrafter final : public Drafter {
+ public:
+  explicit NgramDrafter(const model::EngineConfig& engine)
+      : speculation_(engine.speculation),
+        pages_per_slot_(engine.pages_per_sequence()),
+        pages_(engine.max_num_seqs * pages_per_slot_),
+        tokens_(engine.cache_pages * kPageTokens) {}
+
+  void Propose(std::span<Draft> drafts) override {
+    for (Draft& draft : drafts) {
+      const kernels::TokenRow& last = draft.last;
+      const int32_t match = EndOfBestMatch(last);
+      if (match < 0) continue;
+      // A match that is near the end runs on into the guesses themselves.
+      for (int32_t from = match + 1; draft.count < draft.most; ++from) {
+        draft.tokens[draft.count++] = from < last.position ? At(last.slot, from)
+                                      : from == last.position
+                                          ? last.token
+                                          : draft.tokens[from - last.position - 1];
+      }
+    }
+  }
+
+  void Read(const Step& step, std::span<const kernels::TokenRow> rows) override {
+    for (const Step::Run& run : step.runs) {
+      std::ranges::copy(run.pages, pages_.begin() + run.slot * pages_per_slot_ + run.first_page);
+    }
+    for (const kernels::TokenRow& row : rows) At(row.slot, row.position) = row.token;
+  }
+
+ private:
+  int32_t& At(int32_t slot, uint32_t position) {
+    return tokens_[pages_[slot * pages_per_slot_ + position / kPageTokens] * kPageTokens +
+                   position % kPageTokens];
+  }
+
+  // Of the longest, and of those the latest. Negative if there is none.
+  int32_t EndOfBestMatch(const kernels::TokenRow& last) {
+    int32_t best = -1;
+    int32_t best_length = speculation_.shortest_match - 1;
+    for (int32_t end = last.position - 1; end >= 0 && best_length < speculation_.longest_match;
+         --end) {
+      if (At(last.slot, end) != last.token) continue;
+      int32_t length = 1;
+      while (length < speculation_.longest_match && length <= end &&
+             At(last.slot, end - length) == At(last.slot, last.position - length)) {
+        ++length;
+      }
+      if (length <= best_length) continue;
+      best = end;
+      best_length = length;
+    }
+    return best;
+  }
+
+  Speculation speculation_;
+  int64_t pages_per_slot_;
+  std::vector<int32_t> pages_;
+  std::vector<int32_t> tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine) {
+  return std::make_unique<NgramDrafter>(engine);
+}
+
+}  // namespace ringlet::worker
