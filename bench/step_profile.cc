@@ -14,7 +14,7 @@
 #include "text/model_folder.h"
 #include "worker/collective/alone.h"
 #include "worker/engine/model_runner.h"
-#include "worker/engine/traced_backend.h"
+#include "worker/engine/tracer.h"
 
 namespace ringlet::bench {
 namespace {
@@ -60,8 +60,8 @@ void Profile(const std::filesystem::path& folder, int ranks) {
   if (model.engram)
     token_map = model::MakeTokenMap(text::Tokenizer(text::MetadataFile(folder, "tokenizer.json")),
                                     model.vocabulary);
-  worker::TracedBackend backend(
-      std::make_unique<kernels::CpuBackend>(1, kernels::Activations::kMayRound));
+  kernels::CpuBackend backend(1, kernels::Activations::kMayRound);
+  worker::Tracer tracer(backend);
   const worker::ShardWeights weights(backend, checkpoint, shard, transport::AbortSignal());
   worker::Alone alone;
   worker::ModelRunner pass({backend, model, shard, engine, weights, token_map}, alone);
@@ -72,12 +72,12 @@ void Profile(const std::filesystem::path& folder, int ranks) {
     prompt.tokens.push_back(static_cast<int32_t>(Mix(0, i) % shard.vocabulary.end));
   }
   pass.Run({0, {prompt}});
-  backend.timeline().Take();
+  tracer.timeline().Take();
   const TimePoint start = Clock::now();
   std::vector<Span> spans;
   for (int32_t i = 0; i < kSteps; ++i) {
     pass.Run({0, {{.sample = true}}});
-    std::ranges::move(backend.timeline().Take(), std::back_inserter(spans));
+    std::ranges::move(tracer.timeline().Take(), std::back_inserter(spans));
   }
   Report(spans, SecondsSince(start));
 }

@@ -52,7 +52,7 @@ class Cluster {
 
  private:
   int world_size_;
-  Device device_;
+  DeviceType device_;
   std::string host_id_;
   std::string cluster_token_;
   bool restarts_ = false;

@@ -92,7 +92,7 @@ struct BenchArguments {
 int Bench(const ServeArguments& serve, const BenchArguments& arguments);
 
 struct QualifyArguments {
-  Device device = Device::kAuto;
+  DeviceType device = DeviceType::kAuto;
   std::vector<std::string> parts;  // Empty: all but `slice`.
   bool small = false;
   std::string receipt = "ringlet-receipt.json";

@@ -37,7 +37,7 @@ std::string DescribeEnd(pid_t child, int status) {
 
 }  // namespace
 
-void LocalWorkers::Start(int count, const proto::Contact& coordinator, Device device) {
+void LocalWorkers::Start(int count, const proto::Contact& coordinator, DeviceType device) {
   coordinator_ = coordinator;
   device_ = device;
   count_ = count;

@@ -23,7 +23,7 @@ class LocalWorkers {
   ~LocalWorkers();
 
   // They take the GPUs in turn.
-  void Start(int count, const proto::Contact& coordinator, Device device);
+  void Start(int count, const proto::Contact& coordinator, DeviceType device);
 
   // Throws Error if one has exited, unless `restart` allows another in its place. Even then it
   // throws for one that refused its task, or if they keep dying. Call it a few times a second.
@@ -42,7 +42,7 @@ class LocalWorkers {
   void Spawn(int gpu);
 
   proto::Contact coordinator_;
-  Device device_ = Device::kAuto;
+  DeviceType device_ = DeviceType::kAuto;
   std::map<pid_t, Child> children_;
   TimePoint last_look_;
   size_t restarts_ = 0;

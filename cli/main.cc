@@ -151,12 +151,12 @@ void AddThreads(CLI::App& app, int& threads) {
       ->check(CLI::Range(0, kMaxThreads));
 }
 
-void AddDevice(CLI::App& app, Device& device) {
-  Choices<Device> choices;
-  for (const Device each : kDevices) choices.emplace_back(NameOf(each), each);
-  AddChoice<Device>(app, "--device", choices,
-                    "Where the kernels run; auto is a GPU if there is one",
-                    [&device](Device chosen) { device = chosen; });
+void AddDevice(CLI::App& app, DeviceType& device) {
+  Choices<DeviceType> choices;
+  for (const DeviceType each : kDevices) choices.emplace_back(NameOf(each), each);
+  AddChoice<DeviceType>(app, "--device", choices,
+                        "Where the kernels run; auto is a GPU if there is one",
+                        [&device](DeviceType chosen) { device = chosen; });
 }
 
 void AddLinks(CLI::App& app, coordinator::RingOptions& ring) {

@@ -171,7 +171,9 @@ int ShowPlan(const PlanArguments& arguments) {
   const PlanNodes nodes = ReadPlanNodes(arguments);
   const Described described =
       DescribeForPlan(arguments.model, arguments.options.speculation.needs_drafter());
-  const Report report = MakeReport(described.model, arguments.options, nodes);
+  coordinator::PlanOptions options = arguments.options;
+  options.on_gpu = !nodes.presets.empty();
+  const Report report = MakeReport(described.model, options, nodes);
   const bool fits = report.plan.fits();
   if (arguments.json) {
     PrintJson(ReportJson(arguments.model.name, described, nodes, report));

@@ -48,9 +48,10 @@ std::string FormatPlan(const std::string& name, const model::ModelDescription& m
           : fmt::format("{} of {} {} experts of {} channels", experts.router.top_k, experts.experts,
                         plan.placement == coordinator::Placement::kWhole ? "whole" : "striped",
                         experts.channels);
-  const bool sparse = std::holds_alternative<model::SparseAttention>(attention.kind);
-  std::vector<TableRow> rows = {{"rank", "heads", sparse ? "groups" : "KV heads", "channels",
-                                 "vocabulary", "weights", "cache", "peak", "memory"}};
+  const model::AttentionTraits traits = attention.traits();
+  const char* kv_heads = traits.output_groups ? "groups" : "KV heads";
+  std::vector<TableRow> rows = {
+      {"rank", "heads", kv_heads, "channels", "vocabulary", "weights", "cache", "peak", "memory"}};
   for (size_t rank = 0; rank < plan.ranks.size(); ++rank) {
     rows.push_back(RankRow(rank, plan.ranks[rank]));
   }
@@ -59,11 +60,11 @@ std::string FormatPlan(const std::string& name, const model::ModelDescription& m
       "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens. "
       "The cache holds {} in {}.\n{}",
       name, model.family, model.variant.empty() ? "" : ", variant " + model.variant, model.depth(),
-      model.drafter ? " and a drafter" : "", attention.heads, sparse ? "in" : "on",
-      attention.kv_heads, sparse ? "groups" : "KV heads", feed_forward, FormatTable(rows),
-      engine.max_model_len, model.max_positions, engine.cache_pages * kPageTokens,
-      sparse && engine.trained_cache ? "the packed rows of its training"
-                                     : NameOf(engine.cache_dtype),
+      model.drafter ? " and a drafter" : "", attention.heads, traits.output_groups ? "in" : "on",
+      attention.kv_heads, kv_heads, feed_forward, FormatTable(rows), engine.max_model_len,
+      model.max_positions, engine.cache_pages * kPageTokens,
+      traits.trained_kv_format && engine.trained_cache ? "the packed rows of its training"
+                                                       : NameOf(engine.cache_dtype),
       model.engram ? fmt::format("Engram's tables, {}, stay on each worker's disk.\n",
                                  FormatBytes(model::DiskBytesOf(model)))
                    : "");

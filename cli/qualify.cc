@@ -74,7 +74,7 @@ class Qualification {
  public:
   explicit Qualification(const QualifyArguments& arguments)
       : arguments_(arguments), device_(worker::ResolveDevice(arguments.device)) {
-    if (device_ == Device::kCuda) gpu_ = kernels::FindGpu(0);
+    if (device_ == DeviceType::kCuda) gpu_ = kernels::FindGpu(0);
     receipt_ = {{"format", 1},
                 {"version", Version()},
                 {"device", gpu_ ? gpu_->name : "cpu"},
@@ -295,7 +295,7 @@ class Qualification {
   }
 
   const QualifyArguments& arguments_;
-  Device device_;
+  DeviceType device_;
   std::optional<kernels::Gpu> gpu_;
   Json receipt_;
 };

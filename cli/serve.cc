@@ -45,7 +45,8 @@ void Announce(const coordinator::ServedModel& model, int workers,
 
 int Serve(const ServeArguments& arguments, bool local_workers) {
   // A missing GPU should not be found out after a long download.
-  if (local_workers && arguments.ring.device == Device::kCuda) worker::ResolveDevice(Device::kCuda);
+  if (local_workers && arguments.ring.device == DeviceType::kCuda)
+    worker::ResolveDevice(DeviceType::kCuda);
   const Door door{arguments.address,
                   SecurityFor(arguments.credentials,
                               {arguments.address.host, /*serves_clients=*/true, local_workers})};

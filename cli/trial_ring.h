@@ -12,7 +12,7 @@ namespace ringlet::cli {
 class TrialRing {
  public:
   struct Options {
-    Device device = Device::kCpu;
+    DeviceType device = DeviceType::kCpu;
     int workers = 1;
     bool nccl = false;  // Otherwise the ring, over shared memory.
     coordinator::PlanOptions plan;

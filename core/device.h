@@ -12,10 +12,10 @@ namespace ringlet::inline core {
 inline constexpr auto kWaitUnderWatchdog = std::chrono::seconds(5);
 
 // Where a user wants the kernels to run. kAuto is a GPU if there is one.
-enum class Device { kAuto, kCpu, kCuda };
-inline constexpr std::array kDevices = {Device::kAuto, Device::kCpu, Device::kCuda};
+enum class DeviceType { kAuto, kCpu, kCuda };
+inline constexpr std::array kDevices = {DeviceType::kAuto, DeviceType::kCpu, DeviceType::kCuda};
 
-constexpr std::string_view NameOf(Device device) {
+constexpr std::string_view NameOf(DeviceType device) {
   constexpr std::array kNames = {"auto", "cpu", "cuda"};
   return kNames.at(static_cast<size_t>(device));
 }

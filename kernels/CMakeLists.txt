@@ -1,8 +1,10 @@
+ringlet_library(ops FOLDERS ops PUBLIC ringlet_quant ringlet_schedule)
+
 ringlet_library(kernels COMPUTES
-  FOLDERS check cpu host ops reference
+  FOLDERS check cpu host reference
   APART cpu/simd_avx2.cc cpu/simd_avx512.cc cpu/simd_neon.cc cpu/simd_neon_dotprod.cc
         cpu/simd_neon_i8mm.cc cpu/simd_portable.cc
-  PUBLIC ringlet_quant ringlet_schedule)
+  PUBLIC ringlet_ops)
 
 add_subdirectory(cuda)
 

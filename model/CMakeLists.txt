@@ -1,6 +1,6 @@
 ringlet_library(model
   FOLDERS . checkpoint checkpoint/formats engram families layers synth
-  PUBLIC ringlet_model_folder ringlet_quant ringlet_tokenizer)
+  PUBLIC ringlet_model_folder ringlet_ops ringlet_tokenizer)
 ringlet_library(hub
   FOLDERS hub
   PUBLIC ringlet_core

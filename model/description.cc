@@ -58,6 +58,15 @@ std::string NamesOf(const std::filesystem::path& folder) {
 
 }  // namespace
 
+std::optional<int64_t> ModelDescription::max_rollback() const {
+  std::optional<int64_t> most;
+  for (const Layer& layer : layers) {
+    if (const auto limit = layer.attention.traits().max_rollback)
+      most = std::min(*limit, most.value_or(*limit));
+  }
+  return most;
+}
+
 ModelDescription Describe(const Config& config, bool with_drafter) {
   std::string model_type = config.Text({"model_type"});
   // As transformers saves the language model of a checkpoint that also has a vision tower.

@@ -33,9 +33,7 @@ Work WorkOf(const ModelDescription& model) {
   // One for the embedding and one to choose the token.
   int64_t all_reduces = 2;
   for (const Layer& layer : std::span(model.layers).first(model.depth())) {
-    const auto* grouped = std::get_if<GroupedQueryAttention>(&layer.attention.kind);
-    all_reduces +=
-        grouped != nullptr && grouped->norm == GroupedQueryAttention::Norm::kAcrossHeads ? 3 : 2;
+    all_reduces += layer.attention.traits().all_reduces + 1;
   }
   return {std::llround(bytes), std::llround(flops), all_reduces};
 }

@@ -6,16 +6,16 @@
 
 namespace ringlet::worker {
 
-Device ResolveDevice(Device wish) {
-  if (wish == Device::kCpu) return wish;
+DeviceType ResolveDevice(DeviceType wish) {
+  if (wish == DeviceType::kCpu) return wish;
   try {
     kernels::CountGpus();
-    return Device::kCuda;
+    return DeviceType::kCuda;
   } catch (const Error& error) {
-    if (wish == Device::kCuda)
+    if (wish == DeviceType::kCuda)
       throw InputError("--device cuda cannot be used: {}, or use --device cpu.", error.what());
     LogInfo("Computing on the CPU. To use a GPU: {}.", error.what());
-    return Device::kCpu;
+    return DeviceType::kCpu;
   }
 }
 

@@ -9,7 +9,7 @@
 namespace ringlet::worker {
 
 // kCpu or kCuda. Logs why kAuto came to the CPU, and throws InputError if kCuda cannot be had.
-Device ResolveDevice(Device wish);
+DeviceType ResolveDevice(DeviceType wish);
 
 // On the CPU if there is no GPU.
 std::unique_ptr<kernels::Backend> MakeBackend(const std::optional<kernels::Gpu>& gpu, int threads,

@@ -5,19 +5,18 @@
 #include "transport/survey.h"
 #include "worker/collective/collective_bench.h"
 #include "worker/collective/nccl_collective.h"
-#include "worker/engine/traced_backend.h"
 
 namespace ringlet::worker {
 namespace {
 
 constexpr auto kExpertCountPeriod = std::chrono::seconds(1);
 
-// The ranks as the forward pass knows them: numbered by their shards, so that a tie between tokens
+// The ranks as the model runner knows them: numbered by their shards, so that a tie between tokens
 // goes the same way however the ring is cabled. Each call is a sign of progress.
 class AmongShards final : public Collective {
  public:
-  AmongShards(Collective& ranks, Rank place, std::function<void()> pulse, TracedBackend* traced)
-      : ranks_(ranks), place_(place), pulse_(std::move(pulse)), traced_(traced) {}
+  AmongShards(Collective& ranks, Rank place, std::function<void()> pulse, Tracer* tracer)
+      : ranks_(ranks), place_(place), pulse_(std::move(pulse)), tracer_(tracer) {}
 
   Rank rank() const override { return place_; }
   int ranks() const override { return ranks_.ranks(); }
@@ -27,16 +26,16 @@ class AmongShards final : public Collective {
  private:
   void Reduce(auto values) {
     pulse_();
-    if (traced_ == nullptr) return ranks_.AllReduce(values);
+    if (tracer_ == nullptr) return ranks_.AllReduce(values);
     const TimePoint start = Clock::now();
     ranks_.AllReduce(values);
-    traced_->Record(Span::Kind::kCollective, "AllReduce", start);
+    tracer_->Record(Span::Kind::kCollective, "AllReduce", start);
   }
 
   Collective& ranks_;
   Rank place_;
   std::function<void()> pulse_;
-  TracedBackend* traced_;
+  Tracer* tracer_;
 };
 
 int64_t TokensOf(const Step& step) {
@@ -68,7 +67,7 @@ void Append(const StepResult& later, StepResult& result) {
 EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
 
 EpochWork::Answer EpochWork::Do(const proto::CoordinatorMessage::Body& order) {
-  if (const auto* step = std::get_if<Step>(&order); step != nullptr && pass_) return Run(*step);
+  if (const auto* step = std::get_if<Step>(&order); step != nullptr && runner_) return Run(*step);
   if (!listeners_) throw Error("An order came out of turn. Please report this.");
   if (std::holds_alternative<proto::Survey>(order)) {
     transport::Node node = transport::SurveyNode(*listeners_, setup_.arena);
@@ -96,12 +95,7 @@ proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
                                                  : kernels::Activations::kMayRound);
   if (kernels::DeviceQueue* queue = backend_->queue())
     queue->OnProgress([this] { setup_.telemetry.MarkProgress(); });
-  if (assignment.trace) {
-    auto traced = std::make_unique<TracedBackend>(std::move(backend_));
-    traced_ = traced.get();
-    options.timeline = &traced->timeline();
-    backend_ = std::move(traced);
-  }
+  if (assignment.trace) options.timeline = &tracer_.emplace(*backend_).timeline();
   ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, *listeners_, setup_.arena, options,
                                  abort_);
   listeners_.reset();
@@ -139,11 +133,12 @@ void EpochWork::Load(const proto::Assignment& assignment) {
     setup_.telemetry.MarkProgress();
     abort_.Check();
   };
-  among_shards_ = std::make_unique<AmongShards>(collective(), work.place, pulse, traced_);
-  pass_ = std::make_unique<ModelRunner>(
-      SublayerParts{*backend_, weights.checkpoint().model(), work.shard, work.engine, weights,
-                    work.model.token_map, pulse},
-      *among_shards_);
+  among_shards_ =
+      std::make_unique<AmongShards>(collective(), work.place, pulse, tracer_ ? &*tracer_ : nullptr);
+  runner_ =
+      std::make_unique<ModelRunner>(RankModel{*backend_, weights.checkpoint().model(), work.shard,
+                                              work.engine, weights, work.model.token_map, pulse},
+                                    *among_shards_);
   setup_.telemetry.SetExpertTokenCounts({});
   setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
 }
@@ -152,7 +147,7 @@ StepResult EpochWork::Run(const Step& step) {
   Telemetry& telemetry = setup_.telemetry;
   const std::atomic<int64_t>& waited = telemetry.traffic().wait_nanoseconds;
   const int64_t waited_before = waited;
-  if (traced_ != nullptr) traced_->timeline().Take();  // It belongs to no step.
+  if (tracer_) tracer_->timeline().Take();  // It belongs to no step.
   const TimePoint start = Clock::now();
   StepResult result = RunPass(step);
   if (step.passes > 1) {
@@ -161,9 +156,9 @@ StepResult EpochWork::Run(const Step& step) {
   }
   result.took = Clock::now() - start;
   telemetry.AddStep(result.took, std::chrono::nanoseconds(waited - waited_before));
-  if (traced_ != nullptr) Trace(step);
+  if (tracer_) Trace(step);
   if (ring_->rank() == Rank{0} && start >= next_expert_count_) {
-    telemetry.SetExpertTokenCounts(pass_->ExpertTokenCounts());
+    telemetry.SetExpertTokenCounts(runner_->ExpertTokenCounts());
     next_expert_count_ = start + kExpertCountPeriod;
   }
   return result;
@@ -172,11 +167,11 @@ StepResult EpochWork::Run(const Step& step) {
 const StepResult& EpochWork::RunPass(const Step& step) {
   const TimePoint start = Clock::now();
   abort_.Check();
-  const StepResult& result = pass_->Run(step);
+  const StepResult& result = runner_->Run(step);
   setup_.telemetry.MarkProgress();
-  if (traced_ != nullptr) {
+  if (tracer_) {
     const bool decodes = TokensOf(step) == std::ssize(step.runs);
-    traced_->Record(Span::Kind::kStep, decodes ? "Decode" : "Prefill", start);
+    tracer_->Record(Span::Kind::kStep, decodes ? "Decode" : "Prefill", start);
   }
   return result;
 }
@@ -187,7 +182,7 @@ void EpochWork::Trace(const Step& step) {
   trace_ = {ring_->rank(),  kHostName,
             kHostId,        Clock::now(),
             step.number,    std::ssize(step.runs),
-            TokensOf(step), traced_->timeline().Take()};
+            TokensOf(step), tracer_->timeline().Take()};
 }
 
 }  // namespace ringlet::worker

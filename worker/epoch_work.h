@@ -9,6 +9,7 @@
 #include "proto/messages.h"
 #include "worker/collective/ring.h"
 #include "worker/engine/model_runner.h"
+#include "worker/engine/tracer.h"
 #include "worker/held_shard.h"
 #include "worker/telemetry.h"
 
@@ -19,8 +20,6 @@ class NeedsNewProcess : public Error {
  public:
   using Error::Error;
 };
-
-class TracedBackend;
 
 struct WorkerSetup {
   std::function<std::unique_ptr<kernels::Backend>(const proto::Assignment&, kernels::Activations)>
@@ -62,12 +61,12 @@ class EpochWork {
   std::optional<transport::Listeners> listeners_;  // Closed once the links are up.
   std::string management_interface_;
   std::unique_ptr<kernels::Backend> backend_;
-  TracedBackend* traced_ = nullptr;  // The same back end, while tracing.
+  std::optional<Tracer> tracer_;
   std::optional<proto::StepTrace> trace_;
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<Collective> nccl_;
   std::unique_ptr<Collective> among_shards_;
-  std::unique_ptr<ModelRunner> pass_;
+  std::unique_ptr<ModelRunner> runner_;
   TimePoint next_expert_count_;
 };
 

@@ -78,8 +78,8 @@ void HeldShard::Load(const proto::Assignment& assignment, const transport::Abort
   loaded->storage = make_storage_(assignment.on_gpu);
   const TimePoint start = Clock::now();
   const int rank = Index(assignment.wiring.self);
-  const std::string size =
-      FormatBytes(model::WeightBytesOf(loaded->checkpoint.model(), work.shard));
+  const std::string size = FormatBytes(
+      model::WeightBytesOf(loaded->checkpoint.model(), work.shard, loaded->storage->layout()));
   telemetry_.SetLoaded(0);
   loaded->weights.emplace(*loaded->storage, loaded->checkpoint, work.shard, abort,
                           [&, reports = 0](double share) mutable {

@@ -36,7 +36,7 @@ class Worker {
  public:
   explicit Worker(const WorkerOptions& options)
       : options_(options),
-        gpu_(ResolveDevice(options.device) == Device::kCuda
+        gpu_(ResolveDevice(options.device) == DeviceType::kCuda
                  ? std::optional(kernels::FindGpu(options.gpu))
                  : std::nullopt),
         shard_(std::bind_front(&Worker::StorageFor, this), {options.model, options.engram_paths},
@@ -120,7 +120,7 @@ class Worker {
                              gpu_->id,
                              gpu_->arithmetic,
                              memory,
-                             options_.device == Device::kCuda,
+                             options_.device == DeviceType::kCuda,
                              gpu_->has_watchdog,
                              PoolsMemory()};
   }

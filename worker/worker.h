@@ -14,7 +14,7 @@ struct WorkerOptions {
   std::string model;  // Empty: as the coordinator says.
   std::vector<std::string> engram_paths;  // The same.
   int threads = 0;                        // 0: as the coordinator says.
-  Device device = Device::kAuto;
+  DeviceType device = DeviceType::kAuto;
   int gpu = 0;  // Counted round and round the visible ones.
 };
 

@@ -99,13 +99,14 @@ Admitted AdmitForModel(const model::ModelDescription& model, const proto::ModelS
   for (const proto::Hello& worker : workers) {
     memory.push_back(MemoryOf(worker, workers));
   }
-  Allotment allotment = Allot(model, source, options.plan, workers, memory);
+  PlanOptions asked = options.plan;
+  asked.on_gpu = workers.front().gpu.has_value();
+  Allotment allotment = Allot(model, source, asked, workers, memory);
   Admitted admitted{std::move(allotment.plan)};
   const Plan& plan = admitted.plan;
   if (!plan.fits()) {
-    const Remedies remedies = FindRemedies(model, options.plan, plan);
-    throw InputError("{}{}", ExplainMisfit(options.plan, plan, remedies),
-                     NoteOnDriverPools(workers));
+    const Remedies remedies = FindRemedies(model, asked, plan);
+    throw InputError("{}{}", ExplainMisfit(asked, plan, remedies), NoteOnDriverPools(workers));
   }
   for (size_t rank = 0; rank < workers.size(); ++rank) {
     const proto::Hello& worker = workers[rank];

@@ -13,7 +13,7 @@ namespace ringlet::coordinator {
 struct RingOptions {
   int workers = 1;
   int threads = 0;  // For each worker. 0 shares out its host's cores.
-  Device device = Device::kAuto;
+  DeviceType device = DeviceType::kAuto;
   std::optional<transport::Transport> transport;  // Unset: the best for each link.
   bool nccl = false;  // It was asked for by name. The links then only set it up.
   Duration link_timeout = transport::Wiring().timeout;

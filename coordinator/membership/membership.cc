@@ -211,7 +211,7 @@ void Membership::On(const RingBroken& broken) {
 }
 
 void Membership::Join(WorkerId worker, proto::Hello hello) {
-  if (options_.device == Device::kCpu && hello.gpu && !hello.gpu->required) hello.gpu.reset();
+  if (options_.device == DeviceType::kCpu && hello.gpu && !hello.gpu->required) hello.gpu.reset();
   const std::string refusal = RefusalOf(hello, members_, options_);
   if (refusal.empty()) {
     hopeless_until_ = now_;

@@ -27,7 +27,7 @@ std::string RefusalOf(const proto::Hello& hello, const Members& members,
   if (members.size() == kMaxMembers) {
     return fmt::format("{} workers have joined already. Stop some spares.", kMaxMembers);
   }
-  if (options.device == (hello.gpu ? Device::kCpu : Device::kCuda)) {
+  if (options.device == (hello.gpu ? DeviceType::kCpu : DeviceType::kCuda)) {
     return fmt::format("It {}, and the coordinator has --device {}. Give both the same.",
                        hello.gpu ? "has --device cuda" : "uses no GPU", NameOf(options.device));
   }

@@ -25,7 +25,8 @@ std::optional<int64_t> FewestWorkers(const model::ModelDescription& model,
   };
 
   const model::Footprint whole =
-      model::FootprintOf(model, SplitModel(model, options.placement, {{1.0}}).front(), plan.engine);
+      model::FootprintOf({model, SplitModel(model, options.placement, {{1.0}}).front(), plan.engine,
+                          options.layout()});
   int64_t least = std::ssize(plan.ranks) + 1;
   while (least <= kMaxRanks && std::accumulate(memory.begin(), memory.begin() + least, int64_t{0}) <
                                    whole.weight_bytes + whole.cache_bytes) {

@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "core/units.h"
-#include "model/block_sizes.h"
 
 namespace ringlet::coordinator {
 namespace {
@@ -114,7 +113,8 @@ class Planner {
     Plan plan{.placement = options_.placement};
     for (model::Shard& shard : SplitModel(model_, options_.placement, shares, options_.exact)) {
       const size_t r = plan.ranks.size();
-      const model::Footprint weights{.weight_bytes = model::WeightBytesOf(model_, shard)};
+      const model::Footprint weights{.weight_bytes =
+                                         model::WeightBytesOf(model_, shard, options_.layout())};
       plan.ranks.push_back({std::move(shard), weights, memory_[r], speeds_[r]});
     }
     return plan;
@@ -131,12 +131,12 @@ class Planner {
         .wire = options_.wire,
         .trained_cache = !options_.cache_dtype,
         .prefix_cache = options_.prefix_cache,
-        .snapshots = options_.prefix_cache && model::HasWindows(model_) ? options_.max_num_seqs : 0,
+        .snapshots = options_.prefix_cache && model_.max_rollback() ? options_.max_num_seqs : 0,
         .exact = options_.exact,
         .speculation = options_.speculation};
     for (RankPlan& rank : plan.ranks) {
-      rank.footprint =
-          model::FootprintOf(model_, rank.shard, plan.engine, rank.footprint.weight_bytes);
+      rank.footprint = model::FootprintOf({model_, rank.shard, plan.engine, options_.layout()},
+                                          rank.footprint.weight_bytes);
     }
     return plan.fits();
   }

@@ -23,6 +23,11 @@ struct PlanOptions {
   bool prefix_cache = true;
   bool exact = false;
   Speculation speculation;
+  bool on_gpu = false;
+
+  const kernels::MemoryLayout& layout() const {
+    return on_gpu ? kernels::kCudaLayout : kernels::kCpuLayout;
+  }
 };
 
 struct RankPlan {

@@ -103,12 +103,10 @@ int64_t HeadUnit(const Units& units, const model::AttentionBlock& attention, int
   const int64_t kv_unit = units.Of(model::Split::Axis::kKvHeads, layer);
   const int64_t unit = units.Of(model::Split::Axis::kQueryHeads, layer);
   // So do output groups, unless ranks outnumber them: each holder of one reads all of its matrix.
-  const bool output_groups = std::holds_alternative<model::SparseAttention>(attention.kind) &&
-                             (exact || ranks <= attention.kv_heads);
+  const bool grouped = attention.traits().output_groups;
+  const bool output_groups = grouped && (exact || ranks <= attention.kv_heads);
   // A group's own matrix counts its blocks from the group's first head.
-  const bool blocks_across_groups =
-      std::holds_alternative<model::SparseAttention>(attention.kind) &&
-      attention.group() % unit != 0;
+  const bool blocks_across_groups = grouped && attention.group() % unit != 0;
   if (kv_unit == 1 && !output_groups && !blocks_across_groups) return unit;
   return std::lcm(unit, kv_unit * attention.group());
 }

@@ -75,7 +75,7 @@ Floats GroupedLinear(Rig& rig) {
   const Matrix<float> y = rig.Output(3, 64);
   rig.backend.GroupedLinear(
       rig.Input(3, 80),
-      rig.backend.StoreGroups(std::vector<LinearGroup>{{weight, 0, 0, 8}, {weight, 40, 32, 8}}), y);
+      rig.Groups(std::vector<LinearGroup>{{weight, 0, 0, 8}, {weight, 40, 32, 8}}), y);
   return Joined(rig, y);
 }
 

@@ -86,6 +86,10 @@ struct Rig {
     backend.Synchronize();
     return host;
   }
+
+  LinearGroups Groups(const std::vector<LinearGroup>& groups) {
+    return {groups, backend.Store<LinearGroup>(groups)};
+  }
 };
 
 }  // namespace ringlet::kernels

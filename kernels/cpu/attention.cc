@@ -16,13 +16,9 @@ struct CachedPage {
   std::byte* values;
 };
 
-int64_t PageHeadBytes(DType dtype, int64_t head_dim) {
-  return kPageTokens * (head_dim + RoundUp(head_dim, kPanelRows)) * BytesOf(dtype);
-}
-
 CachedPage PageOf(const KvCache& cache, int64_t page, int64_t head) {
-  std::byte* keys =
-      cache.data + (page * cache.heads + head) * PageHeadBytes(cache.dtype, cache.head_dim);
+  std::byte* keys = cache.data + (page * cache.heads + head) *
+                                     kCpuLayout.kv_page_bytes(cache.dtype, cache.head_dim);
   return {keys, keys + kPageTokens * cache.head_dim * BytesOf(cache.dtype)};
 }
 
@@ -105,17 +101,10 @@ class QueryBlock {
   std::array<Query, kBlockRows> queries_;
 };
 
-}  // namespace
-
-KvCache CpuBackend::AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) {
-  return {dtype, pages, heads, head_dim,
-          AllocateBytes(pages * heads * PageHeadBytes(dtype, head_dim))};
-}
-
-void CpuBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
-                              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                              const KvCache& cache) {
-  ForRows(rows.size, [&](int64_t r) {
+void WriteKvCache(CpuBackend& cpu, Matrix<const float> keys, Matrix<const float> values,
+                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                  const KvCache& cache) {
+  cpu.ForRows(rows.size, [&](int64_t r) {
     const int64_t token = rows[r].position % kPageTokens;
     const int32_t page = pages.Row(rows[r].slot)[rows[r].position / kPageTokens];
     for (int64_t head = 0; head < cache.heads; ++head) {
@@ -130,19 +119,19 @@ void CpuBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> valu
   });
 }
 
-void CpuBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
-                                DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                const KvCache& cache, Matrix<float> y) {
+void PagedAttention(CpuBackend& cpu, Matrix<const float> queries, const HeadLayout& heads,
+                    float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache, Matrix<float> y) {
   // A block's worth of rows to a task, unless that would leave threads idle.
   const int64_t band = std::max<int64_t>(
-      1, std::min(kBlockRows / heads.group, rows.size * cache.heads / pool_.threads()));
-  pool_.For(DivideUp(rows.size, band) * cache.heads, [&](int64_t task) {
+      1, std::min(kBlockRows / heads.group, rows.size * cache.heads / cpu.pool().threads()));
+  cpu.pool().For(DivideUp(rows.size, band) * cache.heads, [&](int64_t task) {
     const int64_t head = task % cache.heads;
     const int64_t first_query = (heads.kv.begin + head) * heads.group;
     const int64_t begin = std::max(heads.queries.begin, first_query);
     const int64_t end = std::min(heads.queries.end, first_query + heads.group);
     const int64_t first_row = task / cache.heads * band;
-    QueryBlock block(simd_, cache, head, scale);
+    QueryBlock block(cpu.simd(), cache, head, scale);
     for (int64_t r = first_row; r < std::min(rows.size, first_row + band); ++r) {
       for (int64_t h = begin; h < end; ++h) {
         const int64_t column = (h - heads.queries.begin) * cache.head_dim;
@@ -152,6 +141,13 @@ void CpuBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& h
     }
     block.Flush();
   });
+}
+
+}  // namespace
+
+void BindAttention(CpuBackend& cpu) {
+  cpu.WriteKvCache.Bind(WriteKvCache, cpu);
+  cpu.PagedAttention.Bind(PagedAttention, cpu);
 }
 
 }  // namespace ringlet::kernels

@@ -144,43 +144,42 @@ Range AssignmentsOf(const Routing& routing, int64_t expert) {
   return {routing.offsets[expert], routing.offsets[expert + 1]};
 }
 
-}  // namespace
-
-void CpuBackend::Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-                        float scale, Matrix<float> y) {
-  const int64_t pieces = PiecesFor(pool_, y.cols);
-  pool_.For(pieces, [&](int64_t piece) {
+void Linear(CpuBackend& cpu, Matrix<const float> x, const Weight& weight,
+            DeviceSpan<const float> bias, float scale, Matrix<float> y) {
+  const int64_t pieces = PiecesFor(cpu.pool(), y.cols);
+  cpu.pool().For(pieces, [&](int64_t piece) {
     Block::ForEach(
-        {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), RowsThatFit(simd_, weight),
+        {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), RowsThatFit(cpu.simd(), weight),
         [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
-          const auto product = block.Times(simd_, weight);
+          const auto product = block.Times(cpu.simd(), weight);
           const auto [first, end] = block.outputs;
           for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
             float* out = y.Row(r) + first;
             if (bias.size > 0) {
-              simd_.combine(scale, product.Row(r), 1, &bias[r * y.cols % bias.size + first],
-                            end - first, out);
+              cpu.simd().combine(scale, product.Row(r), 1, &bias[r * y.cols % bias.size + first],
+                                 end - first, out);
             } else {
-              simd_.scale(scale, product.Row(r), end - first, out);
+              cpu.simd().scale(scale, product.Row(r), end - first, out);
             }
           }
         });
   });
 }
 
-void CpuBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) {
+void GroupedLinear(CpuBackend& cpu, Matrix<const float> x, const LinearGroups& table,
+                   Matrix<float> y) {
   const DeviceSpan<const LinearGroup> blocks = table.blocks;
   if (blocks.size == 0) return;
-  const int64_t pieces = std::max<int64_t>(1, PiecesFor(pool_, y.cols, blocks.size));
-  pool_.For(blocks.size * pieces, [&](int64_t task) {
+  const int64_t pieces = std::max<int64_t>(1, PiecesFor(cpu.pool(), y.cols, blocks.size));
+  cpu.pool().For(blocks.size * pieces, [&](int64_t task) {
     const LinearGroup& projection = blocks[task / pieces];
     const Weight& weight = projection.weight;
     const auto input = [&](int64_t r) { return x.Row(r) + projection.first_input; };
     const auto output = [&](int64_t r) { return y.Row(r) + projection.first_output; };
     Block::ForEach({0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces),
-                   RowsThatFit(simd_, weight), input, [&](const Block& block) {
-                     const auto product = block.Times(simd_, weight);
+                   RowsThatFit(cpu.simd(), weight), input, [&](const Block& block) {
+                     const auto product = block.Times(cpu.simd(), weight);
                      for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
                        std::copy_n(product.Row(r), block.outputs.size(),
                                    output(r) + block.outputs.begin);
@@ -192,89 +191,102 @@ void CpuBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table,
   });
 }
 
-void CpuBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
-                           DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
+               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
   // Tasks go by pick, and the first pick of each expert does that expert's work, so the experts
   // that nobody picked cost nothing.
   const int64_t busy = std::clamp<int64_t>(routing.assignments.size, 1, experts.size);
   const bool by_assignment = routing.assignments.size < experts.size;
-  const int64_t pieces = PiecesFor(pool_, hidden.cols, DivideUp(busy, 2));
-  pool_.For(std::min(routing.assignments.size, experts.size) * pieces, [&](int64_t task) {
+  const int64_t pieces = PiecesFor(cpu.pool(), hidden.cols, DivideUp(busy, 2));
+  cpu.pool().For(std::min(routing.assignments.size, experts.size) * pieces, [&](int64_t task) {
     const int64_t job = task / pieces;
     const int64_t e = by_assignment ? routing.assignments[job].expert : job;
     if (by_assignment && routing.offsets[e] != job) return;
     const Expert& expert = experts[e];
-    const int64_t height = std::min(RowsThatFit(simd_, expert.gate), RowsThatFit(simd_, expert.up));
+    const int64_t height =
+        std::min(RowsThatFit(cpu.simd(), expert.gate), RowsThatFit(cpu.simd(), expert.up));
     Block::ForEach(
         AssignmentsOf(routing, e), PieceOf(expert.gate.rows, kBlockOutputs, task % pieces, pieces),
         height, [&](int64_t p) { return x.Row(routing.assignments[p].row); },
         [&](const Block& block) {
-          const auto gate = block.Times(simd_, expert.gate);
-          const auto up = block.Times(simd_, expert.up);
+          const auto gate = block.Times(cpu.simd(), expert.gate);
+          const auto up = block.Times(cpu.simd(), expert.up);
           for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
-            simd_.swiglu(gate.Row(p), up.Row(p), limit, block.outputs.size(),
-                         hidden.Row(p) + block.outputs.begin);
+            cpu.simd().swiglu(gate.Row(p), up.Row(p), limit, block.outputs.size(),
+                              hidden.Row(p) + block.outputs.begin);
           }
         });
   });
 }
 
-void CpuBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
-                             DeviceSpan<const Expert> experts, Matrix<float> y) {
-  const int64_t pieces = PiecesFor(pool_, y.cols);
-  pool_.For(pieces, [&](int64_t piece) {
+void ExpertsDown(CpuBackend& cpu, Matrix<const float> hidden, const Routing& routing,
+                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+  const int64_t pieces = PiecesFor(cpu.pool(), y.cols);
+  cpu.pool().For(pieces, [&](int64_t piece) {
     const Range outputs = PieceOf(y.cols, kBlockOutputs, piece, pieces);
     for (int64_t r = 0; r < y.rows; ++r) std::fill_n(y.Row(r) + outputs.begin, outputs.size(), 0);
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
       if (down.cols == 0 || AssignmentsOf(routing, e).size() == 0) continue;
       Block::ForEach(
-          AssignmentsOf(routing, e), outputs, RowsThatFit(simd_, down),
+          AssignmentsOf(routing, e), outputs, RowsThatFit(cpu.simd(), down),
           [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
-            const auto product = block.Times(simd_, down);
+            const auto product = block.Times(cpu.simd(), down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
               const Routing::Assignment& assignment = routing.assignments[p];
               float* sum = y.Row(assignment.row) + block.outputs.begin;
-              simd_.combine(assignment.weight, product.Row(p), 1, sum, block.outputs.size(), sum);
+              cpu.simd().combine(assignment.weight, product.Row(p), 1, sum, block.outputs.size(),
+                                 sum);
             }
           });
     }
   });
 }
 
-void CpuBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                             Matrix<int64_t> sums) {
-  Zero(sums.Flat());
-  const int64_t pieces = PiecesFor(pool_, weight.rows);
-  pool_.For(pieces, [&](int64_t piece) {
+void LinearCells(CpuBackend& cpu, Matrix<const float> x, const Weight& weight, int64_t cell,
+                 Matrix<int64_t> sums) {
+  cpu.Zero(sums.Flat());
+  const int64_t pieces = PiecesFor(cpu.pool(), weight.rows);
+  cpu.pool().For(pieces, [&](int64_t piece) {
     Block::ForEach(
         {0, sums.rows}, PieceOf(weight.rows, kBlockOutputs, piece, pieces),
-        RowsThatFit(simd_, weight), [&](int64_t r) { return x.Row(r); },
+        RowsThatFit(cpu.simd(), weight), [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
-          block.AddCells(simd_, weight, cell,
+          block.AddCells(cpu.simd(), weight, cell,
                          [&](int64_t r) { return std::pair(1.0F, sums.Row(r)); });
         });
   });
 }
 
-void CpuBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
-                                  DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
-  Zero(sums.Flat());
+void ExpertsDownCells(CpuBackend& cpu, Matrix<const float> hidden, const Routing& routing,
+                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  cpu.Zero(sums.Flat());
   const auto target = [&](int64_t p) {
     return std::pair(routing.assignments[p].weight, sums.Row(routing.assignments[p].row));
   };
-  const int64_t pieces = PiecesFor(pool_, sums.cols - 1);
-  pool_.For(pieces, [&](int64_t piece) {
+  const int64_t pieces = PiecesFor(cpu.pool(), sums.cols - 1);
+  cpu.pool().For(pieces, [&](int64_t piece) {
     for (int64_t e = 0; e < experts.size; ++e) {
       const Weight& down = experts[e].down;
       if (AssignmentsOf(routing, e).size() == 0) continue;
       Block::ForEach(
           AssignmentsOf(routing, e), PieceOf(sums.cols - 1, kBlockOutputs, piece, pieces),
-          RowsThatFit(simd_, down), [&](int64_t p) { return hidden.Row(p); },
-          [&](const Block& block) { block.AddCells(simd_, down, kExpertCell, target); });
+          RowsThatFit(cpu.simd(), down), [&](int64_t p) { return hidden.Row(p); },
+          [&](const Block& block) { block.AddCells(cpu.simd(), down, kExpertCell, target); });
     }
   });
+}
+
+}  // namespace
+
+void BindProjections(CpuBackend& cpu) {
+  cpu.Linear.Bind(Linear, cpu);
+  cpu.GroupedLinear.Bind(GroupedLinear, cpu);
+  cpu.ExpertsUp.Bind(ExpertsUp, cpu);
+  cpu.ExpertsDown.Bind(ExpertsDown, cpu);
+  cpu.LinearCells.Bind(LinearCells, cpu);
+  cpu.ExpertsDownCells.Bind(ExpertsDownCells, cpu);
 }
 
 }  // namespace ringlet::kernels

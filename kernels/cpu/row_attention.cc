@@ -223,13 +223,11 @@ class Selector {
   TopKIndices blocks_;
 };
 
-}  // namespace
-
-void CpuBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                             Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
-  pool_.For(selection.rows, [&](int64_t r) {
+void IndexerTopK(CpuBackend& cpu, const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                 Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
+  cpu.pool().For(selection.rows, [&](int64_t r) {
     const int64_t visible = VisibleCompressedRows(indexer.keys, rows[r]);
-    Selector selector(simd_, indexer, r, pages.Row(rows[r].slot), visible,
+    Selector selector(cpu.simd(), indexer, r, pages.Row(rows[r].slot), visible,
                       std::span(selection.Row(r), selection.cols));
     if (indexer.pool == PoolUse::kUses) {
       for (const ScoredIndex& block : std::span(indexer.blocks.Row(r), indexer.blocks.cols)) {
@@ -243,26 +241,32 @@ void CpuBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> 
   });
 }
 
-void CpuBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
-                              DeviceSpan<const float> sinks, float scale,
-                              DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                              Matrix<float> y) {
+void MlaAttention(CpuBackend& cpu, Matrix<const float> queries, const MlaKv& attended,
+                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                  Matrix<const int32_t> pages, Matrix<float> y) {
   const int64_t heads = queries.cols / attended.width;
   if (y.rows == 0 || heads == 0) return;
   // As few blocks as keep the threads busy, since each unpacks the rows again.
   const int64_t blocks =
-      std::clamp(DivideUp(pool_.threads(), y.rows), DivideUp(heads, kBlockRows), heads);
-  pool_.For(y.rows * blocks, [&](int64_t task) {
+      std::clamp(DivideUp(cpu.pool().threads(), y.rows), DivideUp(heads, kBlockRows), heads);
+  cpu.pool().For(y.rows * blocks, [&](int64_t task) {
     const int64_t r = task / blocks;
     const int64_t first = heads * (task % blocks) / blocks;
     const int64_t end = heads * (task % blocks + 1) / blocks;
-    HeadBlock block(simd_, attended, scale, queries.Row(r) + first * attended.width, end - first,
-                    sinks.size > 0 ? &sinks[first] : nullptr,
+    HeadBlock block(cpu.simd(), attended, scale, queries.Row(r) + first * attended.width,
+                    end - first, sinks.size > 0 ? &sinks[first] : nullptr,
                     y.Row(r) + first * attended.value_width);
     ForMlaKv(attended, rows, r, pages,
              [&](const quant::RowFormat& format, const std::byte* row) { block.Add(format, row); });
     block.Finish();
   });
+}
+
+}  // namespace
+
+void BindRowAttention(CpuBackend& cpu) {
+  cpu.IndexerTopK.Bind(IndexerTopK, cpu);
+  cpu.MlaAttention.Bind(MlaAttention, cpu);
 }
 
 }  // namespace ringlet::kernels

@@ -127,6 +127,30 @@ void WriteTiles(const quant::PackedMatrix& piece, int64_t row, int64_t first_col
   if (row == 0) std::memcpy(to.rest + 2 * first_col, piece.extras.data, piece.extras.row_bytes);
 }
 
+void Embed(CpuBackend& cpu, const Weight& table, Extent<Vocabulary> tokens,
+           DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  const quant::WeightFormat& format = table.format;
+  cpu.ForRows(y.rows, [&](int64_t r) {
+    std::fill_n(y.Row(r), y.cols, 0.0F);
+    if (!tokens.contains(rows[r].token)) return;
+    const int64_t row = rows[r].token - tokens.begin;
+    const PackedPanels panel = PackedPanelsOf(table, row, 1);
+    const int64_t lane = row % kPanelRows;
+    for (int64_t k = 0; k < y.cols; ++k) {
+      if (format.encoding == quant::Encoding::kPlain) {
+        y.Row(r)[k] = LoadElement(format.dtype, panel.codes, PanelIndex(format.dtype, 0, lane, k));
+        continue;
+      }
+      const int64_t block = k / format.block_cols;
+      y.Row(r)[k] =
+          quant::kE4m3
+              .of[static_cast<uint8_t>(panel.codes[(k / 2 * kPanelRows + lane) * 2 + k % 2])] *
+          LoadElement(DType::kF32, panel.scales,
+                      format.block_rows < kPanelRows ? block * kPanelRows + lane : block);
+    }
+  });
+}
+
 }  // namespace
 
 PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs) {
@@ -158,12 +182,6 @@ PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth) {
     panels.scales += skipped.scales_per_panel;
   }
   return panels;
-}
-
-Weight CpuBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
-  const int64_t bytes = quant::ResidentSizeOf(format, rows, cols).bytes();
-  // With no values it is plain, so that no kernel looks for scales.
-  return {bytes > 0 ? format : quant::WeightFormat{}, rows, cols, AllocateBytes(bytes)};
 }
 
 void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
@@ -199,28 +217,6 @@ void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fir
   }
 }
 
-void CpuBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
-                       DeviceSpan<const TokenRow> rows, Matrix<float> y) {
-  const quant::WeightFormat& format = table.format;
-  ForRows(y.rows, [&](int64_t r) {
-    std::fill_n(y.Row(r), y.cols, 0.0F);
-    if (!tokens.contains(rows[r].token)) return;
-    const int64_t row = rows[r].token - tokens.begin;
-    const PackedPanels panel = PackedPanelsOf(table, row, 1);
-    const int64_t lane = row % kPanelRows;
-    for (int64_t k = 0; k < y.cols; ++k) {
-      if (format.encoding == quant::Encoding::kPlain) {
-        y.Row(r)[k] = LoadElement(format.dtype, panel.codes, PanelIndex(format.dtype, 0, lane, k));
-        continue;
-      }
-      const int64_t block = k / format.block_cols;
-      y.Row(r)[k] =
-          quant::kE4m3
-              .of[static_cast<uint8_t>(panel.codes[(k / 2 * kPanelRows + lane) * 2 + k % 2])] *
-          LoadElement(DType::kF32, panel.scales,
-                      format.block_rows < kPanelRows ? block * kPanelRows + lane : block);
-    }
-  });
-}
+void BindWeights(CpuBackend& cpu) { cpu.Embed.Bind(Embed, cpu); }
 
 }  // namespace ringlet::kernels

@@ -334,39 +334,44 @@ void Run(Stream& stream, const Scratch& scratch, bool may_round, Attention atten
            attention);
 }
 
-}  // namespace
-
-void CudaBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
-                               DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                               const KvCache& cache) {
-  Launch(stream_, WriteKvCacheKernel, {rows.size, cache.heads, 2, ThreadsFor(cache.head_dim)}, keys,
-         values, PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype})});
+void WriteKvCache(CudaBackend& gpu, Matrix<const float> keys, Matrix<const float> values,
+                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                  const KvCache& cache) {
+  Launch(gpu.stream(), WriteKvCacheKernel, {rows.size, cache.heads, 2, ThreadsFor(cache.head_dim)},
+         keys, values, PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype})});
 }
 
-void CudaBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads, float scale,
-                                 DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                 const KvCache& cache, Matrix<float> y) {
+void PagedAttention(CudaBackend& gpu, Matrix<const float> queries, const HeadLayout& heads,
+                    float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache, Matrix<float> y) {
   const auto width = static_cast<int>(cache.head_dim);
-  Run(stream_, scratch_, may_round_,
+  Run(gpu.stream(), gpu.scratch(), gpu.may_round(),
       {queries.data, y.data, rows.size, heads.queries.size(), width, width, scale, nullptr},
       PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype}), heads},
       {heads.kv.size(), std::min(heads.group, heads.queries.size()), pages.cols * kPageTokens});
 }
 
-void CudaBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
-                               DeviceSpan<const float> sinks, float scale,
-                               DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                               Matrix<float> y) {
+void MlaAttention(CudaBackend& gpu, Matrix<const float> queries, const MlaKv& attended,
+                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                  Matrix<const int32_t> pages, Matrix<float> y) {
   const int64_t heads = queries.cols / attended.width;
   const int64_t compressed = attended.selection.cols > 0
                                  ? attended.selection.cols
                                  : MostCompressedRows(attended.compressed, pages);
-  Run(stream_, scratch_, may_round_,
+  Run(gpu.stream(), gpu.scratch(), gpu.may_round(),
       {queries.data, y.data, y.rows, heads, static_cast<int>(attended.width),
        static_cast<int>(attended.value_width), scale, sinks.size > 0 ? sinks.data : nullptr},
       SharedRows{rows, pages, attended, RowCodec(attended.recent.format),
                  RowCodec(attended.compressed.format), heads},
       {1, heads, attended.window + compressed});
+}
+
+}  // namespace
+
+void BindAttention(CudaBackend& gpu) {
+  gpu.WriteKvCache.Bind(WriteKvCache, gpu);
+  gpu.PagedAttention.Bind(PagedAttention, gpu);
+  gpu.MlaAttention.Bind(MlaAttention, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

@@ -111,44 +111,53 @@ __global__ void WriteCompressedKvKernel(Matrix<const float> x, const TokenRow* r
              CompressedRow(compressed, pages.Row(row.slot), row.position / compressed.ratio));
 }
 
-}  // namespace
-
-void CudaBackend::PrepareRows(Matrix<float> x, const RowRecipe& recipe,
-                              DeviceSpan<const TokenRow> rows) {
+void PrepareRows(CudaBackend& gpu, Matrix<float> x, const RowRecipe& recipe,
+                 DeviceSpan<const TokenRow> rows) {
   if (x.cols == 0) return;
   Launch(
-      stream_, PrepareRowsKernel,
+      gpu.stream(), PrepareRowsKernel,
       {x.rows, x.cols / recipe.head_dim, 1, ThreadsFor(recipe.head_dim), recipe.rounding.bytes()},
       x, recipe, RowCodec(recipe.rounding), rows.data);
 }
 
-void CudaBackend::QuantizeRows(Matrix<const float> x, const quant::RowFormat& format,
-                               std::byte* packed) {
-  Launch(stream_, QuantizeRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+void QuantizeRows(CudaBackend& gpu, Matrix<const float> x, const quant::RowFormat& format,
+                  std::byte* packed) {
+  Launch(gpu.stream(), QuantizeRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
          RowCodec(format), packed);
 }
 
-void CudaBackend::DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
-                                 Matrix<float> y) {
-  Launch(stream_, DequantizeRowsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, packed,
+void DequantizeRows(CudaBackend& gpu, const std::byte* packed, const quant::RowFormat& format,
+                    Matrix<float> y) {
+  Launch(gpu.stream(), DequantizeRowsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, packed,
          RowCodec(format), y);
 }
 
-void CudaBackend::WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
-  Launch(stream_, WriteWindowKernel, {.x = rows.size, .threads = ThreadsFor(recent.format.bytes())},
-         recent, rows);
+void WriteWindow(CudaBackend& gpu, const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
+  Launch(gpu.stream(), WriteWindowKernel,
+         {.x = rows.size, .threads = ThreadsFor(recent.format.bytes())}, recent, rows);
 }
 
-void CudaBackend::CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
-                             Matrix<float> y) {
-  Launch(stream_, CompressKvKernel, {.x = y.rows, .y = DivideUp(y.cols, 64), .threads = 64},
+void CompressKv(CudaBackend& gpu, const CompressorState& compressor,
+                DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  Launch(gpu.stream(), CompressKvKernel, {.x = y.rows, .y = DivideUp(y.cols, 64), .threads = 64},
          compressor, rows, y);
 }
 
-void CudaBackend::WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                                    Matrix<const int32_t> pages, const CompressedKv& compressed) {
-  Launch(stream_, WriteCompressedKvKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+void WriteCompressedKv(CudaBackend& gpu, Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                       Matrix<const int32_t> pages, const CompressedKv& compressed) {
+  Launch(gpu.stream(), WriteCompressedKvKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
          rows.data, pages, compressed, RowCodec(compressed.format));
+}
+
+}  // namespace
+
+void BindCachedRows(CudaBackend& gpu) {
+  gpu.PrepareRows.Bind(PrepareRows, gpu);
+  gpu.QuantizeRows.Bind(QuantizeRows, gpu);
+  gpu.DequantizeRows.Bind(DequantizeRows, gpu);
+  gpu.WriteWindow.Bind(WriteWindow, gpu);
+  gpu.CompressKv.Bind(CompressKv, gpu);
+  gpu.WriteCompressedKv.Bind(WriteCompressedKv, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

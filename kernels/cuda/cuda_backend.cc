@@ -28,7 +28,21 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
       signals_(As<Signals>(memory_.Pinned(sizeof(Signals)))),
       landing_(memory_.Pinned(kLandingBytes)),
       own_bytes_(memory_.allocated_bytes()),
-      proxy_(*signals_) {}
+      proxy_(*signals_) {
+  BindCopies();
+  AwaitHost.Bind(std::bind_front(&CudaBackend::EnqueueAwait, this));
+  RunExchange.Bind([this](auto& exchange, transport::Arena, auto& movement, void* values) {
+    EnqueueExchange(exchange, movement, values);
+  });
+  BindAttention(*this);
+  BindCachedRows(*this);
+  BindHyperConnections(*this);
+  BindIndexer(*this);
+  BindProjections(*this);
+  BindRouting(*this);
+  BindRows(*this);
+  BindSampling(*this);
+}
 
 CudaBackend::~CudaBackend() {
   proxy_.Settle();
@@ -36,13 +50,8 @@ CudaBackend::~CudaBackend() {
   cudaStreamSynchronize(stream_.get());  // No kernel waits for anything any more.
 }
 
-std::span<std::byte> CudaBackend::AllocateHostBytes(int64_t bytes) {
+std::span<std::byte> CudaBackend::AllocatePinned(int64_t bytes) {
   return {memory_.Pinned(bytes), static_cast<size_t>(bytes)};
-}
-
-KvCache CudaBackend::AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) {
-  return {dtype, pages, heads, head_dim,
-          AllocateBytes(pages * heads * 2 * kPageTokens * head_dim * BytesOf(dtype))};
 }
 
 void CudaBackend::AttachArena(std::shared_ptr<const Mapping> arena) {
@@ -50,13 +59,22 @@ void CudaBackend::AttachArena(std::shared_ptr<const Mapping> arena) {
   arena_ = memory_.Attach(std::move(arena));
 }
 
-void CudaBackend::UploadBytes(void* device, const void* host, int64_t bytes) {
-  if (bytes == 0) return;
-  stream_.Enqueued(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_.get()),
-                   "upload");
+void CudaBackend::BindCopies() {
+  const auto copy = [this](cudaMemcpyKind kind, const char* what) {
+    return [this, kind, what](void* to, const void* from, int64_t bytes) {
+      if (bytes > 0) stream_.Enqueued(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), what);
+    };
+  };
+  UploadBytes.Bind(copy(cudaMemcpyHostToDevice, "upload"));
+  CopyBytes.Bind(copy(cudaMemcpyDeviceToDevice, "copy"));
+  DownloadBytes.Bind(std::bind_front(&CudaBackend::EnqueueDownload, this));
+  ZeroBytes.Bind([this](void* device, int64_t bytes) {
+    if (bytes > 0)
+      stream_.Enqueued(cudaMemsetAsync(device, 0, bytes, stream_.get()), "zero memory");
+  });
 }
 
-void CudaBackend::DownloadBytes(void* host, const void* device, int64_t bytes) {
+void CudaBackend::EnqueueDownload(void* host, const void* device, int64_t bytes) {
   RINGLET_CHECK(!stream_.capturing());
   for (int64_t done = 0; done < bytes;) {
     if (landed_bytes_ == kLandingBytes) Synchronize();
@@ -69,16 +87,6 @@ void CudaBackend::DownloadBytes(void* host, const void* device, int64_t bytes) {
     landed_bytes_ += length;
     done += length;
   }
-}
-
-void CudaBackend::ZeroBytes(void* device, int64_t bytes) {
-  if (bytes > 0) stream_.Enqueued(cudaMemsetAsync(device, 0, bytes, stream_.get()), "zero memory");
-}
-
-void CudaBackend::CopyBytes(void* to, const void* from, int64_t bytes) {
-  if (bytes == 0) return;
-  stream_.Enqueued(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
-                   "copy");
 }
 
 void CudaBackend::Synchronize() {
@@ -95,13 +103,14 @@ void CudaBackend::Synchronize() {
 }
 
 void CudaBackend::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
+  if (observed()) return enqueue();
   if (graphs_.size() == kMaxGraphs && !graphs_.contains(key)) {
     graphs_.erase(std::ranges::min_element(
         graphs_, {}, [](const auto& entry) { return entry.second.last_use; }));
   }
   const auto [entry, is_new] = graphs_.try_emplace(key);
   CapturedGraph& captured = entry->second;
-  captured.last_use = ++repeats_;
+  captured.last_use = ++graph_runs_;
   // Making a graph costs several steps' worth of enqueueing, and this shape may not come again.
   if (is_new) return enqueue();
   if (!captured.graph) {

@@ -161,8 +161,8 @@ __global__ void AwaitHostKernel(Progress* progress, Waiter waiter) {
 
 // A launch for each sum, since a sum may need all of the one before it and blocks cannot wait for
 // each other.
-void CudaBackend::RunExchange(const transport::Exchange& exchange, transport::Arena,
-                              transport::Movement& movement, void* values) {
+void CudaBackend::EnqueueExchange(const transport::Exchange& exchange,
+                                  transport::Movement& movement, void* values) {
   if (!std::exchange(has_exchanged_, true)) {
     RINGLET_CHECK(!stream_.capturing());
     Launch(stream_, BeginSeriesKernel, {.threads = kLanes}, progress_, exchange.sequence());
@@ -187,7 +187,7 @@ void CudaBackend::RunExchange(const transport::Exchange& exchange, transport::Ar
   }
 }
 
-void CudaBackend::AwaitHost(const std::function<void()>& task) {
+void CudaBackend::EnqueueAwait(const std::function<void()>& task) {
   Post(&task);
   Launch(stream_, AwaitHostKernel, {.threads = kLanes}, progress_,
          WaiterFor(gpu_, signals_, kPatienceForTasks));

@@ -140,45 +140,55 @@ __global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> mem
   for (int64_t i = Thread(); i < hidden; i += Threads()) stream[i] += gate * value[i];
 }
 
-}  // namespace
-
-void CudaBackend::HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
-                                 Matrix<float> coefficients) {
+void HcCoefficients(CudaBackend& gpu, Matrix<const float> residual, const HcWeights& weights,
+                    Matrix<float> coefficients) {
   const int64_t blocks = DivideUp(residual.rows, kWeighRows);
   const int64_t bytes = kWeighRows * (weights.base.size + 1) * int64_t{sizeof(float)};
-  const int slices = SplitsFor(blocks, std::min<int64_t>(512, scratch_.bytes / bytes),
-                               std::min<int64_t>(scratch_.may_split ? 64 : 1, residual.cols / 256));
-  Launch(stream_, HcCoefficientsKernel, {blocks, slices, 1, kWeighRows * kLanes, bytes}, residual,
-         weights, coefficients, reinterpret_cast<float*>(scratch_.data), scratch_.counters);
+  const int slices =
+      SplitsFor(blocks, std::min<int64_t>(512, gpu.scratch().bytes / bytes),
+                std::min<int64_t>(gpu.scratch().may_split ? 64 : 1, residual.cols / 256));
+  Launch(gpu.stream(), HcCoefficientsKernel, {blocks, slices, 1, kWeighRows * kLanes, bytes},
+         residual, weights, coefficients, reinterpret_cast<float*>(gpu.scratch().data),
+         gpu.scratch().counters);
 }
 
-void CudaBackend::HcPost(Matrix<float> residual, Matrix<const float> update,
-                         Matrix<const float> coefficients) {
-  Launch(stream_, HcPostKernel,
+void HcPost(CudaBackend& gpu, Matrix<float> residual, Matrix<const float> update,
+            Matrix<const float> coefficients) {
+  Launch(gpu.stream(), HcPostKernel,
          {.x = residual.rows, .y = DivideUp(update.cols, 128), .threads = 128}, residual, update,
          coefficients, static_cast<int>(residual.cols / update.cols));
 }
 
-void CudaBackend::HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
-                        DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+void HcPre(CudaBackend& gpu, Matrix<const float> residual, Matrix<const float> coefficients,
+           DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
   const auto weighed = static_cast<int>(coefficients.cols > 0 ? residual.cols / y.cols : 0);
-  Launch(stream_, HcPreKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual, coefficients,
-         weighed, norm.data, epsilon, y);
+  Launch(gpu.stream(), HcPreKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
+         coefficients, weighed, norm.data, epsilon, y);
 }
 
-void CudaBackend::HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
-                         int64_t first_column) {
-  Launch(stream_, HcMeanKernel, {.x = residual.rows, .threads = ThreadsFor(hidden)}, residual,
+void HcMean(CudaBackend& gpu, Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+            int64_t first_column) {
+  Launch(gpu.stream(), HcMeanKernel, {.x = residual.rows, .threads = ThreadsFor(hidden)}, residual,
          hidden, y, first_column);
 }
 
-void CudaBackend::EngramGate(Matrix<float> residual, Matrix<float> memory,
-                             DeviceSpan<const float> query_weight,
-                             DeviceSpan<const float> key_weight, float epsilon) {
+void EngramGate(CudaBackend& gpu, Matrix<float> residual, Matrix<float> memory,
+                DeviceSpan<const float> query_weight, DeviceSpan<const float> key_weight,
+                float epsilon) {
   const int64_t hidden = memory.cols - residual.cols;
-  Launch(stream_, EngramGateKernel,
+  Launch(gpu.stream(), EngramGateKernel,
          {.x = residual.rows, .y = residual.cols / hidden, .threads = ThreadsFor(hidden)}, residual,
          memory, query_weight.data, key_weight.data, epsilon);
+}
+
+}  // namespace
+
+void BindHyperConnections(CudaBackend& gpu) {
+  gpu.HcCoefficients.Bind(HcCoefficients, gpu);
+  gpu.HcPost.Bind(HcPost, gpu);
+  gpu.HcPre.Bind(HcPre, gpu);
+  gpu.HcMean.Bind(HcMean, gpu);
+  gpu.EngramGate.Bind(EngramGate, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

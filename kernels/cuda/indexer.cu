@@ -212,32 +212,34 @@ __global__ void __launch_bounds__(kSelectThreads)
       static_cast<int>(indexer.blocks.cols));
 }
 
-}  // namespace
-
-void CudaBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                              Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
+void IndexerTopK(CudaBackend& gpu, const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                 Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
   const int64_t most = std::max<int64_t>(1, indexer.pool == PoolUse::kUses
                                                 ? indexer.blocks.cols * indexer.block_size
                                                 : MostCompressedRows(indexer.keys, pages));
-  const int64_t pass_rows = scratch_.bytes / (most * int64_t{sizeof(uint32_t)});
+  const int64_t pass_rows = gpu.scratch().bytes / (most * int64_t{sizeof(uint32_t)});
   if (pass_rows == 0)
     Check(cudaErrorMemoryAllocation, "find room for a row of the indexer's scores");
   const int64_t tile_bytes = RowTile::BytesFor(kIndexTileKeys + RoundUp(indexer.weights.cols, 16),
                                                indexer.keys.format.width);
-  const bool tiled = may_round_ && kReductionBytes + tile_bytes <= kMaxSharedBytes;
+  const bool tiled = gpu.may_round() && kReductionBytes + tile_bytes <= kMaxSharedBytes;
   for (int64_t first = 0; first < selection.rows; first += pass_rows) {
     const int64_t count = std::min(pass_rows, selection.rows - first);
     const Candidates candidates{
         indexer,   RowCodec(indexer.keys.format),
         rows.data, pages,
-        first,     {reinterpret_cast<uint32_t*>(scratch_.data), count, most}};
+        first,     {reinterpret_cast<uint32_t*>(gpu.scratch().data), count, most}};
     const int shares = SplitsFor(count, 1024, DivideUp(most, 4 * kIndexTileKeys));
-    Launch(stream_, tiled ? TileScoreKernel : GeneralScoreKernel,
+    Launch(gpu.stream(), tiled ? TileScoreKernel : GeneralScoreKernel,
            {count, shares, 1, kScoreWarps * kLanes, tiled ? tile_bytes : 0}, candidates);
-    Launch(stream_, SelectKernel,
+    Launch(gpu.stream(), SelectKernel,
            {.x = count, .threads = kSelectThreads, .shared_bytes = sizeof(SelectState)}, candidates,
            selection);
   }
 }
+
+}  // namespace
+
+void BindIndexer(CudaBackend& gpu) { gpu.IndexerTopK.Bind(IndexerTopK, gpu); }
 
 }  // namespace ringlet::kernels::cuda

@@ -3,17 +3,13 @@
 #include <cstring>
 
 #include "core/units.h"
+#include "kernels/ops/memory_layout.h"
 
 namespace ringlet::kernels::cuda {
-namespace {
-
-constexpr int64_t kAlignment = 256;
-
-}  // namespace
 
 std::byte* Memory::OnDevice(int64_t bytes) {
-  allocated_ += bytes;
-  const int64_t step = RoundUp(std::max<int64_t>(bytes, 1), kAlignment);
+  const int64_t step = kCudaLayout.padded(bytes);
+  allocated_ += step;
   auto tail = tails_.lower_bound(step);
   if (tail == tails_.end()) {
     // Whatever comes next is likely to be of this size too.
@@ -33,7 +29,7 @@ std::byte* Memory::OnDevice(int64_t bytes) {
 }
 
 std::byte* Memory::Pinned(int64_t bytes) {
-  allocated_ += bytes;
+  allocated_ += kCudaLayout.padded(bytes);
   void* start = nullptr;
   Check(cudaHostAlloc(&start, std::max<int64_t>(bytes, 1), cudaHostAllocMapped),
         "pin " + FormatBytes(bytes));

@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "kernels/cuda/decoders.cuh"
-#include "kernels/ops/operands.h"
-#include "kernels/ops/row_operands.h"
+#include "kernels/ops/gemm.h"
+#include "kernels/ops/moe.h"
 #include "kernels/ops/rules/fixed_sums.h"
 
 namespace ringlet::kernels::cuda {

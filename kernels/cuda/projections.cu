@@ -161,40 +161,39 @@ void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents&
   }
 }
 
-}  // namespace
-
-void CudaBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
-                        DeviceSpan<const TokenRow> rows, Matrix<float> y) {
-  Launch(stream_, EmbedKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, table, tokens,
+void Embed(CudaBackend& gpu, const Weight& table, Extent<Vocabulary> tokens,
+           DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  Launch(gpu.stream(), EmbedKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, table, tokens,
          rows.data, y);
 }
 
-void CudaBackend::Linear(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias,
-                         float scale, Matrix<float> y) {
-  Multiply(stream_, scratch_,
+void Linear(CudaBackend& gpu, Matrix<const float> x, const Weight& weight,
+            DeviceSpan<const float> bias, float scale, Matrix<float> y) {
+  Multiply(gpu.stream(), gpu.scratch(),
            {.x = x.Top(y.rows),
             .y = y,
             .weight = weight,
             .bias = bias,
             .scale = scale,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {y.rows, weight.cols, weight.rows});
 }
 
-void CudaBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table, Matrix<float> y) {
-  Multiply(stream_, scratch_,
+void GroupedLinear(CudaBackend& gpu, Matrix<const float> x, const LinearGroups& table,
+                   Matrix<float> y) {
+  Multiply(gpu.stream(), gpu.scratch(),
            {.kind = Kind::kBlocks,
             .jobs = static_cast<int>(table.blocks.size),
             .x = x.Top(y.rows),
             .y = y,
             .blocks = table.blocks.data,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {table.blocks.size * y.rows, table.most_inputs, table.most_outputs});
 }
 
-void CudaBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
-                            DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
-  Multiply(stream_, scratch_,
+void ExpertsUp(CudaBackend& gpu, Matrix<const float> x, const Routing& routing,
+               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+  Multiply(gpu.stream(), gpu.scratch(),
            {.kind = Kind::kUp,
             .jobs = static_cast<int>(experts.size),
             .x = x,
@@ -202,39 +201,39 @@ void CudaBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
             .experts = experts.data,
             .routing = routing,
             .limit = limit,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {routing.assignments.size, x.cols, hidden.cols});
 }
 
-void CudaBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
-                              DeviceSpan<const Expert> experts, Matrix<float> y) {
-  Multiply(stream_, scratch_,
+void ExpertsDown(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+  Multiply(gpu.stream(), gpu.scratch(),
            {.kind = Kind::kDown,
             .jobs = static_cast<int>(experts.size),
             .x = hidden,
             .y = y,
             .experts = experts.data,
             .routing = routing,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {routing.assignments.size, hidden.cols, y.cols});
 }
 
-void CudaBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                              Matrix<int64_t> sums) {
-  Zero(sums.Flat());
-  Multiply(stream_, scratch_,
+void LinearCells(CudaBackend& gpu, Matrix<const float> x, const Weight& weight, int64_t cell,
+                 Matrix<int64_t> sums) {
+  gpu.Zero(sums.Flat());
+  Multiply(gpu.stream(), gpu.scratch(),
            {.x = x.Top(sums.rows),
             .weight = weight,
             .cell = static_cast<int>(cell),
             .sums = sums,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {sums.rows, weight.cols, weight.rows});
 }
 
-void CudaBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
-                                   DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
-  Zero(sums.Flat());
-  Multiply(stream_, scratch_,
+void ExpertsDownCells(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  gpu.Zero(sums.Flat());
+  Multiply(gpu.stream(), gpu.scratch(),
            {.kind = Kind::kDown,
             .jobs = static_cast<int>(experts.size),
             .x = hidden,
@@ -242,13 +241,26 @@ void CudaBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& ro
             .routing = routing,
             .cell = kExpertCell,
             .sums = sums,
-            .may_round = may_round_},
+            .may_round = gpu.may_round()},
            {routing.assignments.size, hidden.cols, sums.cols - 1});
 }
 
-void CudaBackend::WidenSums(Matrix<const int64_t> sums, Matrix<float> y) {
-  Launch(stream_, WidenSumsKernel, {.x = y.rows, .y = DivideUp(y.cols, 128), .threads = 128}, sums,
-         y);
+void WidenSums(CudaBackend& gpu, Matrix<const int64_t> sums, Matrix<float> y) {
+  Launch(gpu.stream(), WidenSumsKernel, {.x = y.rows, .y = DivideUp(y.cols, 128), .threads = 128},
+         sums, y);
+}
+
+}  // namespace
+
+void BindProjections(CudaBackend& gpu) {
+  gpu.Embed.Bind(Embed, gpu);
+  gpu.Linear.Bind(Linear, gpu);
+  gpu.GroupedLinear.Bind(GroupedLinear, gpu);
+  gpu.ExpertsUp.Bind(ExpertsUp, gpu);
+  gpu.ExpertsDown.Bind(ExpertsDown, gpu);
+  gpu.LinearCells.Bind(LinearCells, gpu);
+  gpu.ExpertsDownCells.Bind(ExpertsDownCells, gpu);
+  gpu.WidenSums.Bind(WidenSums, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

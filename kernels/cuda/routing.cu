@@ -113,16 +113,18 @@ __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
   if (Lane() == 0 && expert < routing.totals.size) routing.totals[expert] += place - offset;
 }
 
-}  // namespace
-
-void CudaBackend::Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
-                        DeviceSpan<uint64_t> digest) {
+void Route(CudaBackend& gpu, const Router& router, const RouterInputs& inputs,
+           const Routing& routing, DeviceSpan<uint64_t> digest) {
   const int64_t merit_bytes = (inputs.logits.cols + router.groups) * int64_t{sizeof(float)};
-  Launch(stream_, TopKKernel,
+  Launch(gpu.stream(), TopKKernel,
          {.x = inputs.logits.rows, .threads = kLanes, .shared_bytes = merit_bytes}, router, inputs,
          routing.scratch.data);
-  Launch(stream_, GroupKernel, {.x = routing.offsets.size, .threads = kLanes}, router, routing,
+  Launch(gpu.stream(), GroupKernel, {.x = routing.offsets.size, .threads = kLanes}, router, routing,
          digest.data);
 }
+
+}  // namespace
+
+void BindRouting(CudaBackend& gpu) { gpu.Route.Bind(Route, gpu); }
 
 }  // namespace ringlet::kernels::cuda

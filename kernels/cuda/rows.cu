@@ -78,53 +78,63 @@ __global__ void GatherRowsKernel(Matrix<const float> x, const LogitRequest* requ
   for (int64_t i = Thread(); i < x.cols; i += Threads()) y.Row(blockIdx.x)[i] = row[i];
 }
 
-}  // namespace
-
-void CudaBackend::ResolveRows(DeviceSpan<TokenRow> rows, const Sequences& sequences) {
-  Launch(stream_, ResolveRowsKernel, {.x = DivideUp(rows.size, 64), .threads = 64}, rows,
+void ResolveRows(CudaBackend& gpu, DeviceSpan<TokenRow> rows, const Sequences& sequences) {
+  Launch(gpu.stream(), ResolveRowsKernel, {.x = DivideUp(rows.size, 64), .threads = 64}, rows,
          sequences);
 }
 
-void CudaBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
-                             DeviceSpan<const float> bias, float scale,
-                             DeviceSpan<const float> weight, float epsilon, Matrix<float> y) {
-  Launch(stream_, AddAndNormKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual, update,
-         bias, scale, weight.data, epsilon, y);
+void AddAndNorm(CudaBackend& gpu, Matrix<float> residual, Matrix<const float> update,
+                DeviceSpan<const float> bias, float scale, DeviceSpan<const float> weight,
+                float epsilon, Matrix<float> y) {
+  Launch(gpu.stream(), AddAndNormKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
+         update, bias, scale, weight.data, epsilon, y);
 }
 
-void CudaBackend::RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies,
-                             float scale, Matrix<float> cos_sin) {
-  Launch(stream_, RopeCosSinKernel, {.x = frequencies.size > 0 ? rows.size : 0, .threads = 64},
+void RopeCosSin(CudaBackend& gpu, DeviceSpan<const TokenRow> rows,
+                DeviceSpan<const float> frequencies, float scale, Matrix<float> cos_sin) {
+  Launch(gpu.stream(), RopeCosSinKernel, {.x = frequencies.size > 0 ? rows.size : 0, .threads = 64},
          rows, frequencies, scale, cos_sin);
 }
 
-void CudaBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
-                              float epsilon, Matrix<const float> cos_sin) {
-  Launch(stream_, NormAndRopeKernel,
+void NormAndRope(CudaBackend& gpu, Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
+                 float epsilon, Matrix<const float> cos_sin) {
+  Launch(gpu.stream(), NormAndRopeKernel,
          {.x = x.rows, .y = x.cols / head_dim, .threads = ThreadsFor(head_dim)}, x, head_dim, norm,
          epsilon, cos_sin);
 }
 
-void CudaBackend::SumSquares(Matrix<const float> x, int64_t head_dim, int64_t first_head,
-                             Matrix<float> squares, int64_t first_column) {
-  Launch(stream_, SumSquaresKernel,
+void SumSquares(CudaBackend& gpu, Matrix<const float> x, int64_t head_dim, int64_t first_head,
+                Matrix<float> squares, int64_t first_column) {
+  Launch(gpu.stream(), SumSquaresKernel,
          {.x = x.rows,
           .y = std::max<int64_t>(0, x.cols / head_dim - first_head),
           .threads = ThreadsFor(head_dim)},
          x, head_dim, first_head, squares, first_column);
 }
 
-void CudaBackend::NormAcrossHeads(Matrix<float> x, int64_t head_dim, Matrix<const float> squares,
-                                  int64_t first_column, int64_t heads,
-                                  DeviceSpan<const float> weight, float epsilon) {
-  Launch(stream_, NormAcrossHeadsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x, head_dim,
-         squares, first_column, heads, weight.data, epsilon);
+void NormAcrossHeads(CudaBackend& gpu, Matrix<float> x, int64_t head_dim,
+                     Matrix<const float> squares, int64_t first_column, int64_t heads,
+                     DeviceSpan<const float> weight, float epsilon) {
+  Launch(gpu.stream(), NormAcrossHeadsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+         head_dim, squares, first_column, heads, weight.data, epsilon);
 }
 
-void CudaBackend::GatherRows(Matrix<const float> x, DeviceSpan<const LogitRequest> requests,
-                             Matrix<float> y) {
-  Launch(stream_, GatherRowsKernel, {.x = requests.size, .threads = ThreadsFor(x.cols)}, x,
+void GatherRows(CudaBackend& gpu, Matrix<const float> x, DeviceSpan<const LogitRequest> requests,
+                Matrix<float> y) {
+  Launch(gpu.stream(), GatherRowsKernel, {.x = requests.size, .threads = ThreadsFor(x.cols)}, x,
          requests.data, y);
+}
+
+}  // namespace
+
+void BindRows(CudaBackend& gpu) {
+  gpu.ResolveRows.Bind(ResolveRows, gpu);
+  gpu.AddAndNorm.Bind(AddAndNorm, gpu);
+  gpu.RopeCosSin.Bind(RopeCosSin, gpu);
+  gpu.NormAndRope.Bind(NormAndRope, gpu);
+  gpu.SumSquares.Bind(SumSquares, gpu);
+  gpu.NormAcrossHeads.Bind(NormAcrossHeads, gpu);
+  gpu.GatherRows.Bind(GatherRows, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

@@ -139,47 +139,58 @@ __global__ void TopLogprobsKernel(LogitShard shard, Matrix<const Candidate> cand
 
 constexpr int64_t kBinBytes = Cutoff::kBins * sizeof(int64_t);
 
-}  // namespace
-
-void CudaBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
-                                Rank rank, Matrix<Candidate> candidates) {
-  Launch(stream_, ProposeTokensKernel,
+void ProposeTokens(CudaBackend& gpu, const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
+                   Rank rank, Matrix<Candidate> candidates) {
+  Launch(gpu.stream(), ProposeTokensKernel,
          {.x = shard.requests.size, .threads = ThreadsFor(shard.tokens.size())}, shard, cutoffs,
          Index(rank), candidates);
 }
 
-void CudaBackend::BeginCutoffs(Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs) {
-  Launch(stream_, BeginCutoffsKernel, {.x = DivideUp(candidates.rows, kLanes), .threads = kLanes},
-         candidates, cutoffs.data);
+void BeginCutoffs(CudaBackend& gpu, Matrix<const Candidate> candidates,
+                  DeviceSpan<Cutoff> cutoffs) {
+  Launch(gpu.stream(), BeginCutoffsKernel,
+         {.x = DivideUp(candidates.rows, kLanes), .threads = kLanes}, candidates, cutoffs.data);
 }
 
-void CudaBackend::CountBins(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
-                            Cutoff::Filter filter, int round, Matrix<int64_t> bins) {
-  Zero(bins.Flat());
-  Launch(stream_, CountBinsKernel,
+void CountBins(CudaBackend& gpu, const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
+               Cutoff::Filter filter, int round, Matrix<int64_t> bins) {
+  gpu.Zero(bins.Flat());
+  Launch(gpu.stream(), CountBinsKernel,
          {shard.requests.size, DivideUp(shard.logits.cols, 1024), 1, 128, kBinBytes}, shard,
          cutoffs.data, filter, round, bins);
 }
 
-void CudaBackend::NarrowCutoffs(Matrix<const int64_t> bins, DeviceSpan<const LogitRequest> requests,
-                                Cutoff::Filter filter, int round, DeviceSpan<Cutoff> cutoffs) {
-  Launch(stream_, NarrowCutoffsKernel,
+void NarrowCutoffs(CudaBackend& gpu, Matrix<const int64_t> bins,
+                   DeviceSpan<const LogitRequest> requests, Cutoff::Filter filter, int round,
+                   DeviceSpan<Cutoff> cutoffs) {
+  Launch(gpu.stream(), NarrowCutoffsKernel,
          {.x = requests.size, .threads = kLanes, .shared_bytes = kBinBytes}, bins, requests.data,
          filter, round, cutoffs.data);
 }
 
-void CudaBackend::ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
-                               const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
-                               DeviceSpan<uint64_t> digest) {
-  Launch(stream_, ChooseTokensKernel, {.threads = 64}, shard, candidates, sequences, chosen.data,
-         digest.data);
+void ChooseTokens(CudaBackend& gpu, const LogitShard& shard, Matrix<const Candidate> candidates,
+                  const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
+                  DeviceSpan<uint64_t> digest) {
+  Launch(gpu.stream(), ChooseTokensKernel, {.threads = 64}, shard, candidates, sequences,
+         chosen.data, digest.data);
 }
 
-void CudaBackend::TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
-                              Matrix<ScoredToken> top_tokens) {
-  Launch(stream_, TopLogprobsKernel,
+void TopLogprobs(CudaBackend& gpu, const LogitShard& shard, Matrix<const Candidate> candidates,
+                 Matrix<ScoredToken> top_tokens) {
+  Launch(gpu.stream(), TopLogprobsKernel,
          {.x = shard.requests.size, .threads = ThreadsFor(shard.tokens.size())}, shard, candidates,
          top_tokens);
+}
+
+}  // namespace
+
+void BindSampling(CudaBackend& gpu) {
+  gpu.ProposeTokens.Bind(ProposeTokens, gpu);
+  gpu.BeginCutoffs.Bind(BeginCutoffs, gpu);
+  gpu.CountBins.Bind(CountBins, gpu);
+  gpu.NarrowCutoffs.Bind(NarrowCutoffs, gpu);
+  gpu.ChooseTokens.Bind(ChooseTokens, gpu);
+  gpu.TopLogprobs.Bind(TopLogprobs, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

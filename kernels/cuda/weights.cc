@@ -83,12 +83,6 @@ std::vector<std::byte> Arrange(const quant::PackedMatrix& piece, const WeightLay
 
 }  // namespace
 
-Weight CudaBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
-  // With no values it is plain, so that no kernel looks for scales.
-  const quant::WeightFormat kept = rows > 0 && cols > 0 ? format : quant::WeightFormat{};
-  return {kept, rows, cols, AllocateBytes(WeightLayout(kept, rows, cols).bytes)};
-}
-
 void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                              const quant::PackedMatrix& piece) {
   if (piece.rows == 0 || piece.cols == 0) return;

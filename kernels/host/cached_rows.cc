@@ -8,17 +8,19 @@
 #include "quant/hadamard.h"
 
 namespace ringlet::kernels {
+namespace {
 
-void HostBackend::PrepareRows(Matrix<float> x, const RowRecipe& recipe,
-                              DeviceSpan<const TokenRow> rows) {
+void PrepareRows(HostBackend& host, Matrix<float> x, const RowRecipe& recipe,
+                 DeviceSpan<const TokenRow> rows) {
   const int64_t pairs = recipe.frequencies.size;
-  ForEach(x.rows, [&](int64_t r) {
+  host.ForEach(x.rows, [&](int64_t r) {
     std::array<float, quant::kMaxRowWidth> cos_sin;
     const TokenRow shifted{.position = rows[r].position + recipe.position_offset};
-    RopeCosSin({&shifted, 1}, recipe.frequencies, recipe.rope_scale,
-               {cos_sin.data(), 1, 2 * pairs});
+    host.RopeCosSin({&shifted, 1}, recipe.frequencies, recipe.rope_scale,
+                    {cos_sin.data(), 1, 2 * pairs});
     for (float* head = x.Row(r); head < x.Row(r + 1); head += recipe.head_dim) {
-      if (recipe.normed > 0) Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
+      if (recipe.normed > 0)
+        host.Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
       float* pair = head + recipe.head_dim - 2 * pairs;
       for (int64_t i = 0; i < pairs; ++i, pair += 2) {
         const float cos = cos_sin[i];
@@ -30,23 +32,24 @@ void HostBackend::PrepareRows(Matrix<float> x, const RowRecipe& recipe,
       if (recipe.rounding.coded == 0) continue;
       std::array<std::byte, 4 * quant::kMaxRowWidth> packed;
       quant::PackRow(recipe.rounding, head, packed.data());
-      Widen(recipe.rounding, packed.data(), head);
+      host.Widen(recipe.rounding, packed.data(), head);
     }
   });
 }
 
-void HostBackend::QuantizeRows(Matrix<const float> x, const quant::RowFormat& format,
-                               std::byte* packed) {
-  ForEach(x.rows,
-          [&](int64_t r) { quant::PackRow(format, x.Row(r), packed + r * format.bytes()); });
+void QuantizeRows(HostBackend& host, Matrix<const float> x, const quant::RowFormat& format,
+                  std::byte* packed) {
+  host.ForEach(x.rows,
+               [&](int64_t r) { quant::PackRow(format, x.Row(r), packed + r * format.bytes()); });
 }
 
-void HostBackend::DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
-                                 Matrix<float> y) {
-  ForEach(y.rows, [&](int64_t r) { Widen(format, packed + r * format.bytes(), y.Row(r)); });
+void DequantizeRows(HostBackend& host, const std::byte* packed, const quant::RowFormat& format,
+                    Matrix<float> y) {
+  host.ForEach(y.rows,
+               [&](int64_t r) { host.Widen(format, packed + r * format.bytes(), y.Row(r)); });
 }
 
-void HostBackend::WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
+void WriteWindow(HostBackend&, const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) {
   const int64_t bytes = recent.format.bytes();
   for (int64_t r = 0; r < rows.size; ++r) {
     if (std::byte* place = WindowPlace(recent, rows, r))
@@ -54,10 +57,10 @@ void HostBackend::WriteWindow(const SlidingWindow& recent, DeviceSpan<const Toke
   }
 }
 
-void HostBackend::CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
-                             Matrix<float> y) {
+void CompressKv(HostBackend& host, const CompressorState& compressor,
+                DeviceSpan<const TokenRow> rows, Matrix<float> y) {
   const int64_t ratio = compressor.ratio;
-  ForEach(y.rows, [&](int64_t r) {
+  host.ForEach(y.rows, [&](int64_t r) {
     float* pooled = y.Row(r);
     std::fill_n(pooled, y.cols, 0.0F);
     if (!EndsCompressedRow(rows[r], ratio)) return;
@@ -91,14 +94,25 @@ void HostBackend::CompressKv(const CompressorState& compressor, DeviceSpan<const
   });
 }
 
-void HostBackend::WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                                    Matrix<const int32_t> pages, const CompressedKv& compressed) {
-  ForEach(x.rows, [&](int64_t r) {
+void WriteCompressedKv(HostBackend& host, Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                       Matrix<const int32_t> pages, const CompressedKv& compressed) {
+  host.ForEach(x.rows, [&](int64_t r) {
     if (!EndsCompressedRow(rows[r], compressed.ratio)) return;
     quant::PackRow(
         compressed.format, x.Row(r),
         CompressedRow(compressed, pages.Row(rows[r].slot), rows[r].position / compressed.ratio));
   });
+}
+
+}  // namespace
+
+void BindCachedRows(HostBackend& host) {
+  host.PrepareRows.Bind(PrepareRows, host);
+  host.QuantizeRows.Bind(QuantizeRows, host);
+  host.DequantizeRows.Bind(DequantizeRows, host);
+  host.WriteWindow.Bind(WriteWindow, host);
+  host.CompressKv.Bind(CompressKv, host);
+  host.WriteCompressedKv.Bind(WriteCompressedKv, host);
 }
 
 }  // namespace ringlet::kernels

@@ -15,10 +15,8 @@ void AddIntegers(std::span<const Addend> addends, int64_t count, uint64_t* publi
   }
 }
 
-}  // namespace
-
-void HostBackend::RunExchange(const transport::Exchange& exchange, transport::Arena arena,
-                              transport::Movement& movement, void* values) {
+void RunExchange(HostBackend& host, const transport::Exchange& exchange, transport::Arena arena,
+                 transport::Movement& movement, void* values) {
   const bool integers = exchange.wire() == transport::Wire::kInt64;
   const bool bf16 = exchange.wire() == transport::Wire::kBf16;
   movement.Begin(exchange);
@@ -41,7 +39,7 @@ void HostBackend::RunExchange(const transport::Exchange& exchange, transport::Ar
     if (integers) {
       AddIntegers(addends, count, static_cast<uint64_t*>(publish), static_cast<uint64_t*>(keep));
     } else {
-      AddFloats(addends, count, publish, bf16, static_cast<float*>(keep));
+      host.AddFloats(addends, count, publish, bf16, static_cast<float*>(keep));
     }
     if (publishes) {
       arena.Raise(exchange.Flag(sum.publish), exchange.sequence());
@@ -50,5 +48,9 @@ void HostBackend::RunExchange(const transport::Exchange& exchange, transport::Ar
   }
   movement.Finish();
 }
+
+}  // namespace
+
+void BindExchange(HostBackend& host) { host.RunExchange.Bind(RunExchange, host); }
 
 }  // namespace ringlet::kernels

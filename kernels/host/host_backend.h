@@ -16,78 +16,18 @@ class HostBackend : public Backend {
   void KeepInvariant() final {}
   DeviceQueue* queue() final { return nullptr; }
 
+  const MemoryLayout& layout() const final { return kCpuLayout; }
   std::byte* AllocateBytes(int64_t bytes) final { return memory_.Allocate(bytes); }
-  std::span<std::byte> AllocateHostBytes(int64_t bytes) final {
+  std::span<std::byte> AllocatePinned(int64_t bytes) final {
     return {memory_.Allocate(bytes), static_cast<size_t>(bytes)};
   }
   void AttachArena(std::shared_ptr<const Mapping> arena) final { arena_bytes_ += arena->size(); }
   int64_t allocated_bytes() const final;
-  void UploadBytes(void* device, const void* host, int64_t bytes) final;
-  void DownloadBytes(void* host, const void* device, int64_t bytes) final;
-  void ZeroBytes(void* device, int64_t bytes) final;
-  void CopyBytes(void* to, const void* from, int64_t bytes) final;
   void Synchronize() final {}
   void Settle() noexcept final {}
-  void AwaitHost(const std::function<void()>& task) final { task(); }
   void RunGraph(uint64_t, FunctionRef<void()> enqueue) final { enqueue(); }
 
-  void ResolveRows(DeviceSpan<TokenRow> rows, const Sequences& sequences) final;
-  void RopeCosSin(DeviceSpan<const TokenRow> rows, DeviceSpan<const float> frequencies, float scale,
-                  Matrix<float> cos_sin) final;
-  void SumSquares(Matrix<const float> x, int64_t head_dim, int64_t first_head,
-                  Matrix<float> squares, int64_t first_column) final;
-  void NormAcrossHeads(Matrix<float> x, int64_t head_dim, Matrix<const float> squares,
-                       int64_t first_column, int64_t heads, DeviceSpan<const float> weight,
-                       float epsilon) final;
-  void Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
-             DeviceSpan<uint64_t> digest) final;
-
-  void PrepareRows(Matrix<float> x, const RowRecipe& recipe, DeviceSpan<const TokenRow> rows) final;
-  void QuantizeRows(Matrix<const float> x, const quant::RowFormat& format, std::byte* packed) final;
-  void DequantizeRows(const std::byte* packed, const quant::RowFormat& format,
-                      Matrix<float> y) final;
-  void WriteWindow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows) final;
-  void CompressKv(const CompressorState& compressor, DeviceSpan<const TokenRow> rows,
-                  Matrix<float> y) final;
-  void WriteCompressedKv(Matrix<const float> x, DeviceSpan<const TokenRow> rows,
-                         Matrix<const int32_t> pages, const CompressedKv& compressed) final;
-
-  void HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
-                      Matrix<float> coefficients) final;
-  void HcPost(Matrix<float> residual, Matrix<const float> update,
-              Matrix<const float> coefficients) final;
-  void HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
-             DeviceSpan<const float> norm, float epsilon, Matrix<float> y) final;
-  void HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
-              int64_t first_column) final;
-  void EngramGate(Matrix<float> residual, Matrix<float> memory,
-                  DeviceSpan<const float> query_weight, DeviceSpan<const float> key_weight,
-                  float epsilon) final;
-
-  void WidenSums(Matrix<const int64_t> sums, Matrix<float> y) final;
-
-  void GatherRows(Matrix<const float> x, DeviceSpan<const LogitRequest> requests,
-                  Matrix<float> y) final;
-  void ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs, Rank rank,
-                     Matrix<Candidate> candidates) final;
-  void BeginCutoffs(Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs) final;
-  void CountBins(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs, Cutoff::Filter filter,
-                 int round, Matrix<int64_t> bins) final;
-  void NarrowCutoffs(Matrix<const int64_t> bins, DeviceSpan<const LogitRequest> requests,
-                     Cutoff::Filter filter, int round, DeviceSpan<Cutoff> cutoffs) final;
-  void ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
-                    const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
-                    DeviceSpan<uint64_t> digest) final;
-  void TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
-                   Matrix<ScoredToken> top_tokens) final;
-
-  void RunExchange(const transport::Exchange& exchange, transport::Arena arena,
-                   transport::Movement& movement, void* values) final;
-
- protected:
-  // Routers and rotations call the system's mathematical functions, whose last bits may change from
-  // one release to the next. This tells such releases apart.
-  static std::string MathLibraryMark();
+  // ---- The primitives ----
 
   // Calls body(0) to body(count - 1), in any order and on any threads.
   virtual void ForEach(int64_t count, FunctionRef<void(int64_t)> body) = 0;
@@ -112,11 +52,24 @@ class HostBackend : public Backend {
   // -infinity add nothing, even if there are no others.
   virtual std::pair<float, float> MaxAndSumExp(const float* values, int64_t count) = 0;
 
- private:
-  float InverseRms(const float* x, int64_t count, float epsilon);
+ protected:
+  HostBackend();
 
+  // Routers and RoPE call the system's mathematical functions, whose last bits may change from one
+  // release to the next. This tells such releases apart.
+  static std::string MathLibraryMark();
+
+ private:
   HostMemory memory_;
   int64_t arena_bytes_ = 0;
 };
+
+// Each binds the kernels in the file of its name.
+void BindCachedRows(HostBackend& host);
+void BindExchange(HostBackend& host);
+void BindHyperConnections(HostBackend& host);
+void BindRouting(HostBackend& host);
+void BindRows(HostBackend& host);
+void BindSampling(HostBackend& host);
 
 }  // namespace ringlet::kernels

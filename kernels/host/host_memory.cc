@@ -6,6 +6,8 @@
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
+
+#include "kernels/ops/memory_layout.h"
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes) void()
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes) void()
@@ -15,8 +17,6 @@ namespace ringlet::kernels {
 namespace {
 
 constexpr int64_t kMappingBytes = 256 * kMiB;
-// Also the least gap between allocations, which AddressSanitizer guards.
-constexpr int64_t kAlignment = 64;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ HostMemory::~HostMemory() {
 }
 
 std::byte* HostMemory::Allocate(int64_t bytes) {
-  const int64_t taken = RoundUp(bytes, kAlignment) + kAlignment;
+  const int64_t taken = kCpuLayout.padded(bytes);
   if (mappings_.empty() || used_of_last_ + taken > mappings_.back().size()) {
     mappings_.push_back(Mapping::Private(std::max(taken, kMappingBytes)));
     used_of_last_ = 0;
@@ -35,7 +35,7 @@ std::byte* HostMemory::Allocate(int64_t bytes) {
   std::byte* start = mappings_.back().data() + used_of_last_;
   ASAN_POISON_MEMORY_REGION(start + bytes, taken - bytes);
   used_of_last_ += taken;
-  allocated_ += bytes;
+  allocated_ += taken;
   return start;
 }
 

@@ -24,44 +24,42 @@ void Sinkhorn(float* matrix, int64_t n, int64_t iterations, float epsilon) {
   }
 }
 
-}  // namespace
-
-float HostBackend::InverseRms(const float* x, int64_t count, float epsilon) {
+float InverseRms(HostBackend& host, const float* x, int64_t count, float epsilon) {
   float squares = 0;
-  Dots({x, 1, count}, {x, 1, count}, {&squares, 1, 1});
+  host.Dots({x, 1, count}, {x, 1, count}, {&squares, 1, 1});
   return 1 / std::sqrt(squares / static_cast<float>(count) + epsilon);
 }
 
-void HostBackend::HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
-                                 Matrix<float> coefficients) {
+void HcCoefficients(HostBackend& host, Matrix<const float> residual, const HcWeights& weights,
+                    Matrix<float> coefficients) {
   // A few rows and a few outputs to a task, so that even one row is shared among the threads.
   constexpr int64_t kRows = 6;
   constexpr int64_t kOutputs = 4;
   const int64_t outputs = weights.base.size;
   const int64_t pieces = DivideUp(outputs, kOutputs);
-  ForEach(DivideUp(residual.rows, kRows) * pieces, [&](int64_t task) {
+  host.ForEach(DivideUp(residual.rows, kRows) * pieces, [&](int64_t task) {
     const int64_t r = task / pieces * kRows;
     const int64_t first = task % pieces * kOutputs;
-    Dots({residual.Row(r), std::min(kRows, residual.rows - r), residual.cols},
-         {&weights.function[first * residual.cols], std::min(kOutputs, outputs - first),
-          residual.cols},
-         {coefficients.Row(r) + first, 0, coefficients.cols});
+    host.Dots({residual.Row(r), std::min(kRows, residual.rows - r), residual.cols},
+              {&weights.function[first * residual.cols], std::min(kOutputs, outputs - first),
+               residual.cols},
+              {coefficients.Row(r) + first, 0, coefficients.cols});
   });
   const int64_t n = weights.hc_mult;
-  ForEach(residual.rows, [&](int64_t r) {
+  host.ForEach(residual.rows, [&](int64_t r) {
     float* z = coefficients.Row(r);
-    const float norm = InverseRms(residual.Row(r), residual.cols, weights.norm_epsilon);
+    const float norm = InverseRms(host, residual.Row(r), residual.cols, weights.norm_epsilon);
     for (int64_t i = 0; i < outputs; ++i) z[i] = HcCoefficient(weights, i, z[i] * norm);
     if (outputs > n) Sinkhorn(z + 2 * n, n, weights.iterations, weights.epsilon);
   });
 }
 
-void HostBackend::HcPost(Matrix<float> residual, Matrix<const float> update,
-                         Matrix<const float> coefficients) {
+void HcPost(HostBackend& host, Matrix<float> residual, Matrix<const float> update,
+            Matrix<const float> coefficients) {
   constexpr int64_t kStretch = 256;
   const int64_t hidden = update.cols;
   const int64_t n = residual.cols / hidden;
-  ForEach(residual.rows, [&](int64_t r) {
+  host.ForEach(residual.rows, [&](int64_t r) {
     if (coefficients.cols == 0) {
       for (int64_t j = 0; j < n; ++j)
         std::copy_n(update.Row(r), hidden, residual.Row(r) + j * hidden);
@@ -75,54 +73,65 @@ void HostBackend::HcPost(Matrix<float> residual, Matrix<const float> update,
       float* x = residual.Row(r) + first;
       for (int64_t j = 0; j < n; ++j) {
         float* sum = mixed[j].data();
-        Combine(post[j], update.Row(r) + first, mix[j], x, count, sum);
-        for (int64_t i = 1; i < n; ++i) Combine(mix[i * n + j], x + i * hidden, 1, sum, count, sum);
+        host.Combine(post[j], update.Row(r) + first, mix[j], x, count, sum);
+        for (int64_t i = 1; i < n; ++i)
+          host.Combine(mix[i * n + j], x + i * hidden, 1, sum, count, sum);
       }
       for (int64_t j = 0; j < n; ++j) std::copy_n(mixed[j].data(), count, x + j * hidden);
     }
   });
 }
 
-void HostBackend::HcPre(Matrix<const float> residual, Matrix<const float> coefficients,
-                        DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
-  ForEach(y.rows, [&](int64_t r) {
+void HcPre(HostBackend& host, Matrix<const float> residual, Matrix<const float> coefficients,
+           DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+  host.ForEach(y.rows, [&](int64_t r) {
     const float* sum = residual.Row(r);
     for (int64_t i = 0; coefficients.cols > 0 && i < residual.cols / y.cols; ++i) {
-      Combine(coefficients.Row(r)[i], residual.Row(r) + i * y.cols, i == 0 ? 0 : 1, sum, y.cols,
-              y.Row(r));
+      host.Combine(coefficients.Row(r)[i], residual.Row(r) + i * y.cols, i == 0 ? 0 : 1, sum,
+                   y.cols, y.Row(r));
       sum = y.Row(r);
     }
-    Normalise(sum, norm.data, epsilon, y.cols, y.Row(r));
+    host.Normalise(sum, norm.data, epsilon, y.cols, y.Row(r));
   });
 }
 
-void HostBackend::HcMean(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
-                         int64_t first_column) {
+void HcMean(HostBackend& host, Matrix<const float> residual, int64_t hidden, Matrix<float> y,
+            int64_t first_column) {
   const float share = static_cast<float>(hidden) / static_cast<float>(residual.cols);
-  ForEach(residual.rows, [&](int64_t r) {
+  host.ForEach(residual.rows, [&](int64_t r) {
     float* mean = y.Row(r) + first_column;
     std::fill_n(mean, hidden, 0.0F);
     for (int64_t first = 0; first < residual.cols; first += hidden)
-      Combine(share, residual.Row(r) + first, 1, mean, hidden, mean);
+      host.Combine(share, residual.Row(r) + first, 1, mean, hidden, mean);
   });
 }
 
-void HostBackend::EngramGate(Matrix<float> residual, Matrix<float> memory,
-                             DeviceSpan<const float> query_weight,
-                             DeviceSpan<const float> key_weight, float epsilon) {
+void EngramGate(HostBackend& host, Matrix<float> residual, Matrix<float> memory,
+                DeviceSpan<const float> query_weight, DeviceSpan<const float> key_weight,
+                float epsilon) {
   const int64_t hidden = memory.cols - residual.cols;
-  ForEach(residual.rows, [&](int64_t r) {
+  host.ForEach(residual.rows, [&](int64_t r) {
     for (int64_t first = 0; first < residual.cols; first += hidden) {
       float* stream = residual.Row(r) + first;
       float* key = memory.Row(r) + first;
-      Normalise(key, &key_weight[first], epsilon, hidden, key);
+      host.Normalise(key, &key_weight[first], epsilon, hidden, key);
       for (int64_t i = 0; i < hidden; ++i) key[i] *= query_weight[first + i];
       float match = 0;
-      Dots({stream, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
-      match *= InverseRms(stream, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
-      Combine(MemoryGate(match), memory.Row(r) + residual.cols, 1, stream, hidden, stream);
+      host.Dots({stream, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
+      match *= InverseRms(host, stream, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
+      host.Combine(MemoryGate(match), memory.Row(r) + residual.cols, 1, stream, hidden, stream);
     }
   });
+}
+
+}  // namespace
+
+void BindHyperConnections(HostBackend& host) {
+  host.HcCoefficients.Bind(HcCoefficients, host);
+  host.HcPost.Bind(HcPost, host);
+  host.HcPre.Bind(HcPre, host);
+  host.HcMean.Bind(HcMean, host);
+  host.EngramGate.Bind(EngramGate, host);
 }
 
 }  // namespace ringlet::kernels

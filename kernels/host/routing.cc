@@ -62,10 +62,8 @@ void GroupByExpert(const Routing& routing) {
   }
 }
 
-}  // namespace
-
-void HostBackend::Route(const Router& router, const RouterInputs& inputs, const Routing& routing,
-                        DeviceSpan<uint64_t> digest) {
+void Route(HostBackend&, const Router& router, const RouterInputs& inputs, const Routing& routing,
+           DeviceSpan<uint64_t> digest) {
   const Matrix<const float> logits = inputs.logits;
   for (int32_t row = 0; row < logits.rows; ++row) {
     const std::span all(&routing.scratch[row * router.experts_per_token()],
@@ -95,5 +93,9 @@ void HostBackend::Route(const Router& router, const RouterInputs& inputs, const 
     routing.totals[e] += routing.offsets[e + 1] - routing.offsets[e];
   }
 }
+
+}  // namespace
+
+void BindRouting(HostBackend& host) { host.Route.Bind(Route, host); }
 
 }  // namespace ringlet::kernels

@@ -7,10 +7,11 @@
 #include "kernels/host/host_backend.h"
 
 namespace ringlet::kernels {
+namespace {
 
-void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
-                                Rank rank, Matrix<Candidate> candidates) {
-  Zero(candidates.Flat());
+void ProposeTokens(HostBackend& host, const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
+                   Rank rank, Matrix<Candidate> candidates) {
+  host.Zero(candidates.Flat());
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     Candidate& best = candidates.Row(i)[Index(rank)];
     best = {.score = kRuledOut, .max_processed = kRuledOut};
@@ -20,7 +21,7 @@ void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff
     const int64_t count = shard.logits.cols;
     for (int64_t first = 0; first < count; first += kVocabularyUnit) {
       const auto [largest, sum] =
-          MaxAndSumExp(logits.own() + first, std::min(kVocabularyUnit, count - first));
+          host.MaxAndSumExp(logits.own() + first, std::min(kVocabularyUnit, count - first));
       best.total.Add(ExpSum::OfCell(largest, sum));
       if (!logits.processed()) best.max_processed = std::max(best.max_processed, largest);
     }
@@ -46,15 +47,15 @@ void HostBackend::ProposeTokens(const LogitShard& shard, DeviceSpan<const Cutoff
   }
 }
 
-void HostBackend::BeginCutoffs(Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs) {
+void BeginCutoffs(HostBackend&, Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs) {
   for (int64_t i = 0; i < candidates.rows; ++i) {
     cutoffs[i] = {.max_logit = LargestProcessed(candidates, i)};
   }
 }
 
-void HostBackend::CountBins(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
-                            Cutoff::Filter filter, int round, Matrix<int64_t> bins) {
-  Zero(bins.Flat());
+void CountBins(HostBackend& host, const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs,
+               Cutoff::Filter filter, int round, Matrix<int64_t> bins) {
+  host.Zero(bins.Flat());
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     if (!Uses(shard.requests[i], filter)) continue;
     const Cutoff cutoff = cutoffs[i];
@@ -67,17 +68,18 @@ void HostBackend::CountBins(const LogitShard& shard, DeviceSpan<const Cutoff> cu
   }
 }
 
-void HostBackend::NarrowCutoffs(Matrix<const int64_t> bins, DeviceSpan<const LogitRequest> requests,
-                                Cutoff::Filter filter, int round, DeviceSpan<Cutoff> cutoffs) {
+void NarrowCutoffs(HostBackend&, Matrix<const int64_t> bins,
+                   DeviceSpan<const LogitRequest> requests, Cutoff::Filter filter, int round,
+                   DeviceSpan<Cutoff> cutoffs) {
   for (int64_t i = 0; i < requests.size; ++i) {
     if (!Uses(requests[i], filter)) continue;
     NarrowCutoff(bins.Row(i), requests[i].sampling, filter, round, cutoffs[i]);
   }
 }
 
-void HostBackend::ChooseTokens(const LogitShard& shard, Matrix<const Candidate> candidates,
-                               const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
-                               DeviceSpan<uint64_t> digest) {
+void ChooseTokens(HostBackend&, const LogitShard& shard, Matrix<const Candidate> candidates,
+                  const Sequences& sequences, DeviceSpan<ScoredToken> chosen,
+                  DeviceSpan<uint64_t> digest) {
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     chosen[i] = BestCandidate(candidates, i);
     Remember(shard, i, chosen[i].id, sequences);
@@ -85,8 +87,8 @@ void HostBackend::ChooseTokens(const LogitShard& shard, Matrix<const Candidate> 
   }
 }
 
-void HostBackend::TopLogprobs(const LogitShard& shard, Matrix<const Candidate> candidates,
-                              Matrix<ScoredToken> top_tokens) {
+void TopLogprobs(HostBackend&, const LogitShard& shard, Matrix<const Candidate> candidates,
+                 Matrix<ScoredToken> top_tokens) {
   for (int64_t i = 0; i < shard.requests.size; ++i) {
     const int32_t wanted = shard.requests[i].top_logprobs;
     if (wanted == 0) continue;
@@ -104,6 +106,17 @@ void HostBackend::TopLogprobs(const LogitShard& shard, Matrix<const Candidate> c
       top_tokens.Row(i)[place] = TokenAt(best[place], logits, shard.tokens, log_softmax);
     }
   }
+}
+
+}  // namespace
+
+void BindSampling(HostBackend& host) {
+  host.ProposeTokens.Bind(ProposeTokens, host);
+  host.BeginCutoffs.Bind(BeginCutoffs, host);
+  host.CountBins.Bind(CountBins, host);
+  host.NarrowCutoffs.Bind(NarrowCutoffs, host);
+  host.ChooseTokens.Bind(ChooseTokens, host);
+  host.TopLogprobs.Bind(TopLogprobs, host);
 }
 
 }  // namespace ringlet::kernels

@@ -61,17 +61,9 @@ std::byte* CachedHead(const KvCache& cache, const int32_t* pages, int64_t positi
   return cache.data + row * cache.head_dim * BytesOf(cache.dtype);
 }
 
-}  // namespace
-
-KvCache ReferenceBackend::AllocateCache(DType dtype, int64_t pages, int64_t heads,
-                                        int64_t head_dim) {
-  return {dtype, pages, heads, head_dim,
-          AllocateBytes(pages * kPageTokens * 2 * heads * head_dim * BytesOf(dtype))};
-}
-
-void ReferenceBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float> values,
-                                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                    const KvCache& cache) {
+void WriteKvCache(ReferenceBackend&, Matrix<const float> keys, Matrix<const float> values,
+                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                  const KvCache& cache) {
   for (int64_t r = 0; r < rows.size; ++r) {
     const int32_t* table = pages.Row(rows[r].slot);
     std::byte* key = CachedHead(cache, table, rows[r].position, Half::kKey, 0);
@@ -83,10 +75,9 @@ void ReferenceBackend::WriteKvCache(Matrix<const float> keys, Matrix<const float
   }
 }
 
-void ReferenceBackend::PagedAttention(Matrix<const float> queries, const HeadLayout& heads,
-                                      float scale, DeviceSpan<const TokenRow> rows,
-                                      Matrix<const int32_t> pages, const KvCache& cache,
-                                      Matrix<float> y) {
+void PagedAttention(ReferenceBackend&, Matrix<const float> queries, const HeadLayout& heads,
+                    float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                    const KvCache& cache, Matrix<float> y) {
   for (int64_t r = 0; r < rows.size; ++r) {
     for (int64_t h = 0; h < heads.queries.size(); ++h) {
       const int64_t kv_head = (heads.queries.begin + h) / heads.group - heads.kv.begin;
@@ -104,8 +95,8 @@ void ReferenceBackend::PagedAttention(Matrix<const float> queries, const HeadLay
   }
 }
 
-void ReferenceBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const TokenRow> rows,
-                                   Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
+void IndexerTopK(ReferenceBackend&, const Indexer& indexer, DeviceSpan<const TokenRow> rows,
+                 Matrix<const int32_t> pages, Matrix<ScoredIndex> selection) {
   const CompressedKv& keys = indexer.keys;
   for (int64_t r = 0; r < selection.rows; ++r) {
     const std::span pool(indexer.blocks.Row(r), indexer.blocks.cols);
@@ -134,10 +125,9 @@ void ReferenceBackend::IndexerTopK(const Indexer& indexer, DeviceSpan<const Toke
   }
 }
 
-void ReferenceBackend::MlaAttention(Matrix<const float> queries, const MlaKv& attended,
-                                    DeviceSpan<const float> sinks, float scale,
-                                    DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                                    Matrix<float> y) {
+void MlaAttention(ReferenceBackend&, Matrix<const float> queries, const MlaKv& attended,
+                  DeviceSpan<const float> sinks, float scale, DeviceSpan<const TokenRow> rows,
+                  Matrix<const int32_t> pages, Matrix<float> y) {
   for (int64_t r = 0; r < y.rows; ++r) {
     std::vector<Row> all;
     ForMlaKv(attended, rows, r, pages, [&](const quant::RowFormat& format, const std::byte* row) {
@@ -149,6 +139,15 @@ void ReferenceBackend::MlaAttention(Matrix<const float> queries, const MlaKv& at
                std::span(y.Row(r) + h * attended.value_width, attended.value_width));
     }
   }
+}
+
+}  // namespace
+
+void BindAttention(ReferenceBackend& host) {
+  host.WriteKvCache.Bind(WriteKvCache, host);
+  host.PagedAttention.Bind(PagedAttention, host);
+  host.IndexerTopK.Bind(IndexerTopK, host);
+  host.MlaAttention.Bind(MlaAttention, host);
 }
 
 }  // namespace ringlet::kernels

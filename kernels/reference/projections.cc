@@ -53,6 +53,89 @@ void AddCells(const float* x, const Weight& weight, int64_t cell, float factor, 
   }
 }
 
+void Embed(ReferenceBackend& host, const Weight& table, Extent<Vocabulary> tokens,
+           DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  host.Zero(y.Flat());
+  for (const Piece& piece : PiecesOf(table)) {
+    const std::vector<float> values = quant::Unpack(piece.matrix);
+    for (int64_t r = 0; r < y.rows; ++r) {
+      const int64_t row = rows[r].token - tokens.begin - piece.first_row;
+      if (row < 0 || row >= piece.matrix.rows) continue;
+      std::copy_n(values.data() + row * y.cols, y.cols, y.Row(r));
+    }
+  }
+}
+
+void Linear(ReferenceBackend&, Matrix<const float> x, const Weight& weight,
+            DeviceSpan<const float> bias, float scale, Matrix<float> y) {
+  const std::vector<double> products = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
+  for (int64_t i = 0; i < std::ssize(products); ++i) {
+    y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
+  }
+}
+
+void GroupedLinear(ReferenceBackend&, Matrix<const float> x, const LinearGroups& table,
+                   Matrix<float> y) {
+  for (const LinearGroup& block : std::span(table.blocks.data, table.blocks.size)) {
+    const Weight& weight = block.weight;
+    const auto input = [&](int64_t r) { return x.Row(r) + block.first_input; };
+    const std::vector<double> products = Times(y.rows, input, weight);
+    for (int64_t r = 0; r < y.rows; ++r) {
+      float* output = std::copy_n(products.begin() + r * weight.rows, weight.rows,
+                                  y.Row(r) + block.first_output);
+      std::copy_n(input(r) + weight.cols, block.carried, output);
+    }
+  }
+}
+
+void ExpertsUp(ReferenceBackend&, Matrix<const float> x, const Routing& routing,
+               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+  for (int64_t e = 0; e < experts.size; ++e) {
+    const int64_t first = routing.offsets[e];
+    const int64_t assignments = routing.offsets[e + 1] - first;
+    const auto input = [&](int64_t p) { return x.Row(routing.assignments[first + p].row); };
+    const std::vector<double> gates = Times(assignments, input, experts[e].gate);
+    const std::vector<double> ups = Times(assignments, input, experts[e].up);
+    const int64_t channels = experts[e].gate.rows;
+    for (int64_t i = 0; i < assignments * channels; ++i) {
+      const double gate = std::min<double>(gates[i], limit);
+      hidden.Row(first + i / channels)[i % channels] = static_cast<float>(
+          gate / (1 + std::exp(-gate)) * std::clamp<double>(ups[i], -limit, limit));
+    }
+  }
+}
+
+void ExpertsDown(ReferenceBackend& host, Matrix<const float> hidden, const Routing& routing,
+                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+  host.Zero(y.Flat());
+  for (int64_t e = 0; e < experts.size; ++e) {
+    const int64_t first = routing.offsets[e];
+    Multiply(
+        routing.offsets[e + 1] - first, [&](int64_t p) { return hidden.Row(first + p); },
+        experts[e].down,
+        [&](int64_t p, int64_t n, double product) {
+          const Routing::Assignment& assignment = routing.assignments[first + p];
+          y.Row(assignment.row)[n] += static_cast<float>(assignment.weight * product);
+        });
+  }
+}
+
+void LinearCells(ReferenceBackend& host, Matrix<const float> x, const Weight& weight, int64_t cell,
+                 Matrix<int64_t> sums) {
+  host.Zero(sums.Flat());
+  for (int64_t r = 0; r < sums.rows; ++r) AddCells(x.Row(r), weight, cell, 1, sums.Row(r));
+}
+
+void ExpertsDownCells(ReferenceBackend& host, Matrix<const float> hidden, const Routing& routing,
+                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+  host.Zero(sums.Flat());
+  for (int64_t p = 0; p < routing.assignments.size; ++p) {
+    const Routing::Assignment& assignment = routing.assignments[p];
+    AddCells(hidden.Row(p), experts[assignment.expert].down, kExpertCell, assignment.weight,
+             sums.Row(assignment.row));
+  }
+}
+
 }  // namespace
 
 Weight ReferenceBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows,
@@ -77,88 +160,14 @@ void ReferenceBackend::WritePiece(const Weight& weight, int64_t first_row, int64
                 {first_row, first_col, copy});
 }
 
-void ReferenceBackend::Embed(const Weight& table, Extent<Vocabulary> tokens,
-                             DeviceSpan<const TokenRow> rows, Matrix<float> y) {
-  Zero(y.Flat());
-  for (const Piece& piece : PiecesOf(table)) {
-    const std::vector<float> values = quant::Unpack(piece.matrix);
-    for (int64_t r = 0; r < y.rows; ++r) {
-      const int64_t row = rows[r].token - tokens.begin - piece.first_row;
-      if (row < 0 || row >= piece.matrix.rows) continue;
-      std::copy_n(values.data() + row * y.cols, y.cols, y.Row(r));
-    }
-  }
-}
-
-void ReferenceBackend::Linear(Matrix<const float> x, const Weight& weight,
-                              DeviceSpan<const float> bias, float scale, Matrix<float> y) {
-  const std::vector<double> products = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
-  for (int64_t i = 0; i < std::ssize(products); ++i) {
-    y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
-  }
-}
-
-void ReferenceBackend::GroupedLinear(Matrix<const float> x, const LinearGroups& table,
-                                     Matrix<float> y) {
-  for (const LinearGroup& block : std::span(table.blocks.data, table.blocks.size)) {
-    const Weight& weight = block.weight;
-    const auto input = [&](int64_t r) { return x.Row(r) + block.first_input; };
-    const std::vector<double> products = Times(y.rows, input, weight);
-    for (int64_t r = 0; r < y.rows; ++r) {
-      float* output = std::copy_n(products.begin() + r * weight.rows, weight.rows,
-                                  y.Row(r) + block.first_output);
-      std::copy_n(input(r) + weight.cols, block.carried, output);
-    }
-  }
-}
-
-void ReferenceBackend::ExpertsUp(Matrix<const float> x, const Routing& routing,
-                                 DeviceSpan<const Expert> experts, float limit,
-                                 Matrix<float> hidden) {
-  for (int64_t e = 0; e < experts.size; ++e) {
-    const int64_t first = routing.offsets[e];
-    const int64_t assignments = routing.offsets[e + 1] - first;
-    const auto input = [&](int64_t p) { return x.Row(routing.assignments[first + p].row); };
-    const std::vector<double> gates = Times(assignments, input, experts[e].gate);
-    const std::vector<double> ups = Times(assignments, input, experts[e].up);
-    const int64_t channels = experts[e].gate.rows;
-    for (int64_t i = 0; i < assignments * channels; ++i) {
-      const double gate = std::min<double>(gates[i], limit);
-      hidden.Row(first + i / channels)[i % channels] = static_cast<float>(
-          gate / (1 + std::exp(-gate)) * std::clamp<double>(ups[i], -limit, limit));
-    }
-  }
-}
-
-void ReferenceBackend::ExpertsDown(Matrix<const float> hidden, const Routing& routing,
-                                   DeviceSpan<const Expert> experts, Matrix<float> y) {
-  Zero(y.Flat());
-  for (int64_t e = 0; e < experts.size; ++e) {
-    const int64_t first = routing.offsets[e];
-    Multiply(
-        routing.offsets[e + 1] - first, [&](int64_t p) { return hidden.Row(first + p); },
-        experts[e].down,
-        [&](int64_t p, int64_t n, double product) {
-          const Routing::Assignment& assignment = routing.assignments[first + p];
-          y.Row(assignment.row)[n] += static_cast<float>(assignment.weight * product);
-        });
-  }
-}
-
-void ReferenceBackend::LinearCells(Matrix<const float> x, const Weight& weight, int64_t cell,
-                                   Matrix<int64_t> sums) {
-  Zero(sums.Flat());
-  for (int64_t r = 0; r < sums.rows; ++r) AddCells(x.Row(r), weight, cell, 1, sums.Row(r));
-}
-
-void ReferenceBackend::ExpertsDownCells(Matrix<const float> hidden, const Routing& routing,
-                                        DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
-  Zero(sums.Flat());
-  for (int64_t p = 0; p < routing.assignments.size; ++p) {
-    const Routing::Assignment& assignment = routing.assignments[p];
-    AddCells(hidden.Row(p), experts[assignment.expert].down, kExpertCell, assignment.weight,
-             sums.Row(assignment.row));
-  }
+void BindProjections(ReferenceBackend& host) {
+  host.Embed.Bind(Embed, host);
+  host.Linear.Bind(Linear, host);
+  host.GroupedLinear.Bind(GroupedLinear, host);
+  host.ExpertsUp.Bind(ExpertsUp, host);
+  host.ExpertsDown.Bind(ExpertsDown, host);
+  host.LinearCells.Bind(LinearCells, host);
+  host.ExpertsDownCells.Bind(ExpertsDownCells, host);
 }
 
 }  // namespace ringlet::kernels

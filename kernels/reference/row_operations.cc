@@ -5,24 +5,25 @@
 #include "kernels/reference/reference_backend.h"
 
 namespace ringlet::kernels {
+namespace {
 
-void ReferenceBackend::AddAndNorm(Matrix<float> residual, Matrix<const float> update,
-                                  DeviceSpan<const float> bias, float scale,
-                                  DeviceSpan<const float> weight, float epsilon, Matrix<float> y) {
+void AddAndNorm(ReferenceBackend& host, Matrix<float> residual, Matrix<const float> update,
+                DeviceSpan<const float> bias, float scale, DeviceSpan<const float> weight,
+                float epsilon, Matrix<float> y) {
   for (int64_t r = 0; r < y.rows; ++r) {
     for (int64_t i = 0; i < y.cols; ++i) {
       residual.Row(r)[i] += scale * (update.Row(r)[i] + (bias.size > 0 ? bias[i] : 0));
     }
-    Normalise(residual.Row(r), weight.data, epsilon, y.cols, y.Row(r));
+    host.Normalise(residual.Row(r), weight.data, epsilon, y.cols, y.Row(r));
   }
 }
 
-void ReferenceBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
-                                   float epsilon, Matrix<const float> cos_sin) {
+void NormAndRope(ReferenceBackend& host, Matrix<float> x, int64_t head_dim,
+                 DeviceSpan<const float> norm, float epsilon, Matrix<const float> cos_sin) {
   const int64_t half = cos_sin.cols / 2;
   for (int64_t r = 0; r < x.rows; ++r) {
     for (float* head = x.Row(r); head < x.Row(r + 1); head += head_dim) {
-      if (norm.size > 0) Normalise(head, norm.data, epsilon, head_dim, head);
+      if (norm.size > 0) host.Normalise(head, norm.data, epsilon, head_dim, head);
       for (int64_t i = 0; i < half; ++i) {
         const double cos = cos_sin.Row(r)[i];
         const double sin = cos_sin.Row(r)[half + i];
@@ -34,6 +35,8 @@ void ReferenceBackend::NormAndRope(Matrix<float> x, int64_t head_dim, DeviceSpan
     }
   }
 }
+
+}  // namespace
 
 void ReferenceBackend::ForEach(int64_t count, FunctionRef<void(int64_t)> body) {
   for (int64_t i = 0; i < count; ++i) body(i);
@@ -92,6 +95,11 @@ std::pair<float, float> ReferenceBackend::MaxAndSumExp(const float* values, int6
     if (value != -std::numeric_limits<double>::infinity()) total += std::exp(value - largest);
   }
   return {largest, static_cast<float>(total)};
+}
+
+void BindRowOperations(ReferenceBackend& host) {
+  host.AddAndNorm.Bind(AddAndNorm, host);
+  host.NormAndRope.Bind(NormAndRope, host);
 }
 
 }  // namespace ringlet::kernels

@@ -79,7 +79,8 @@ void Run(std::string_view bytes) {
                                    .max_num_batched_tokens = 64,
                                    .cache_pages = 8,
                                    .trained_cache = config.Digest() % 2 == 0};
-  RINGLET_CHECK(model::FootprintOf(model, WholeOf(model), engine).peak_bytes() > 0);
+  RINGLET_CHECK(
+      model::FootprintOf({model, WholeOf(model), engine, kernels::kCpuLayout}).peak_bytes() > 0);
 
   if (input.rest().empty()) return;
   PutInScratch("config.json", text);

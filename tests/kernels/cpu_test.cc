@@ -11,7 +11,6 @@
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/thread_pool.h"
 #include "tests/kernels/agreement.h"
-#include "worker/engine/traced_backend.h"
 
 namespace ringlet::kernels {
 
@@ -40,20 +39,13 @@ Backends BackendsUnderTest() {
 namespace {
 
 // One of its norms has the wrong epsilon.
-class SlightlyWrong final : public worker::TracedBackend {
- public:
-  SlightlyWrong() : worker::TracedBackend(std::make_unique<CpuBackend>(1)) {}
-
-  void HcCoefficients(Matrix<const float> residual, const HcWeights& weights,
-                      Matrix<float> coefficients) override {
-    HcWeights other = weights;
-    other.norm_epsilon = 1e-3F;
-    worker::TracedBackend::HcCoefficients(residual, other, coefficients);
-  }
-};
-
 TEST(KernelChecks, NameTheKernelThatIsWrong) {
-  SlightlyWrong backend;
+  CpuBackend backend(1);
+  backend.HcCoefficients.Wrap(
+      [](auto& kernel, auto residual, HcWeights weights, auto coefficients) {
+        weights.norm_epsilon = 1e-3F;
+        kernel(residual, weights, coefficients);
+      });
   std::vector<std::string> failed;
   for (const KernelCheck& check : CheckKernels(backend, Activations::kF32)) {
     if (!check.passed()) failed.push_back(check.name);

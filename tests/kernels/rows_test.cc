@@ -206,7 +206,7 @@ TEST_F(BackendTest, GroupedLinear) {
       const Matrix<float> x = rig.Input(rows, count * (depth + carried));
       const Matrix<float> y = rig.Output(rows, count * (outputs + carried));
       rig.ForBatches(rows, [&](int64_t first, int64_t some) {
-        rig.backend.GroupedLinear(RowsOf(x, first, some), rig.backend.StoreGroups(blocks),
+        rig.backend.GroupedLinear(RowsOf(x, first, some), rig.Groups(blocks),
                                   RowsOf(y, first, some));
       });
       return rig.Fetch(y.Flat());

@@ -1,7 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "model/block_sizes.h"
 #include "model/checkpoint/checkpoint.h"
+#include "model/engine_parts.h"
+#include "model/footprint.h"
 #include "model/work.h"
 
 namespace ringlet::model {
@@ -30,10 +31,16 @@ class PublishedConfig : public testing::Test {
   static std::pair<double, int64_t> CacheOf(const ModelDescription& model) {
     int64_t page = 0;
     int64_t sequence = 0;
-    for (const Layer& layer : model.layers) {
-      const LayerShard whole{.kv_heads = {0, layer.attention.kv_heads}};
-      page += CacheBytesOf(layer.attention, whole, {.cache_pages = 1, .trained_cache = true});
-      sequence += CacheBytesOf(layer.attention, whole, {.max_num_seqs = 1, .trained_cache = true});
+    Shard whole;
+    for (const Layer& layer : model.layers)
+      whole.layers.push_back({.kv_heads = {0, layer.attention.kv_heads}});
+    for (const EnginePart& part :
+         PartsOf({model, whole, {.trained_cache = true}, kernels::kCpuLayout})) {
+      if (part.kind != PartKind::kAttention) continue;
+      for (const Buffer& buffer : part.buffers) {
+        if (buffer.scope == Buffer::Scope::kPage) page += buffer.bytes;
+        if (buffer.scope == Buffer::Scope::kSlot) sequence += buffer.bytes;
+      }
     }
     return {static_cast<double>(page) / kPageTokens, sequence};
   }

@@ -43,7 +43,7 @@ def assert_whole_steps(file: Path, ranks: int, steps: int) -> None:
         _assert_nested(spans)
         kinds = [span["name"] for span in spans if span["cat"] == "step"]
         assert kinds == ["Prefill"] + ["Decode"] * (steps - 1)
-        assert {"Project", "Attend", "ExpertsUp"} <= {span["name"] for span in spans}
+        assert {"Linear", "PagedAttention", "ExpertsUp"} <= {span["name"] for span in spans}
         reductions.append([span for span in spans if span["cat"] == "collective"])
     assert len(reductions[0]) > 2 * steps
     for same in zip(*reductions, strict=True):  # None can end before all have begun.

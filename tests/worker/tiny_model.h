@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "core/os/scratch_folder.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "model/footprint.h"
 #include "model/synth/synth.h"
 #include "tests/worker/local_ring.h"
 #include "worker/engine/model_runner.h"
@@ -69,15 +70,6 @@ inline constexpr std::array kFamilyPresets = {
     "tiny-llama",   "tiny-qwen2",       "tiny-qwen3",       "tiny-moe",         "tiny-granitemoe",
     "tiny-minimax", "tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41"};
 
-// The footprint allows for every rank's candidates, and rounds up the records of each row.
-inline void ExpectFootprint(const model::Footprint& planned, const kernels::Backend& backend,
-                            int64_t logit_rows) {
-  const int64_t slack = int64_t{sizeof(kernels::Candidate)} * kMaxRanks * logit_rows + 24 * kKiB;
-  const int64_t bound = planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes;
-  EXPECT_LE(backend.allocated_bytes(), bound);
-  EXPECT_GE(backend.allocated_bytes(), bound - slack);
-}
-
 // A small model on ranks that are threads.
 class TinyModel {
  public:
@@ -106,6 +98,12 @@ class TinyModel {
       int ranks, coordinator::Placement placement = coordinator::Placement::kStriped) const {
     return coordinator::SplitModel(checkpoint_.model(), placement, std::vector<double>(ranks, 1),
                                    engine.exact);
+  }
+
+  // Of a back end that Serve has given to a body.
+  void ExpectPlannedMemory(const model::Shard& shard, const kernels::Backend& backend) const {
+    const model::RankSetup rank{checkpoint_.model(), shard, engine, backend.layout()};
+    EXPECT_EQ(backend.allocated_bytes(), model::FootprintOf(rank).device_bytes());
   }
 
   // Calls body(pass, backend, rank) on each rank once it has loaded.

@@ -1,66 +1,64 @@
 #include "worker/engine/layer_stack.h"
 
-#include "core/overloaded.h"
-
 namespace ringlet::worker {
-namespace {
 
-std::unique_ptr<Sublayer> MakeAttention(const SublayerParts& parts, int64_t layer,
-                                        SharedKv& shared) {
-  return std::visit(
-      Overloaded{
-          [&](const model::GroupedQueryAttention&) {
-            return MakeGroupedQueryAttention(parts, layer);
-          },
-          [&](const model::LatentAttention&) { return MakeLatentAttention(parts, layer); },
-          [&](const model::SparseAttention&) { return MakeSparseAttention(parts, layer, shared); }},
-      parts.model.layers[layer].attention.kind);
-}
-
-}  // namespace
-
-LayerStack::LayerStack(const SublayerParts& parts, LayerRange range, EngramMemory* engram)
-    : backend_(parts.backend),
-      model_(parts.model),
-      vocabulary_(parts.shard.vocabulary),
-      embedding_(parts.weights.MatrixOf(model::Role::kEmbedding)),
-      frequencies_(backend_.Store<float>(model_.rotary.frequencies)),
-      residual_(MakeResidual(parts, range, engram)) {
-  SharedKv shared;
+LayerStack::LayerStack(const LayerContext& context, LayerRange range, EngramMemory* engram)
+    : backend_(context.backend),
+      model_(context.model),
+      vocabulary_(context.shard.vocabulary),
+      embedding_(context.weights.MatrixOf(model::Role::kEmbedding)),
+      residual_(MakeResidual(context, range, engram)) {
+  const PartBuffers& buffers = context.memory.Of(model::PartKind::kStack, range.first);
+  frequencies_ = buffers.Fill("frequencies", model_.rotary.frequencies);
+  cos_sin_ = buffers.Rows("cos_sin");
+  normed_ = buffers.Rows("normed");
+  update_ = buffers.Span("update");
   for (int64_t layer = range.first; layer < range.end; ++layer) {
-    sublayers_.push_back(MakeAttention(parts, layer, shared));
-    sublayers_.push_back(MakeExperts(parts, layer));
+    const auto make = [&](const auto& kind) { return MakeSublayer(kind, context, layer); };
+    sublayers_.push_back(std::visit(make, model_.layers[layer].attention.kind));
+    sublayers_.push_back(make(model_.layers[layer].experts));
   }
 }
 
 Matrix<const float> LayerStack::Run(Batch batch, Narrowing narrowing, Observer observe) const {
-  const Workspace& space = batch.space;
-  const Matrix<float> cos_sin = Shaped(space.cos_sin, batch.rows.size, 2 * frequencies_.size);
-  backend_.RopeCosSin(batch.rows, frequencies_, model_.rotary.scale, cos_sin);
-  batch.cos_sin = cos_sin;
-
-  Matrix<float> update = Shaped(space.update, batch.rows.size, model_.hidden);
+  Matrix<float> update = Shaped(update_, batch.rows.size, model_.hidden);
+  batch.cos_sin = cos_sin_.Top(update.rows);
+  backend_.RopeCosSin(batch.rows, frequencies_, model_.rotary.scale, cos_sin_.Top(update.rows));
   backend_.Embed(embedding_, vocabulary_, batch.rows, update);
-  batch.reducer.Gather(update.Flat());
+  batch.reducer->Gather(update.Flat());
+
   for (int64_t next = 0;; ++next) {
-    batch.rows = batch.rows.First(update.rows);
-    const Matrix<float> input = Shaped(space.normed, update.rows, model_.hidden);
-    const Matrix<const float> state = residual_->Advance(batch, next, update, input);
+    const Matrix<float> input = normed_.Top(update.rows);
+    const Matrix<const float> residual = residual_->Advance(next, update, input);
     if (next == std::ssize(sublayers_)) return input;
-    if (next % 2 == 0) observe(next / 2, state);
-    if (next == 2 * narrowing.layer) update = update.Top(narrowing.rows);
+    if (next % 2 == 0) observe(next / 2, residual);
+
+    const bool narrows = next == 2 * narrowing.layer;
+    if (narrows) update = update.Top(narrowing.kept.rows);
     sublayers_[next]->Run(batch, input, update);
-    batch.reducer.Sum(update);
+    batch.reducer->Sum(update);
+    if (narrows) batch = batch.First(narrowing.kept);
   }
 }
 
-void LayerStack::CopySlot(int64_t from, int64_t to) const {
-  for (const std::unique_ptr<Sublayer>& sublayer : sublayers_) sublayer->CopySlot(from, to);
+void LayerStack::Remember(const Batch& batch, Matrix<const float> x) const {
+  for (const auto& sublayer : sublayers_) sublayer->Remember(batch, x);
 }
 
-kernels::Weight HeadOf(const SublayerParts& parts) {
-  return parts.weights.MatrixOf(parts.model.tied_head ? model::Role::kEmbedding
-                                                      : model::Role::kHead);
+void LayerStack::Reset(int64_t slot) {
+  for (const auto& sublayer : sublayers_) sublayer->Reset(slot);
+}
+
+void LayerStack::Copy(int64_t from, int64_t to) {
+  for (const auto& sublayer : sublayers_) sublayer->Copy(from, to);
+}
+
+void LayerStack::Commit(int64_t slot, int64_t tokens) {
+  for (const auto& sublayer : sublayers_) sublayer->Commit(slot, tokens);
+}
+
+kernels::Weight HeadOf(const RankModel& rank) {
+  return rank.weights.MatrixOf(rank.model.tied_head ? model::Role::kEmbedding : model::Role::kHead);
 }
 
 }  // namespace ringlet::worker

@@ -1,43 +1,49 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "worker/layers/residual.h"
 
 namespace ringlet::worker {
 
 // From the embedding to the final norm: the model's own layers, or a drafter's.
-class LayerStack {
+class LayerStack final : public SequenceState {
  public:
-  // Only the first `rows` go on past this layer's caches.
+  // Only some rows go on past this layer's KV cache.
   struct Narrowing {
     int64_t layer = -1;
-    int64_t rows = 0;
+    BatchPrefix kept;
   };
   // Is shown the residual as each layer is about to read it.
-  using Observer = FunctionRef<void(int64_t layer, Matrix<const float> state)>;
+  using Observer = FunctionRef<void(int64_t layer, Matrix<const float> residual)>;
 
-  LayerStack(const SublayerParts& parts, LayerRange range, EngramMemory* engram);
+  LayerStack(const LayerContext& context, LayerRange range, EngramMemory* engram);
 
-  // Returns what the head reads, in the workspace. It makes the batch's turns itself.
+  // Returns what the head reads, until any stack runs again. It makes the batch's cos_sin itself.
   Matrix<const float> Run(Batch batch, Narrowing narrowing, Observer observe) const;
 
-  // Attention, then experts, for each layer.
-  std::span<const std::unique_ptr<Sublayer>> sublayers() const { return sublayers_; }
-  void CopySlot(int64_t from, int64_t to) const;
+  // As Sublayer::Remember, for every layer.
+  void Remember(const Batch& batch, Matrix<const float> x) const;
+
+  void Reset(int64_t slot) override;
+  void Copy(int64_t from, int64_t to) override;
+  void Commit(int64_t slot, int64_t tokens) override;
 
  private:
   kernels::Backend& backend_;
   const model::ModelDescription& model_;
   Extent<Vocabulary> vocabulary_;
   kernels::Weight embedding_;
-  DeviceSpan<const float> frequencies_;
   std::unique_ptr<Residual> residual_;
-  std::vector<std::unique_ptr<Sublayer>> sublayers_;
+  std::vector<std::unique_ptr<Sublayer>> sublayers_;  // Attention, then experts, for each layer.
+  DeviceSpan<const float> frequencies_;
+  Matrix<float> cos_sin_;
+  Matrix<float> normed_;
+  DeviceSpan<float> update_;
 };
 
-kernels::Weight HeadOf(const SublayerParts& parts);
+kernels::Weight HeadOf(const RankModel& rank);
 
 }  // namespace ringlet::worker

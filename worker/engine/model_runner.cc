@@ -7,12 +7,14 @@
 namespace ringlet::worker {
 namespace {
 
-std::unique_ptr<Drafter> MakeDrafter(const SublayerParts& parts, const Batch& context) {
-  switch (parts.engine.speculation.method) {
+using model::PartKind;
+
+std::unique_ptr<Drafter> MakeDrafter(const LayerContext& context, const Batch& empty_batch) {
+  switch (context.engine.speculation.method) {
     case Speculation::Method::kNgram:
-      return MakeNgramDrafter(parts.engine);
+      return MakeNgramDrafter(context.engine, context.memory.Of(PartKind::kDrafter));
     case Speculation::Method::kDspark:
-      return MakeDsparkDrafter(parts, context);
+      return MakeDsparkDrafter(context, empty_batch);
     case Speculation::Method::kNone:
       break;
   }
@@ -21,110 +23,122 @@ std::unique_ptr<Drafter> MakeDrafter(const SublayerParts& parts, const Batch& co
 
 }  // namespace
 
-ModelRunner::ModelRunner(const SublayerParts& parts, Collective& collective,
+ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
                          std::unique_ptr<Drafter> drafter)
-    : backend_(parts.backend),
-      model_(parts.model),
-      engine_(parts.engine),
-      vocabulary_(parts.shard.vocabulary),
-      head_(HeadOf(parts)),
-      engram_(model_.engram ? std::make_unique<EngramMemory>(parts) : nullptr),
-      layers_(parts, {0, model_.depth(), engine_.max_num_batched_tokens}, engram_.get()),
-      space_(backend_, model_, parts.shard, engine_),
-      reducer_(MakeReducer(backend_, collective, model_.hidden, engine_)),
-      context_{{}, {}, space_, collective, *reducer_},
-      drafter_(drafter ? std::move(drafter) : MakeDrafter(parts, context_)),
-      sampler_(backend_, collective, engine_.logit_rows()),
-      requests_(backend_.Allocate<kernels::LogitRequest>(engine_.max_num_batched_tokens)),
-      chosen_(backend_.Allocate<ScoredToken>(engine_.max_num_batched_tokens)),
-      top_tokens_(backend_.Allocate<ScoredToken>(chosen_.size * kMaxTopLogprobs)),
-      penalties_(Shaped(backend_.Allocate<PenaltyState>(engine_.max_num_seqs * vocabulary_.size()),
-                        engine_.max_num_seqs, vocabulary_.size())),
-      staged_penalties_(vocabulary_.size()),
-      head_input_(backend_.Allocate<float>(engine_.logit_rows() * model_.hidden)),
-      logits_(backend_.Allocate<float>(engine_.logit_rows() * vocabulary_.size())),
-      step_rows_(model_, engine_) {
-  result_.acceptances.reserve(engine_.max_num_seqs);
-  result_.tokens.reserve(engine_.max_num_batched_tokens);
-  result_.top_logprobs.reserve(top_tokens_.size);
+    : backend_(rank.backend),
+      model_(rank.model),
+      engine_(rank.engine),
+      vocabulary_(rank.shard.vocabulary),
+      memory_(backend_, model::PartsOf(rank.setup()), engine_),
+      engram_(model_.engram ? std::make_unique<EngramMemory>(LayerContext{rank, memory_})
+                            : nullptr),
+      layers_({rank, memory_}, {0, model_.depth()}, engram_.get()),
+      head_{HeadOf(rank), memory_.Of(PartKind::kHead).Rows("logits")},
+      sampler_(backend_, collective, memory_.Of(PartKind::kSampler)),
+      input_(model_, engine_) {
+  const PartBuffers& buffers = memory_.Of(PartKind::kRunner);
+  const int64_t slots = engine_.max_num_seqs;
+  sequences_ = {buffers.Span<int32_t>("last_tokens"), buffers.Span<int32_t>("lengths"),
+                Shaped(buffers.Span<int32_t>("block_table"), slots, engine_.pages_per_sequence())};
+  rows_ = buffers.Span<kernels::TokenRow>("rows");
+  offsets_ = buffers.Span<int32_t>("offsets");
+  requests_ = buffers.Span<kernels::LogitRequest>("requests");
+  head_input_ = memory_.Of(PartKind::kHead).Rows("input");
+  chosen_ = buffers.Span<ScoredToken>("chosen");
+  top_tokens_ = buffers.Rows<ScoredToken>("top_tokens");
+  penalties_ = Shaped(buffers.Span<PenaltyState>("penalties"), slots, vocabulary_.size());
+  staged_penalties_ = buffers.HostSpan<PenaltyState>("staged_penalties");
+
+  reducer_ = engine_.exact
+                 ? MakeExactReducer(backend_, collective, buffers.Rows<int64_t>("exact_sums"))
+                 : MakeFloatReducer(backend_, collective);
+  empty_batch_ = {.block_table = sequences_.pages,
+                  .digest = buffers.Span<uint64_t>("digest"),
+                  .collective = &collective,
+                  .reducer = reducer_.get()};
+  drafter_ = drafter ? std::move(drafter) : MakeDrafter({rank, memory_}, empty_batch_);
+  states_ = {&memory_, &layers_};
+  if (drafter_) states_.push_back(drafter_.get());
+
+  result_.acceptances.reserve(slots);
+  result_.tokens.reserve(chosen_.size);
+  result_.top_logprobs.reserve(top_tokens_.Flat().size);
 }
 
 const StepResult& ModelRunner::Run(const Step& step) {
-  const std::span<Draft> drafts = step_rows_.OpenDrafts(step);
+  const std::span<Draft> drafts = input_.OpenDrafts(step);
   if (drafter_) drafter_->Propose(drafts);
-  step_rows_.Read(step);
-  if (drafter_) drafter_->Read(step, step_rows_.resolved_rows());
+  input_.Read(step);
+  if (drafter_) drafter_->Read(step, input_.resolved_rows());
   for (const Step::Run& run : step.runs) Prepare(run);
-  if (engram_) engram_->Request(step_rows_.resolved_rows());
-  const DeviceSpan<kernels::TokenRow> rows = Upload(step);
+  if (engram_) engram_->Request(input_.resolved_rows());
+
+  const Batch batch = Upload(step);
   const auto enqueue = [&] {
-    backend_.ResolveRows(rows, space_.sequences);
-    ChooseTokens(RunLayers(rows), rows);
+    backend_.ResolveRows(rows_.First(batch.rows.size), sequences_);
+    ChooseTokens(RunLayers(batch), batch);
   };
-  // Decodes come again and again in a few shapes, and are too short to hide the cost of enqueueing.
+  // Decodes come again and again in a few shapes, and are too short to hide the cost of launches.
   if (std::ranges::all_of(step.runs, [](const Step::Run& run) { return run.rows() == 1; })) {
-    backend_.RunGraph(KeyOfStep(), enqueue);
+    backend_.RunGraph(GraphKey(), enqueue);
   } else {
     enqueue();
-  }
-  for (const Step::Run& run : step.runs) {
-    if (run.save) CopySlot(run.slot, engine_.max_num_seqs + *run.save);
   }
 
   result_.number = step.number;
   DownloadResult();
-  step_rows_.Settle(result_);
-  for (const Step::Run& run : step.runs) {
-    if (engram_ && run.sample) engram_->Expect(step_rows_.Next(run.slot));
-  }
+  input_.Accept(result_);
+  Commit(step);
   return result_;
 }
 
 std::vector<std::vector<int64_t>> ModelRunner::ExpertTokenCounts() {
-  std::vector<std::vector<int64_t>> assignments(model_.depth());
-  for (size_t layer = 0; layer < assignments.size(); ++layer) {
-    const DeviceSpan<const int64_t> on_device =
-        layers_.sublayers()[2 * layer + 1]->expert_token_counts();
-    assignments[layer].resize(on_device.size);
-    backend_.Download(assignments[layer].data(), on_device);
+  std::vector<std::vector<int64_t>> counts(model_.depth());
+  for (int64_t layer = 0; layer < model_.depth(); ++layer) {
+    const auto on_device = memory_.Of(PartKind::kExperts, layer).Span<int64_t>("token_counts");
+    counts[layer].resize(on_device.size);
+    backend_.Download(counts[layer].data(), on_device);
   }
   backend_.Synchronize();
-  return assignments;
+  return counts;
 }
 
 void ModelRunner::Prepare(const Step::Run& run) {
-  if (run.restore) CopySlot(engine_.max_num_seqs + *run.restore, run.slot);
+  for (SequenceState* state : states_) {
+    if (run.restore) {
+      state->Copy(engine_.max_num_seqs + *run.restore, run.slot);
+    } else if (!run.tokens.empty() && run.position == 0) {
+      state->Reset(run.slot);
+    }
+  }
   if (!run.penalties) return;
   std::ranges::fill(staged_penalties_, PenaltyState{});
-  for (const auto& [token, use] : *run.penalties) {
-    if (vocabulary_.contains(token)) staged_penalties_[token - vocabulary_.begin] = use;
+  for (const auto& [token, state] : *run.penalties) {
+    if (vocabulary_.contains(token)) staged_penalties_[token - vocabulary_.begin] = state;
   }
   backend_.Upload(DeviceSpan<PenaltyState>{penalties_.Row(run.slot), penalties_.cols},
                   staged_penalties_);
   backend_.Synchronize();  // Once for a sequence, which spares the host a row for each slot.
 }
 
-void ModelRunner::CopySlot(int64_t from, int64_t to) {
-  layers_.CopySlot(from, to);
-  if (drafter_) drafter_->CopySlot(from, to);
-  if (engram_) engram_->CopySlot(from, to);
+Batch ModelRunner::Upload(const Step& step) {
+  const Matrix<int32_t> table = sequences_.pages;
+  for (const Step::Run& run : step.runs) {
+    backend_.Upload(
+        table.Flat().Slice(run.slot * table.cols + run.first_page, std::ssize(run.pages)),
+        run.pages);
+  }
+  backend_.Upload(requests_, input_.requests());
+  Batch batch = empty_batch_;
+  batch.rows = backend_.Upload(rows_, input_.rows());
+  batch.offsets = backend_.Upload(offsets_, input_.offsets());
+  return batch;
 }
 
-void ModelRunner::DownloadResult() {
-  const std::span requests = step_rows_.requests();
-  const bool listed = std::ranges::any_of(requests, &kernels::LogitRequest::top_logprobs);
-  std::vector<ScoredToken>& top_logprobs = result_.top_logprobs;
-  result_.tokens.resize(requests.size());
-  top_logprobs.resize(listed ? requests.size() * kMaxTopLogprobs : 0);
-  backend_.Download(result_.tokens.data(), chosen_.First(std::ssize(requests)));
-  backend_.Download(top_logprobs.data(), top_tokens_.First(std::ssize(top_logprobs)));
-  backend_.Download(&result_.digest, space_.digest);
-  backend_.Synchronize();
-}
-
-uint64_t ModelRunner::KeyOfStep() const {
-  uint64_t key = Mix(Mix(0, step_rows_.rows().size()), step_rows_.deep_rows());
-  for (std::span rest = step_rows_.requests(); !rest.empty();) {
+uint64_t ModelRunner::GraphKey() const {
+  uint64_t key = Mix(Mix(0, input_.rows().size()), input_.offsets().size());
+  key = Mix(Mix(key, input_.deep().rows), input_.deep().sequences);
+  for (std::span rest = input_.requests(); !rest.empty();) {
     const size_t count = std::min<size_t>(engine_.logit_rows(), rest.size());
     key = Mix(key, Sampler::KeyOf(rest.first(count)));
     rest = rest.subspan(count);
@@ -132,42 +146,51 @@ uint64_t ModelRunner::KeyOfStep() const {
   return key;
 }
 
-DeviceSpan<kernels::TokenRow> ModelRunner::Upload(const Step& step) {
-  const Matrix<int32_t> table = space_.sequences.pages;
-  for (const Step::Run& run : step.runs) {
-    backend_.Upload(
-        table.Flat().Slice(run.slot * table.cols + run.first_page, std::ssize(run.pages)),
-        run.pages);
-  }
-  backend_.Upload(requests_, step_rows_.requests());
-  return backend_.Upload(space_.rows, step_rows_.rows());
-}
-
-Matrix<const float> ModelRunner::RunLayers(DeviceSpan<const kernels::TokenRow> rows) {
-  const std::optional<Shortcut>& shortcut = step_rows_.shortcut();
+Matrix<const float> ModelRunner::RunLayers(const Batch& batch) {
+  const std::optional<Shortcut>& shortcut = input_.shortcut();
   const Matrix<const float> hidden =
-      layers_.Run(context_.With(rows), {shortcut ? shortcut->layer : -1, step_rows_.deep_rows()},
-                  [&](int64_t layer, Matrix<const float> state) {
-                    if (drafter_) drafter_->Observe(layer, state);
+      layers_.Run(batch, {shortcut ? shortcut->layer : -1, input_.deep()},
+                  [&](int64_t layer, Matrix<const float> residual) {
+                    if (drafter_) drafter_->Observe(layer, residual);
                   });
-  if (drafter_) drafter_->Conclude(rows.First(hidden.rows));
+  if (drafter_) drafter_->Conclude(batch.First(input_.deep()));
   return hidden;
 }
 
-void ModelRunner::ChooseTokens(Matrix<const float> hidden,
-                               DeviceSpan<const kernels::TokenRow> rows) {
-  const int64_t total = std::ssize(step_rows_.requests());
+void ModelRunner::ChooseTokens(Matrix<const float> hidden, const Batch& batch) {
+  const int64_t total = std::ssize(input_.requests());
   for (int64_t first = 0; first < total; first += engine_.logit_rows()) {
     const int64_t count = std::min(engine_.logit_rows(), total - first);
     const DeviceSpan<const kernels::LogitRequest> requests = requests_.Slice(first, count);
-    const Matrix<float> input = Shaped(head_input_, count, model_.hidden);
-    const Matrix<float> logits = Shaped(logits_, count, vocabulary_.size());
-    backend_.GatherRows(hidden, requests, input);
-    backend_.Linear(input, head_, {}, model_.logit_scale, logits);
-    sampler_.Run({logits, vocabulary_, requests, rows, penalties_},
-                 step_rows_.requests().subspan(first, count), space_.sequences,
-                 chosen_.Slice(first, count),
-                 {&top_tokens_[first * kMaxTopLogprobs], count, kMaxTopLogprobs}, space_.digest);
+    backend_.GatherRows(hidden, requests, head_input_.Top(count));
+    const Matrix<float> logits = head_.Run(backend_, head_input_.Top(count), model_.logit_scale);
+    sampler_.Run({logits, vocabulary_, requests, batch.rows, penalties_},
+                 input_.requests().subspan(first, count), sequences_, chosen_.Slice(first, count),
+                 {top_tokens_.Row(first), count, top_tokens_.cols}, batch.digest);
+  }
+}
+
+void ModelRunner::DownloadResult() {
+  const std::span requests = input_.requests();
+  const bool listed = std::ranges::any_of(requests, &kernels::LogitRequest::top_logprobs);
+  result_.tokens.resize(requests.size());
+  result_.top_logprobs.resize(listed ? requests.size() * kMaxTopLogprobs : 0);
+  backend_.Download(result_.tokens.data(), chosen_.First(std::ssize(requests)));
+  backend_.Download(result_.top_logprobs.data(),
+                    top_tokens_.Top(listed ? std::ssize(requests) : 0).Flat());
+  backend_.Download(&result_.digest, empty_batch_.digest);
+  backend_.Synchronize();
+}
+
+void ModelRunner::Commit(const Step& step) {
+  for (const Step::Run& run : step.runs) {
+    for (SequenceState* state : states_) state->Commit(run.slot, input_.Accepted(run.slot));
+  }
+  for (const Step::Run& run : step.runs) {
+    for (SequenceState* state : states_) {
+      if (run.save) state->Copy(run.slot, engine_.max_num_seqs + *run.save);
+    }
+    if (engram_ && run.sample) engram_->Expect(input_.Next(run.slot));
   }
 }
 

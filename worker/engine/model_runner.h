@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "core/step.h"
+#include "worker/engine/input_batch.h"
 #include "worker/engine/layer_stack.h"
-#include "worker/engine/step_rows.h"
+#include "worker/layers/linear.h"
 #include "worker/sampling/sampler.h"
 #include "worker/speculative/drafter.h"
 
@@ -15,50 +16,51 @@ namespace ringlet::worker {
 class ModelRunner {
  public:
   // Allocates all that a step will need. `drafter` replaces the one that the engine config names.
-  ModelRunner(const SublayerParts& parts, Collective& collective,
+  ModelRunner(const RankModel& rank, Collective& collective,
               std::unique_ptr<Drafter> drafter = nullptr);
 
   // The result lasts until the next call. Throws Error for a step that exceeds the engine config,
   // or if the ring breaks.
   const StepResult& Run(const Step& step);
 
-  // For each layer and routed expert, the tokens that have picked it. It waits for the device.
+  // For each layer and routed expert, the tokens that it has been given. It waits for the device.
   std::vector<std::vector<int64_t>> ExpertTokenCounts();
 
  private:
   // Puts in a run's slot what it continues from.
   void Prepare(const Step::Run& run);
-  void CopySlot(int64_t from, int64_t to);
+  Batch Upload(const Step& step);
+  // For Device::RunGraph.
+  uint64_t GraphKey() const;
+  Matrix<const float> RunLayers(const Batch& batch);
+  void ChooseTokens(Matrix<const float> hidden, const Batch& batch);
   void DownloadResult();
-  // For Backend::Repeat.
-  uint64_t KeyOfStep() const;
-  DeviceSpan<kernels::TokenRow> Upload(const Step& step);
-  Matrix<const float> RunLayers(DeviceSpan<const kernels::TokenRow> rows);
-  void ChooseTokens(Matrix<const float> hidden, DeviceSpan<const kernels::TokenRow> rows);
+  void Commit(const Step& step);
 
   kernels::Backend& backend_;
   const model::ModelDescription& model_;
   model::EngineConfig engine_;
   Extent<Vocabulary> vocabulary_;
-
-  kernels::Weight head_;
-  std::unique_ptr<EngramMemory> engram_;
+  EngineMemory memory_;
+  std::unique_ptr<EngramMemory> engram_;  // May be null.
   LayerStack layers_;
-
-  Workspace space_;
-  std::unique_ptr<Reducer> reducer_;
-  Batch context_;                     // With no rows.
-  std::unique_ptr<Drafter> drafter_;  // May be null.
+  Linear head_;
   Sampler sampler_;
-  DeviceSpan<kernels::LogitRequest> requests_;
-  DeviceSpan<ScoredToken> chosen_;
-  DeviceSpan<ScoredToken> top_tokens_;
-  Matrix<PenaltyState> penalties_;
-  std::vector<PenaltyState> staged_penalties_;
-  DeviceSpan<float> head_input_;
-  DeviceSpan<float> logits_;
+  InputBatch input_;
+  std::unique_ptr<Reducer> reducer_;
+  Batch empty_batch_;
+  std::unique_ptr<Drafter> drafter_;  // May be null.
+  std::vector<SequenceState*> states_;
 
-  StepRows step_rows_;
+  kernels::Sequences sequences_;
+  DeviceSpan<kernels::TokenRow> rows_;
+  DeviceSpan<int32_t> offsets_;
+  DeviceSpan<kernels::LogitRequest> requests_;
+  Matrix<float> head_input_;
+  DeviceSpan<ScoredToken> chosen_;
+  Matrix<ScoredToken> top_tokens_;
+  Matrix<PenaltyState> penalties_;
+  std::span<PenaltyState> staged_penalties_;
   StepResult result_;
 };
 

@@ -1,42 +1,38 @@
 #include "worker/layers/compressor.h"
 
-#include "worker/layers/row_caches.h"
-
 namespace ringlet::worker {
 
-Compressor::Compressor(const SublayerParts& parts, int64_t layer, const Roles& roles, bool pools)
-    : backend_(parts.backend),
-      epsilon_(parts.model.norm_epsilon),
-      pools_(pools),
-      value_(parts.weights.MatrixOf(roles.value, layer)),
-      gate_(parts.weights.MatrixOf(roles.gate, layer)),
-      norm_(parts.weights.VectorOf(roles.norm, layer)) {
-  if (!pools) return;
-  const auto& kind = std::get<model::SparseAttention>(parts.model.layers[layer].attention.kind);
-  compressor_ = {AllocateRings(parts, {value_.rows}, kind.pooled_tokens()),
-                 AllocateRings(parts, {gate_.rows}, kind.pooled_tokens()),
-                 parts.weights.VectorOf(roles.bias, layer), kind.ratio, kind.overlap};
+Compressor::Compressor(const model::SparseAttention& kind, const LayerContext& context,
+                       int64_t layer, const Roles& roles, const model::CompressorBuffers& names)
+    : backend_(context.backend), epsilon_(context.model.norm_epsilon) {
+  const ShardWeights& weights = context.weights;
+  const PartBuffers& buffers = context.memory.Of(model::PartKind::kAttention, layer);
+  output_ = buffers.Rows(names.output);
+  gate_ = {weights.MatrixOf(roles.gate, layer), buffers.Rows(names.gates)};
+  value_ = {weights.MatrixOf(roles.value, layer), pools() ? buffers.Rows(names.values) : output_};
+  norm_ = weights.VectorOf(roles.norm, layer);
+
+  const auto window = [&](std::string_view kept, std::string_view fresh) {
+    return kernels::SlidingWindow{{gate_.output.cols},
+                                  WindowRows(kind.pooled_tokens()),
+                                  buffers.Bytes(kept),
+                                  buffers.Bytes(fresh)};
+  };
+  state_ = {window(names.kept_values, names.values), window(names.kept_gates, names.gates),
+            weights.VectorOf(roles.bias, layer), kind.ratio, kind.overlap};
 }
 
-Matrix<float> Compressor::Run(const Batch& batch, Matrix<const float> x, Scratch& scratch) const {
-  Matrix<float> compressed = scratch.Linear(x, value_);
-  if (pools_) {
-    kernels::CompressorState compressor = compressor_;
-    compressor.values = WithFresh(compressor.values, compressed);
-    compressor.gates = WithFresh(compressor.gates, scratch.Linear(x, gate_));
-    compressed = scratch.Take(x.rows, norm_.size);
-    backend_.CompressKv(compressor, batch.rows, compressed);
-    backend_.WriteWindow(compressor.values, batch.rows);
-    backend_.WriteWindow(compressor.gates, batch.rows);
+Matrix<float> Compressor::Run(const Batch& batch, Matrix<const float> x) const {
+  const Matrix<float> output = output_.Top(x.rows);
+  value_.Run(backend_, x);
+  if (pools()) {
+    gate_.Run(backend_, x);
+    backend_.CompressKv(state_, batch.rows, output);
+    backend_.WriteWindow(state_.values, batch.rows);
+    backend_.WriteWindow(state_.gates, batch.rows);
   }
-  backend_.PrepareRows(compressed, {compressed.cols, compressed.cols, norm_, epsilon_}, batch.rows);
-  return compressed;
-}
-
-void Compressor::CopySlot(int64_t from, int64_t to) const {
-  if (!pools_) return;
-  CopyRing(backend_, compressor_.values, from, to);
-  CopyRing(backend_, compressor_.gates, from, to);
+  backend_.PrepareRows(output, {output.cols, output.cols, norm_, epsilon_}, batch.rows);
+  return output;
 }
 
 }  // namespace ringlet::worker

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/engram/row_store.h"
+#include "worker/layers/linear.h"
 #include "worker/layers/sublayer.h"
 
 namespace ringlet::worker {
@@ -12,7 +13,7 @@ namespace ringlet::worker {
 // alone, so reads start when a token is known and are waited for only by the layer that needs them.
 class EngramMemory {
  public:
-  explicit EngramMemory(const SublayerParts& parts);
+  explicit EngramMemory(const LayerContext& context);
   ~EngramMemory() { backend_.Settle(); }
 
   // Starts the reads for a step, whose rows have their tokens and positions.
@@ -21,24 +22,23 @@ class EngramMemory {
   // Starts the reads for a token that a later step will probably bring.
   void Expect(const kernels::TokenRow& row);
 
-  void CopySlot(int64_t from, int64_t to);
-
   // Does nothing unless the layer has a table. The step fails if its rows cannot be read in time.
-  void AddTo(const Batch& batch, int64_t layer, Matrix<float> residual);
+  void AddTo(int64_t layer, Matrix<float> residual);
 
  private:
   struct Table {
-    Table(const SublayerParts& parts, size_t index);
+    Table(const LayerContext& context, size_t index, const PartBuffers& buffers);
 
     int64_t layer;
     const model::EngramHashing& hashing;
     quant::RowFormat format;
     model::RowStore store;
-    std::vector<int64_t> wanted;
+    std::span<int64_t> wanted;
     std::span<std::byte> arrived;
     std::function<void()> await_arrival;
     DeviceSpan<std::byte> uploaded;
-    kernels::Weight projection;
+    Matrix<float> rows;
+    Linear projection;
     DeviceSpan<const float> query_weight;
     DeviceSpan<const float> key_weight;
   };
@@ -50,7 +50,7 @@ class EngramMemory {
   const model::Engram& engram_;
   float epsilon_;
   std::vector<int32_t> token_map_;
-  std::vector<int32_t> history_;  // For each slot, a ring of its last mapped tokens.
+  Matrix<int32_t> history_;  // On the host. For each slot, a window of its last mapped tokens.
   std::deque<Table> tables_;
 };
 

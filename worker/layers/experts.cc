@@ -1,67 +1,68 @@
 #include <vector>
 
+#include "worker/layers/linear.h"
 #include "worker/layers/sublayer.h"
 
 namespace ringlet::worker {
 namespace {
 
-DeviceSpan<const kernels::Expert> StoreExpertTable(const SublayerParts& parts, int64_t layer) {
-  std::vector<kernels::Expert> table(parts.model.layers[layer].experts.experts_in_all());
-  for (int64_t e = 0; e < std::ssize(table); ++e) {
-    table[e] = {parts.weights.MatrixOf(model::Role::kGate, layer, e),
-                parts.weights.MatrixOf(model::Role::kUp, layer, e),
-                parts.weights.MatrixOf(model::Role::kDown, layer, e)};
-  }
-  return parts.backend.Store<kernels::Expert>(table);
-}
+using model::Role;
 
-// Every rank runs the whole router, and its own channels of the experts that it picks.
+// Every rank runs the whole router, and its own channels of the top-k experts.
 class Experts final : public Sublayer {
  public:
-  Experts(const SublayerParts& parts, int64_t layer)
-      : backend_(parts.backend),
-        block_(parts.model.layers[layer].experts),
-        widest_(model::WidestExpert(parts.shard.layers[layer])),
-        router_(parts.weights.MatrixOf(model::Role::kRouter, layer)),
-        router_bias_(parts.weights.VectorOf(model::Role::kRouterBias, layer)),
-        router_table_(parts.weights.IndicesOf(model::Role::kRouterTable, layer)),
-        experts_(StoreExpertTable(parts, layer)),
-        picks_(backend_.Allocate<int64_t>(block_.router.routes() ? block_.experts : 0)) {}
+  Experts(const model::ExpertsBlock& block, const LayerContext& context, int64_t layer)
+      : backend_(context.backend), block_(block) {
+    const ShardWeights& weights = context.weights;
+    const PartBuffers& buffers = context.memory.Of(model::PartKind::kExperts, layer);
+    router_ = {weights.MatrixOf(Role::kRouter, layer), buffers.Rows("logits")};
+    router_bias_ = weights.VectorOf(Role::kRouterBias, layer);
+    router_table_ = weights.IndicesOf(Role::kRouterTable, layer);
+    routing_ = {buffers.Span<int32_t>("offsets"),
+                buffers.Span<kernels::Routing::Assignment>("assignments"),
+                buffers.Span<kernels::Routing::Assignment>("ungrouped"),
+                buffers.Span<int64_t>("token_counts")};
+    hidden_ = buffers.Rows("hidden");
 
-  void Run(const Batch& batch, Matrix<const float> x, Matrix<float> partial) const override {
-    const Workspace& space = batch.space;
-    const int64_t assignments = x.rows * block_.router.experts_per_token();
-    const kernels::Routing routing{space.routing.offsets.First(experts_.size + 1),
-                                   space.routing.assignments.First(assignments),
-                                   space.routing.scratch.First(assignments), picks_};
-    Scratch scratch(backend_, batch);
-    const Matrix<float> logits =
-        block_.router.routes() ? scratch.Linear(x, router_) : scratch.Take(x.rows, 0);
-    backend_.Route(block_.router, {logits, router_bias_, router_table_, batch.rows}, routing,
-                   space.digest);
-
-    const Matrix<float> channels = scratch.Take(assignments, widest_);
-    backend_.ExpertsUp(x, routing, experts_, block_.limit, channels);
-    batch.reducer.ExpertsDown(channels, routing, experts_, partial);
+    std::vector<kernels::Expert> experts(block.experts_in_all());
+    for (int64_t e = 0; e < std::ssize(experts); ++e) {
+      experts[e] = {weights.MatrixOf(Role::kGate, layer, e), weights.MatrixOf(Role::kUp, layer, e),
+                    weights.MatrixOf(Role::kDown, layer, e)};
+    }
+    experts_ = buffers.Fill("experts", experts);
   }
 
-  DeviceSpan<const int64_t> expert_token_counts() const override { return picks_; }
+  void Run(const Batch& batch, Matrix<const float> x, Matrix<float> partial) const override {
+    const int64_t per_token = block_.router.experts_per_token();
+    kernels::Routing routing = routing_;
+    routing.assignments.size = routing.scratch.size = x.rows * per_token;
+    const Matrix<float> logits =
+        block_.router.routes() ? router_.Run(backend_, x) : router_.output.Top(x.rows);
+    backend_.Route(block_.router, {logits, router_bias_, router_table_, batch.rows}, routing,
+                   batch.digest);
+
+    const Matrix<float> hidden =
+        Shaped(hidden_.Flat(), x.rows * per_token, hidden_.cols / per_token);
+    backend_.ExpertsUp(x, routing, experts_, block_.limit, hidden);
+    batch.reducer->ExpertsDown(hidden, routing, experts_, partial);
+  }
 
  private:
   kernels::Backend& backend_;
-  model::ExpertsBlock block_;
-  int64_t widest_;
-  kernels::Weight router_;
+  const model::ExpertsBlock& block_;
+  Linear router_;
   DeviceSpan<const float> router_bias_;
   DeviceSpan<const int32_t> router_table_;
+  kernels::Routing routing_;  // For the largest step.
+  Matrix<float> hidden_;
   DeviceSpan<const kernels::Expert> experts_;
-  DeviceSpan<int64_t> picks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sublayer> MakeExperts(const SublayerParts& parts, int64_t layer) {
-  return std::make_unique<Experts>(parts, layer);
+std::unique_ptr<Sublayer> MakeSublayer(const model::ExpertsBlock& kind, const LayerContext& context,
+                                       int64_t layer) {
+  return std::make_unique<Experts>(kind, context, layer);
 }
 
 }  // namespace ringlet::worker

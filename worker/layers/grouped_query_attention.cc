@@ -1,63 +1,62 @@
+#include "worker/layers/linear.h"
 #include "worker/layers/sublayer.h"
 
 namespace ringlet::worker {
 namespace {
 
+using model::Role;
+
 class GroupedQuery final : public Sublayer {
  public:
-  GroupedQuery(const SublayerParts& parts, int64_t layer)
-      : backend_(parts.backend),
-        block_(parts.model.layers[layer].attention),
-        across_heads_(std::get<model::GroupedQueryAttention>(block_.kind).norm ==
-                      model::GroupedQueryAttention::Norm::kAcrossHeads),
-        epsilon_(parts.model.norm_epsilon),
-        heads_{parts.shard.layers[layer].heads, parts.shard.layers[layer].kv_heads, block_.group()},
-        counted_kv_(parts.shard.layers[layer].counted_kv_heads),
-        cache_(backend_.AllocateCache(parts.engine.cache_dtype, parts.engine.cache_pages,
-                                      heads_.kv.size(), block_.head_dim)),
-        query_(parts.weights, layer, model::Role::kQuery, model::Role::kQueryBias),
-        key_(parts.weights, layer, model::Role::kKey, model::Role::kKeyBias),
-        value_(parts.weights, layer, model::Role::kValue, model::Role::kValueBias),
-        output_(parts.weights.MatrixOf(model::Role::kOutput, layer)),
-        query_norm_(parts.weights.VectorOf(model::Role::kQueryNorm, layer)),
-        key_norm_(parts.weights.VectorOf(model::Role::kKeyNorm, layer)) {}
+  GroupedQuery(const model::GroupedQueryAttention& kind, const LayerContext& context, int64_t layer)
+      : backend_(context.backend),
+        block_(context.model.layers[layer].attention),
+        across_heads_(kind.norm == model::GroupedQueryAttention::Norm::kAcrossHeads),
+        epsilon_(context.model.norm_epsilon) {
+    const ShardWeights& weights = context.weights;
+    const PartBuffers& buffers = context.memory.Of(model::PartKind::kAttention, layer);
+    const model::LayerShard& held = context.shard.layers[layer];
+    heads_ = {held.heads, held.kv_heads, block_.group()};
+    counted_kv_ = held.counted_kv_heads;
+    cache_ = {context.engine.cache_dtype, context.engine.cache_pages, held.kv_heads.size(),
+              block_.head_dim, buffers.Bytes("kv_cache")};
+    query_ = {weights.MatrixOf(Role::kQuery, layer), buffers.Rows("queries"),
+              weights.VectorOf(Role::kQueryBias, layer)};
+    key_ = {weights.MatrixOf(Role::kKey, layer), buffers.Rows("keys"),
+            weights.VectorOf(Role::kKeyBias, layer)};
+    value_ = {weights.MatrixOf(Role::kValue, layer), buffers.Rows("values"),
+              weights.VectorOf(Role::kValueBias, layer)};
+    output_ = weights.MatrixOf(Role::kOutput, layer);
+    query_norm_ = weights.VectorOf(Role::kQueryNorm, layer);
+    key_norm_ = weights.VectorOf(Role::kKeyNorm, layer);
+    squares_ = buffers.Rows("squares");
+    attended_ = buffers.Rows("attended");
+  }
 
   void Run(const Batch& batch, Matrix<const float> x, Matrix<float> partial) const override {
-    Scratch scratch(backend_, batch);
-    const Matrix<float> squares =
-        scratch.Take(x.rows, across_heads_ ? RoundUp(block_.heads + block_.kv_heads, 2) : 0);
-    const Matrix<float> queries = scratch.Linear(x, query_.weight, query_.bias);
-    const Matrix<float> keys = scratch.Linear(x, key_.weight, key_.bias);
-    const Matrix<float> values = scratch.Linear(x, value_.weight, value_.bias);
-    if (across_heads_) NormAcrossHeads(batch.collective, squares, queries, keys);
-    backend_.NormAndRope(queries, block_.head_dim,
-                         query_norm_.First(across_heads_ ? 0 : query_norm_.size), epsilon_,
-                         batch.cos_sin);
-    backend_.NormAndRope(keys, block_.head_dim, key_norm_.First(across_heads_ ? 0 : key_norm_.size),
-                         epsilon_, batch.cos_sin);
-
-    const Matrix<const int32_t> pages = batch.space.sequences.pages;
-    const Matrix<float> attended = scratch.Take(x.rows, queries.cols);
-    backend_.WriteKvCache(keys, values, batch.rows, pages, cache_);
-    backend_.PagedAttention(queries, heads_, block_.scale, batch.rows, pages, cache_, attended);
-    batch.reducer.Linear(attended, output_, block_.head_dim, partial);
+    kernels::Qkv qkv{query_.Run(backend_, x),
+                     key_.Run(backend_, x),
+                     value_.Run(backend_, x),
+                     query_norm_,
+                     key_norm_,
+                     epsilon_};
+    if (across_heads_) {
+      NormAcrossHeads(*batch.collective, qkv.queries, qkv.keys);
+      qkv.query_norm = qkv.key_norm = {};
+    }
+    backend_.RopeAndWriteKvCache(qkv, batch.cos_sin, batch.rows, batch.block_table, cache_);
+    const Matrix<float> attended = attended_.Top(x.rows);
+    backend_.PagedAttention(qkv.queries, heads_, block_.scale, batch.rows, batch.block_table,
+                            cache_, attended);
+    batch.reducer->Linear(attended, output_, block_.head_dim, partial);
   }
 
  private:
-  struct Linear {
-    Linear(const ShardWeights& weights, int64_t layer, model::Role weight_role,
-           model::Role bias_role)
-        : weight(weights.MatrixOf(weight_role, layer)), bias(weights.VectorOf(bias_role, layer)) {}
-
-    kernels::Weight weight;
-    DeviceSpan<const float> bias;
-  };
-
   // Each head's sum of squares has a column of its own, which one rank writes. Added as integers
   // they arrive exactly, so the norm has the same bits at any world size.
-  void NormAcrossHeads(Collective& collective, Matrix<float> squares, Matrix<float> queries,
-                       Matrix<float> keys) const {
+  void NormAcrossHeads(Collective& collective, Matrix<float> queries, Matrix<float> keys) const {
     const int64_t width = block_.head_dim;
+    const Matrix<float> squares = squares_.Top(queries.rows);
     backend_.Zero(squares.Flat());
     backend_.SumSquares(queries, width, 0, squares, heads_.queries.begin);
     backend_.SumSquares(keys, width, counted_kv_.begin - heads_.kv.begin, squares,
@@ -82,12 +81,15 @@ class GroupedQuery final : public Sublayer {
   kernels::Weight output_;
   DeviceSpan<const float> query_norm_;
   DeviceSpan<const float> key_norm_;
+  Matrix<float> squares_;
+  Matrix<float> attended_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sublayer> MakeGroupedQueryAttention(const SublayerParts& parts, int64_t layer) {
-  return std::make_unique<GroupedQuery>(parts, layer);
+std::unique_ptr<Sublayer> MakeSublayer(const model::GroupedQueryAttention& kind,
+                                       const LayerContext& context, int64_t layer) {
+  return std::make_unique<GroupedQuery>(kind, context, layer);
 }
 
 }  // namespace ringlet::worker

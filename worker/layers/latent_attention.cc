@@ -1,69 +1,71 @@
 #include <vector>
 
-#include "worker/layers/row_caches.h"
+#include "worker/layers/linear.h"
+#include "worker/layers/sublayer.h"
 
 namespace ringlet::worker {
 namespace {
 
-// In absorbed form: each head's query is taken into the latent's space, and what it gathers there
-// is taken back out. So the cache is never expanded into keys and values.
+using model::Role;
+
+// MLA in absorbed form: each head's query is taken into the latent's space, and what it gathers
+// there is taken back out. So the KV cache is never expanded into keys and values.
 class Latent final : public Sublayer {
  public:
-  Latent(const SublayerParts& parts, int64_t layer)
-      : backend_(parts.backend),
-        block_(parts.model.layers[layer].attention),
-        kind_(std::get<model::LatentAttention>(block_.kind)),
-        epsilon_(parts.model.norm_epsilon),
-        frequencies_(backend_.Store<float>(kind_.rotary.frequencies)),
-        cache_(AllocateEntries(parts, model::LatentRowsOf(kind_, parts.engine), 1)),
-        query_down_(parts.weights.MatrixOf(model::Role::kQueryDown, layer)),
-        query_(parts.weights.MatrixOf(model::Role::kQuery, layer)),
-        key_(parts.weights.MatrixOf(model::Role::kKey, layer)),
-        output_(parts.weights.MatrixOf(model::Role::kOutput, layer)),
-        query_norm_(parts.weights.VectorOf(model::Role::kQueryNorm, layer)),
-        key_norm_(parts.weights.VectorOf(model::Role::kKeyNorm, layer)) {
-    const Extent<QueryHeads> heads = parts.shard.layers[layer].heads;
+  Latent(const model::LatentAttention& kind, const LayerContext& context, int64_t layer)
+      : backend_(context.backend),
+        block_(context.model.layers[layer].attention),
+        kind_(kind),
+        epsilon_(context.model.norm_epsilon) {
+    const ShardWeights& weights = context.weights;
+    const PartBuffers& buffers = context.memory.Of(model::PartKind::kAttention, layer);
+    frequencies_ = buffers.Fill("frequencies", kind.rotary.frequencies);
+    cache_ = {kind.kv_format(context.engine), 1, buffers.Bytes("kv_cache")};
+    query_down_ = {weights.MatrixOf(Role::kQueryDown, layer), buffers.Rows("low_rank_queries")};
+    query_ = {weights.MatrixOf(Role::kQuery, layer), buffers.Rows("queries")};
+    key_ = {weights.MatrixOf(Role::kKey, layer), buffers.Rows("latent")};
+    output_ = weights.MatrixOf(Role::kOutput, layer);
+    query_norm_ = weights.VectorOf(Role::kQueryNorm, layer);
+    key_norm_ = weights.VectorOf(Role::kKeyNorm, layer);
+    absorbed_ = buffers.Rows("absorbed");
+    attended_ = buffers.Rows("attended");
+    values_ = buffers.Rows("values");
+
+    const Extent<QueryHeads> heads = context.shard.layers[layer].heads;
     std::vector<kernels::LinearGroup> into_latent;
     std::vector<kernels::LinearGroup> out_of_latent;
     for (int64_t h = 0; h < heads.size(); ++h) {
-      into_latent.push_back({parts.weights.MatrixOf(model::Role::kKeyUp, layer, heads.begin + h),
-                             h * block_.head_dim, h * cache_.format.width,
-                             kind_.rotary.channels()});
-      out_of_latent.push_back(
-          {parts.weights.MatrixOf(model::Role::kValueUp, layer, heads.begin + h), h * kind_.latent,
-           h * kind_.value_dim});
+      into_latent.push_back({weights.MatrixOf(Role::kKeyUp, layer, heads.begin + h),
+                             h * block_.head_dim, h * cache_.format.width, kind.rotary.channels()});
+      out_of_latent.push_back({weights.MatrixOf(Role::kValueUp, layer, heads.begin + h),
+                               h * kind.latent, h * kind.value_dim});
     }
-    into_latent_ = backend_.StoreGroups(into_latent);
-    out_of_latent_ = backend_.StoreGroups(out_of_latent);
+    into_latent_ = {into_latent, buffers.Fill("into_latent", into_latent)};
+    out_of_latent_ = {out_of_latent, buffers.Fill("out_of_latent", out_of_latent)};
   }
 
   void Run(const Batch& batch, Matrix<const float> x, Matrix<float> partial) const override {
-    Scratch scratch(backend_, batch);
-    const Matrix<const int32_t> pages = batch.space.sequences.pages;
     const int64_t width = cache_.format.width;
-    const int64_t heads = into_latent_.blocks.size;
-
-    const Matrix<float> latent = scratch.Linear(x, key_);
-    backend_.PrepareRows(latent, Recipe(width, key_norm_), batch.rows);
-    backend_.WriteCompressedKv(latent, batch.rows, pages, cache_);
+    backend_.PrepareAndWriteKv(key_.Run(backend_, x), Recipe(width, key_norm_), batch.rows,
+                               batch.block_table, cache_);
 
     if (kind_.query_rank > 0) {
-      const Matrix<float> low = scratch.Linear(x, query_down_);
+      const Matrix<float> low = query_down_.Run(backend_, x);
       backend_.PrepareRows(low, {low.cols, low.cols, query_norm_, epsilon_}, batch.rows);
       x = low;
     }
-    const Matrix<float> queries = scratch.Linear(x, query_);
+    const Matrix<float> queries = query_.Run(backend_, x);
     backend_.PrepareRows(queries, Recipe(block_.head_dim, {}), batch.rows);
-    const Matrix<float> absorbed = scratch.Take(x.rows, heads * width);
-    backend_.GroupedLinear(queries, into_latent_, absorbed);
 
-    const Matrix<float> gathered = scratch.Take(x.rows, heads * kind_.latent);
+    const Matrix<float> absorbed = absorbed_.Top(x.rows);
+    const Matrix<float> attended = attended_.Top(x.rows);
+    const Matrix<float> values = values_.Top(x.rows);
+    backend_.GroupedLinear(queries, into_latent_, absorbed);
     backend_.MlaAttention(absorbed,
                           {.width = width, .value_width = kind_.latent, .compressed = cache_}, {},
-                          block_.scale, batch.rows, pages, gathered);
-    const Matrix<float> values = scratch.Take(x.rows, heads * kind_.value_dim);
-    backend_.GroupedLinear(gathered, out_of_latent_, values);
-    batch.reducer.Linear(values, output_, kind_.value_dim, partial);
+                          block_.scale, batch.rows, batch.block_table, attended);
+    backend_.GroupedLinear(attended, out_of_latent_, values);
+    batch.reducer->Linear(values, output_, kind_.value_dim, partial);
   }
 
  private:
@@ -77,20 +79,24 @@ class Latent final : public Sublayer {
   float epsilon_;
   DeviceSpan<const float> frequencies_;
   kernels::CompressedKv cache_;
-  kernels::Weight query_down_;
-  kernels::Weight query_;
-  kernels::Weight key_;
+  Linear query_down_;
+  Linear query_;
+  Linear key_;
   kernels::Weight output_;
   DeviceSpan<const float> query_norm_;
   DeviceSpan<const float> key_norm_;
   kernels::LinearGroups into_latent_;
   kernels::LinearGroups out_of_latent_;
+  Matrix<float> absorbed_;
+  Matrix<float> attended_;
+  Matrix<float> values_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sublayer> MakeLatentAttention(const SublayerParts& parts, int64_t layer) {
-  return std::make_unique<Latent>(parts, layer);
+std::unique_ptr<Sublayer> MakeSublayer(const model::LatentAttention& kind,
+                                       const LayerContext& context, int64_t layer) {
+  return std::make_unique<Latent>(kind, context, layer);
 }
 
 }  // namespace ringlet::worker

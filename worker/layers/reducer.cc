@@ -1,5 +1,7 @@
 #include "worker/layers/reducer.h"
 
+#include "core/units.h"
+
 namespace ringlet::worker {
 namespace {
 
@@ -27,10 +29,8 @@ class FloatReducer final : public Reducer {
 // Each cell lies on one rank and is summed there in a fixed order. From then on all is integers.
 class ExactReducer final : public Reducer {
  public:
-  ExactReducer(kernels::Backend& backend, Collective& collective, int64_t rows, int64_t hidden)
-      : backend_(backend),
-        collective_(collective),
-        sums_(Shaped(backend.Allocate<int64_t>(rows * (hidden + 1)), rows, hidden + 1)) {
+  ExactReducer(kernels::Backend& backend, Collective& collective, Matrix<int64_t> sums)
+      : backend_(backend), collective_(collective), sums_(sums) {
     backend.KeepInvariant();
   }
 
@@ -59,10 +59,13 @@ class ExactReducer final : public Reducer {
 
 }  // namespace
 
-std::unique_ptr<Reducer> MakeReducer(kernels::Backend& backend, Collective& collective,
-                                     int64_t hidden, const model::EngineConfig& engine) {
-  if (!engine.exact) return std::make_unique<FloatReducer>(backend, collective);
-  return std::make_unique<ExactReducer>(backend, collective, engine.max_num_batched_tokens, hidden);
+std::unique_ptr<Reducer> MakeFloatReducer(kernels::Backend& backend, Collective& collective) {
+  return std::make_unique<FloatReducer>(backend, collective);
+}
+
+std::unique_ptr<Reducer> MakeExactReducer(kernels::Backend& backend, Collective& collective,
+                                          Matrix<int64_t> sums) {
+  return std::make_unique<ExactReducer>(backend, collective, sums);
 }
 
 }  // namespace ringlet::worker

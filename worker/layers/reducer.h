@@ -3,12 +3,11 @@
 #include <memory>
 
 #include "kernels/ops/backend.h"
-#include "model/footprint.h"
 #include "worker/collective/collective.h"
 
 namespace ringlet::worker {
 
-// How a sublayer's last product becomes a sum over the ranks. Exact mode is another one of these.
+// How a sublayer's last, row-parallel GEMM becomes a sum over the ranks.
 class Reducer {
  public:
   virtual ~Reducer() = default;
@@ -26,7 +25,9 @@ class Reducer {
   virtual void Gather(DeviceSpan<float> values) const = 0;
 };
 
-std::unique_ptr<Reducer> MakeReducer(kernels::Backend& backend, Collective& collective,
-                                     int64_t hidden, const model::EngineConfig& engine);
+std::unique_ptr<Reducer> MakeFloatReducer(kernels::Backend& backend, Collective& collective);
+// Exact mode's. `sums` has a row for each token, of one more than the hidden size.
+std::unique_ptr<Reducer> MakeExactReducer(kernels::Backend& backend, Collective& collective,
+                                          Matrix<int64_t> sums);
 
 }  // namespace ringlet::worker

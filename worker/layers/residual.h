@@ -7,6 +7,12 @@
 
 namespace ringlet::worker {
 
+// Some consecutive layers.
+struct LayerRange {
+  int64_t first = 0;
+  int64_t end = 0;
+};
+
 // A token's state between sublayers, which every rank keeps whole. Sublayers are numbered from 0 in
 // the order that they run, two to a layer, and the head comes after the last.
 class Residual {
@@ -16,12 +22,12 @@ class Residual {
   // Takes in the output of the sublayer before `next`, or the embedding, and writes the normed
   // input of `next`. A step's later calls may have only the first rows of its earlier ones.
   // Returns the state itself.
-  virtual Matrix<const float> Advance(const Batch& batch, int64_t next, Matrix<const float> update,
+  virtual Matrix<const float> Advance(int64_t next, Matrix<const float> update,
                                       Matrix<float> input) const = 0;
 };
 
 // `memory` is null for a model without Engram, and must otherwise outlive the residual.
-std::unique_ptr<Residual> MakeResidual(const SublayerParts& parts, LayerRange range,
+std::unique_ptr<Residual> MakeResidual(const LayerContext& context, LayerRange range,
                                        EngramMemory* memory);
 
 }  // namespace ringlet::worker

@@ -27,12 +27,12 @@ uint64_t Sampler::KeyOf(std::span<const kernels::LogitRequest> requests) {
   return requests.size() << 4 | top_logprobs << 3 | top_k << 2 | top_p << 1 | min_p;
 }
 
-Sampler::Sampler(kernels::Backend& backend, Collective& collective, int64_t max_requests)
+Sampler::Sampler(kernels::Backend& backend, Collective& collective, const PartBuffers& buffers)
     : backend_(backend),
       collective_(collective),
-      candidates_(backend.Allocate<kernels::Candidate>(max_requests * collective.ranks())),
-      cutoffs_(backend.Allocate<kernels::Cutoff>(max_requests)),
-      bins_(backend.Allocate<int64_t>(max_requests * kernels::Cutoff::kBins)) {}
+      candidates_(buffers.Span<kernels::Candidate>("candidates")),
+      cutoffs_(buffers.Span<kernels::Cutoff>("cutoffs")),
+      bins_(buffers.Span<int64_t>("bins")) {}
 
 void Sampler::Run(const kernels::LogitShard& shard, std::span<const kernels::LogitRequest> requests,
                   const kernels::Sequences& sequences, DeviceSpan<ScoredToken> chosen,

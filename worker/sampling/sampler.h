@@ -4,17 +4,18 @@
 
 #include "kernels/ops/backend.h"
 #include "worker/collective/collective.h"
+#include "worker/engine/engine_memory.h"
 
 namespace ringlet::worker {
 
-// Draws and scores tokens from logits that are split over the ranks, without moving the logits.
+// Samples and scores tokens from logits that are split over the ranks, without moving the logits.
 //
 // Each rank proposes its best token, and one all-reduce shows all the proposals to all. With top-k,
 // top-p or min-p the ranks first agree on the lowest logit to keep, through histograms of a fixed
 // size. That is exact however many tokens the filters keep, and reads nothing back to the host.
 class Sampler {
  public:
-  Sampler(kernels::Backend& backend, Collective& collective, int64_t max_requests);
+  Sampler(kernels::Backend& backend, Collective& collective, const PartBuffers& buffers);
 
   // The same for any two lists of requests for which Run enqueues the same operations.
   static uint64_t KeyOf(std::span<const kernels::LogitRequest> requests);

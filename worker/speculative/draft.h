@@ -3,13 +3,13 @@
 #include <array>
 
 #include "core/speculation.h"
-#include "kernels/ops/operands.h"
+#include "kernels/ops/rows.h"
 
 namespace ringlet::worker {
 
 // A guess at how one sequence goes on.
 struct Draft {
-  kernels::TokenRow last;  // Its last token, which the model is yet to be fed.
+  kernels::TokenRow last;  // Its last token, which is yet to be computed.
   Sampling sampling;
   int32_t most = 0;
 

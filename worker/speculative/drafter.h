@@ -9,15 +9,13 @@
 
 namespace ringlet::worker {
 
-// Guesses tokens for the forward pass to verify. It cannot change an answer, only how soon it
+// Guesses tokens for the model to verify. It cannot change an answer, only how soon it
 // comes. Every rank has one, and all must guess alike. It allocates only when it is made.
 //
-// It is shown rejected drafts too, and must let a later row at the same position replace them.
-class Drafter {
+// It is shown rejected drafts too, and then told by Commit that they do not stand.
+class Drafter : public SequenceState {
  public:
-  virtual ~Drafter() = default;
-
-  // Before a step. It may use the workspace and wait for the device.
+  // Before a step. It may use the scratch memory and wait for the device.
   virtual void Propose(std::span<Draft> drafts) = 0;
 
   // The host's view of the step that is about to run.
@@ -25,14 +23,13 @@ class Drafter {
 
   // These two only enqueue, and may be replayed: for each layer as LayerStack shows it, and then
   // for the rows that came through them all.
-  virtual void Observe(int64_t /*layer*/, Matrix<const float> /*state*/) {}
-  virtual void Conclude(DeviceSpan<const kernels::TokenRow> /*rows*/) {}
-
-  virtual void CopySlot(int64_t /*from*/, int64_t /*to*/) {}
+  virtual void Observe(int64_t /*layer*/, Matrix<const float> /*residual*/) {}
+  virtual void Conclude(const Batch& /*batch*/) {}
 };
 
-std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine);
-// `context` has no rows, and what it refers to must outlive the drafter.
-std::unique_ptr<Drafter> MakeDsparkDrafter(const SublayerParts& parts, const Batch& context);
+std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine,
+                                          const PartBuffers& buffers);
+// `batch` has no rows, and what it refers to must outlive the drafter.
+std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch);
 
 }  // namespace ringlet::worker

@@ -3,49 +3,59 @@
 
 #include "core/hash.h"
 #include "worker/engine/layer_stack.h"
+#include "worker/layers/linear.h"
 #include "worker/sampling/sampler.h"
 #include "worker/speculative/drafter.h"
 
 namespace ringlet::worker {
 namespace {
 
-// One pass of the drafter's layers gives the logits of a whole block. The tokens are then drawn in
-// turn, each after a small correction for the one before it.
+// One pass of the drafter's layers gives the logits of a whole block. The tokens are then sampled
+// in turn, each after a small correction for the one before it.
 //
-// They are drawn with the noise that the model will use in their places, so wherever the two
-// distributions are alike, the draws agree. Filters would cost more exchanges than they save.
+// They are sampled with the noise that the model will use in their places, so wherever the two
+// distributions are alike, the samples agree. Filters would cost more exchanges than they save.
 class DsparkDrafter final : public Drafter {
  public:
-  DsparkDrafter(const SublayerParts& parts, const Batch& context)
-      : backend_(parts.backend),
-        model_(parts.model),
+  DsparkDrafter(const LayerContext& context, const Batch& batch)
+      : backend_(context.backend),
+        model_(context.model),
         drafter_(*model_.drafter),
-        context_(context),
-        vocabulary_(parts.shard.vocabulary),
-        most_rows_(parts.engine.logit_rows()),
-        most_blocks_(most_rows_ / drafter_.block),
-        layers_(parts, {drafter_.first_layer, std::ssize(model_.layers), most_rows_}, nullptr),
-        to_context_(parts.weights.MatrixOf(model::Role::kDraftContext, drafter_.first_layer)),
-        context_norm_(parts.weights.VectorOf(model::Role::kDraftContextNorm, drafter_.first_layer)),
-        head_(HeadOf(parts)),
-        markov_embedding_(
-            parts.weights.MatrixOf(model::Role::kMarkovEmbedding, drafter_.first_layer)),
-        markov_head_(parts.weights.MatrixOf(model::Role::kMarkovHead, drafter_.first_layer)),
-        sampler_(backend_, context.collective, most_blocks_),
-        taps_(backend_.Allocate<float>(parts.engine.max_num_batched_tokens * to_context_.cols)),
-        head_input_(backend_.Allocate<float>(most_rows_ * model_.hidden)),
-        block_logits_(backend_.Allocate<float>(most_rows_ * vocabulary_.size())),
-        markov_input_(backend_.Allocate<float>(RoundUp(most_blocks_ * drafter_.markov_rank, 2))),
-        logits_(backend_.Allocate<float>(most_blocks_ * vocabulary_.size())),
-        device_predecessors_(backend_.Allocate<kernels::TokenRow>(most_rows_)),
-        device_requests_(backend_.Allocate<kernels::LogitRequest>(most_rows_)),
-        device_chosen_(backend_.Allocate<ScoredToken>(most_rows_)),
-        sampled_{backend_.Allocate<int32_t>(parts.engine.max_num_seqs),
-                 backend_.Allocate<int32_t>(parts.engine.max_num_seqs)},
-        rows_(most_rows_),
-        predecessors_(most_rows_),
-        requests_(most_rows_),
-        chosen_(most_rows_) {}
+        batch_(batch),
+        vocabulary_(context.shard.vocabulary),
+        most_blocks_(drafter_.most_blocks(context.engine)),
+        layers_(context, {drafter_.first_layer, std::ssize(model_.layers)}, nullptr),
+        sampler_(backend_, *batch.collective,
+                 context.memory.Of(model::PartKind::kSampler, drafter_.first_layer)),
+        rows_(context.engine.logit_rows()),
+        predecessors_(rows_.size()),
+        requests_(rows_.size()),
+        chosen_(rows_.size()) {
+    const ShardWeights& weights = context.weights;
+    const PartBuffers& buffers = context.memory.Of(model::PartKind::kDrafter);
+    to_context_ = {weights.MatrixOf(model::Role::kDraftContext, drafter_.first_layer),
+                   buffers.Rows("update")};
+    context_norm_ = weights.VectorOf(model::Role::kDraftContextNorm, drafter_.first_layer);
+    head_ = HeadOf(context);
+    markov_embedding_ = weights.MatrixOf(model::Role::kMarkovEmbedding, drafter_.first_layer);
+    markov_head_ = weights.MatrixOf(model::Role::kMarkovHead, drafter_.first_layer);
+    taps_ = buffers.Rows("taps");
+    head_input_ = buffers.Span("head_input");
+    block_logits_ = buffers.Span("block_logits");
+    markov_input_ = buffers.Span("markov_input");
+    logits_ = buffers.Span("logits");
+    device_rows_ = buffers.Span<kernels::TokenRow>("rows");
+    device_predecessors_ = buffers.Span<kernels::TokenRow>("predecessors");
+    device_requests_ = buffers.Span<kernels::LogitRequest>("requests");
+    device_chosen_ = buffers.Span<ScoredToken>("chosen");
+    sampled_ = {buffers.Span<int32_t>("last_tokens"), buffers.Span<int32_t>("lengths")};
+
+    std::vector<int32_t> offsets(most_blocks_ + 1);
+    for (int64_t b = 0; b <= most_blocks_; ++b)
+      offsets[b] = static_cast<int32_t>(b * drafter_.block);
+    batch_.offsets = buffers.Fill("offsets", offsets);
+    batch_.rows = device_rows_;
+  }
 
   void Propose(std::span<Draft> drafts) override {
     while (!drafts.empty()) {
@@ -55,26 +65,26 @@ class DsparkDrafter final : public Drafter {
     }
   }
 
-  void Observe(int64_t layer, Matrix<const float> state) override {
+  void Observe(int64_t layer, Matrix<const float> residual) override {
     const auto tap = std::ranges::find(drafter_.taps, layer);
     if (tap == drafter_.taps.end()) return;
-    backend_.HcMean(state, model_.hidden, Shaped(taps_, state.rows, to_context_.cols),
+    backend_.HcMean(residual, model_.hidden, taps_.Top(residual.rows),
                     (tap - drafter_.taps.begin()) * model_.hidden);
   }
 
-  void Conclude(DeviceSpan<const kernels::TokenRow> rows) override {
-    const Matrix<float> x = Shaped(context_.space.update, rows.size, model_.hidden);
-    backend_.Linear(Shaped(taps_, rows.size, to_context_.cols), to_context_, {}, 1, x);
-    backend_.PrepareRows(x, {x.cols, x.cols, context_norm_, model_.norm_epsilon}, rows);
-    for (const std::unique_ptr<Sublayer>& sublayer : layers_.sublayers()) {
-      sublayer->Remember(context_.With(rows), x);
-    }
+  void Conclude(const Batch& batch) override {
+    const Matrix<float> x = to_context_.Run(backend_, taps_.Top(batch.rows.size));
+    backend_.PrepareRows(x, {x.cols, x.cols, context_norm_, model_.norm_epsilon}, batch.rows);
+    layers_.Remember(batch, x);
   }
 
-  void CopySlot(int64_t from, int64_t to) override { layers_.CopySlot(from, to); }
+  void Reset(int64_t slot) override { layers_.Reset(slot); }
+  void Copy(int64_t from, int64_t to) override { layers_.Copy(from, to); }
+  void Commit(int64_t slot, int64_t tokens) override { layers_.Commit(slot, tokens); }
 
  private:
-  // Rows go block by block. All that concerns a draw goes place by place, and within that by block.
+  // Rows go block by block. All that concerns a sample goes place by place, and within that by
+  // block.
   void ProposeTogether(std::span<Draft> drafts) {
     const int64_t blocks = std::ssize(drafts);
     const int32_t places = std::ranges::max(drafts, {}, &Draft::most).most;
@@ -90,7 +100,7 @@ class DsparkDrafter final : public Drafter {
             .row = row, .sampling = {.temperature = sampling.temperature, .seed = sampling.seed}};
       }
     }
-    backend_.Upload(context_.space.rows, rows_);
+    backend_.Upload(device_rows_, rows_);
     backend_.Upload(device_predecessors_, predecessors_);
     backend_.Upload(device_requests_, requests_);
     backend_.RunGraph(Mix(Mix(MixText(0, "DSpark"), blocks), places),
@@ -106,10 +116,8 @@ class DsparkDrafter final : public Drafter {
   }
 
   void Enqueue(int64_t blocks, int64_t places) const {
-    const DeviceSpan<const kernels::TokenRow> rows =
-        context_.space.rows.First(blocks * drafter_.block);
-    const Matrix<const float> hidden =
-        layers_.Run(context_.With(rows), {}, [](int64_t, Matrix<const float>) {});
+    const Batch batch = batch_.First({blocks, blocks * drafter_.block});
+    const Matrix<const float> hidden = layers_.Run(batch, {}, [](int64_t, Matrix<const float>) {});
     const Matrix<float> input = Shaped(head_input_, places * blocks, model_.hidden);
     const Matrix<float> block_logits = Shaped(block_logits_, input.rows, vocabulary_.size());
     backend_.GatherRows(hidden, device_requests_.First(input.rows), input);
@@ -121,40 +129,41 @@ class DsparkDrafter final : public Drafter {
       const DeviceSpan<kernels::TokenRow> predecessors = device_predecessors_.Slice(first, blocks);
       backend_.ResolveRows(predecessors, sampled_);
       backend_.Embed(markov_embedding_, vocabulary_, predecessors, markov);
-      context_.reducer.Gather(markov.Flat());
+      batch.reducer->Gather(markov.Flat());
       backend_.Linear(markov, markov_head_, {block_logits.Row(first), logits.Flat().size}, 1,
                       logits);
-      sampler_.Run({logits, vocabulary_, device_requests_.Slice(first, blocks), rows},
+      sampler_.Run({logits, vocabulary_, device_requests_.Slice(first, blocks), batch.rows},
                    std::span(requests_).subspan(first, blocks), sampled_,
-                   device_chosen_.Slice(first, blocks), {}, context_.space.digest);
+                   device_chosen_.Slice(first, blocks), {}, batch.digest);
     }
   }
 
   kernels::Backend& backend_;
   const model::ModelDescription& model_;
   const model::DraftModel& drafter_;
-  Batch context_;
+  Batch batch_;
   Extent<Vocabulary> vocabulary_;
-  int64_t most_rows_;
   int64_t most_blocks_;
 
   LayerStack layers_;
-  kernels::Weight to_context_;
+  Sampler sampler_;
+  Linear to_context_;
   DeviceSpan<const float> context_norm_;
   kernels::Weight head_;
   kernels::Weight markov_embedding_;
   kernels::Weight markov_head_;
-  Sampler sampler_;
 
-  DeviceSpan<float> taps_;
+  Matrix<float> taps_;
   DeviceSpan<float> head_input_;
   DeviceSpan<float> block_logits_;
   DeviceSpan<float> markov_input_;
   DeviceSpan<float> logits_;
+  DeviceSpan<kernels::TokenRow> device_rows_;
   DeviceSpan<kernels::TokenRow> device_predecessors_;
   DeviceSpan<kernels::LogitRequest> device_requests_;
   DeviceSpan<ScoredToken> device_chosen_;
-  kernels::Sequences sampled_;  // Carries each draw to the next, and leaves the model's own alone.
+  kernels::Sequences
+      sampled_;  // Carries each sample to the next, and leaves the model's own alone.
 
   std::vector<kernels::TokenRow> rows_;
   std::vector<kernels::TokenRow> predecessors_;
@@ -164,8 +173,8 @@ class DsparkDrafter final : public Drafter {
 
 }  // namespace
 
-std::unique_ptr<Drafter> MakeDsparkDrafter(const SublayerParts& parts, const Batch& context) {
-  return std::make_unique<DsparkDrafter>(parts, context);
+std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch) {
+  return std::make_unique<DsparkDrafter>(context, batch);
 }
 
 }  // namespace ringlet::worker

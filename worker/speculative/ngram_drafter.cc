@@ -10,11 +10,11 @@ namespace {
 // Tokens are kept by cache page, so a sequence that starts from a cached prefix has those too.
 class NgramDrafter final : public Drafter {
  public:
-  explicit NgramDrafter(const model::EngineConfig& engine)
+  NgramDrafter(const model::EngineConfig& engine, const PartBuffers& buffers)
       : speculation_(engine.speculation),
         pages_per_slot_(engine.pages_per_sequence()),
-        pages_(engine.max_num_seqs * pages_per_slot_),
-        tokens_(engine.cache_pages * kPageTokens) {}
+        pages_(buffers.HostSpan<int32_t>("block_table")),
+        tokens_(buffers.HostSpan<int32_t>("tokens")) {}
 
   void Propose(std::span<Draft> drafts) override {
     for (Draft& draft : drafts) {
@@ -65,14 +65,15 @@ class NgramDrafter final : public Drafter {
 
   Speculation speculation_;
   int64_t pages_per_slot_;
-  std::vector<int32_t> pages_;
-  std::vector<int32_t> tokens_;
+  std::span<int32_t> pages_;
+  std::span<int32_t> tokens_;
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine) {
-  return std::make_unique<NgramDrafter>(engine);
+std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine,
+                                          const PartBuffers& buffers) {
+  return std::make_unique<NgramDrafter>(engine, buffers);
 }
 
 }  // namespace ringlet::worker

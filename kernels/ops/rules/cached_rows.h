@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/tiles.h"
-#include "kernels/ops/operands.h"
-#include "kernels/ops/row_operands.h"
+#include "kernels/ops/attention.h"
 
 // Where every back end finds a cached row.
 namespace ringlet::kernels {

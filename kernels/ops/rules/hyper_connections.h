@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/host_device.h"
-#include "kernels/ops/row_operands.h"
+#include "kernels/ops/hyper_connections.h"
 
 // What every back end's hyper-connections compute in the same way.
 namespace ringlet::kernels {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/host_device.h"
-#include "kernels/ops/operands.h"
+#include "kernels/ops/moe.h"
 
 // What every back end's router computes in the same way.
 namespace ringlet::kernels {

@@ -8,7 +8,7 @@
 
 #include "core/hash.h"
 #include "core/host_device.h"
-#include "kernels/ops/operands.h"
+#include "kernels/ops/sampling.h"
 
 // What every back end's sampling computes in the same way.
 namespace ringlet::kernels {

@@ -15,7 +15,7 @@ using testing::HasSubstr;
 
 TEST(Devices, AWorkerWithTheWrongKindIsRefused) {
   const proto::Hello with_gpu{.gpu = proto::Hello::Gpu{.arithmetic = "cuda sm_90"}};
-  Cluster asks_for_cuda(Sparks(2), {.workers = 2, .device = Device::kCuda});
+  Cluster asks_for_cuda(Sparks(2), {.workers = 2, .device = DeviceType::kCuda});
   asks_for_cuda.Join(0);
   EXPECT_THAT(asks_for_cuda.All<Membership::Dismiss>().at(0).cause, HasSubstr("uses no GPU"));
 

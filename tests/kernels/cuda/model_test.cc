@@ -4,6 +4,7 @@
 
 #include "kernels/reference/reference_backend.h"
 #include "tests/kernels/cuda/backends.h"
+#include "tests/worker/engine/planned_memory.h"
 #include "tests/worker/exactness.h"
 #include "tests/worker/speculative/drafted_streams.h"
 
@@ -80,7 +81,7 @@ TEST_F(GpuTest, DsparkDraftsAsOnTheReference) {
   const worker::DraftedStreams got(model, 1, [] { return MakeGpuBackend(); }, hot, 9);
   const worker::DraftedStreams expected(model, 1, MakeReferenceBackend, hot, 9);
   for (int slot = 0; slot < 2; ++slot)
-    worker::ExpectClose(got.output_count[slot], expected.output_count[slot], worker::kReordered);
+    worker::ExpectClose(got.sampled[slot], expected.sampled[slot], worker::kReordered);
   EXPECT_EQ(got.total, expected.total);
   EXPECT_GT(got.total.accepted, 0);
 }
@@ -142,20 +143,12 @@ TEST_F(GpuTest, RanksWithNothingToDoAgree) {
   }
 }
 
-TEST_F(GpuTest, TheFootprintBoundsWhatIsAllocated) {
-  for (const char* format : {"bf16", "fp8", "mxfp4", "mxfp4-csf", "exl3"}) {
-    const worker::TinyModel model(model::SynthPreset("tiny-deepseek-v41", format));
-    const std::vector<model::Shard> shards = model.Split(3);
-    model.Serve(
-        shards, [] { return MakeGpuBackend(); },
-        [&](worker::ModelRunner&, Backend& backend, int rank) {
-          const model::Footprint planned =
-              model::FootprintOf(model.checkpoint().model(), shards[rank], model.engine);
-          EXPECT_LE(backend.allocated_bytes(),
-                    planned.weight_bytes + planned.cache_bytes + planned.scratch_bytes)
-              << format;
-        });
-  }
+TEST_F(GpuTest, APlanIsWhatTheWorkersAllocate) {
+  worker::ExpectPlansToBeExact([] { return MakeGpuBackend(); }, /*on_gpu=*/true);
+}
+
+TEST_F(GpuTest, EveryOperationHasAKernel) {
+  EXPECT_EQ(MakeGpuBackend()->unbound(), std::vector<std::string_view>{});
 }
 
 }  // namespace

@@ -180,7 +180,7 @@ TEST_F(GpuTest, AKernelDoesNotWaitForADisplaysWatchdog) {
 
 TEST_F(GpuTest, OperationsWaitForAHostTaskAtEachReplay) {
   const std::unique_ptr<Backend> backend = MakeGpuBackend();
-  const std::span<std::byte> host = backend->AllocateHostBytes(1);
+  const std::span<std::byte> host = backend->AllocatePinned(1);
   const DeviceSpan<std::byte> device = backend->Allocate<std::byte>(1);
   int runs = 0;
   const std::function<void()> task = [&] {

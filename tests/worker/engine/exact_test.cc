@@ -61,8 +61,7 @@ TEST_P(ExactTest, ItAgreesWithTheReferenceAndKeepsToItsFootprint) {
   const std::vector<model::Shard> shards = model.Split(2);
   const Tokens got = model.Run(steps, shards);
   model.Serve(shards, MakeCpuBackend, [&](ModelRunner&, kernels::Backend& backend, int rank) {
-    ExpectFootprint(model::FootprintOf(model.checkpoint().model(), shards[rank], model.engine),
-                    backend, kLogitRows);
+    model.ExpectPlannedMemory(shards[rank], backend);
   });
   model.engine.exact = false;
   ExpectClose(got, model.Run(steps, model.Split(1), kernels::MakeReferenceBackend), kReordered);

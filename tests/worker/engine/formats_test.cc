@@ -110,8 +110,10 @@ TEST(Csf, GivesTheBitsOfPlainMxfp4InLessMemory) {
     ExpectClose(compressed.Run(MixedSteps(), compressed.Split(4), make),
                 plain.Run(MixedSteps(), plain.Split(4), make), 0);
   }
-  EXPECT_LT(model::WeightBytesOf(compressed.checkpoint().model(), compressed.Split(1)[0]),
-            model::WeightBytesOf(plain.checkpoint().model(), plain.Split(1)[0]));
+  EXPECT_LT(
+      model::WeightBytesOf(compressed.checkpoint().model(), compressed.Split(1)[0],
+                           kernels::kCpuLayout),
+      model::WeightBytesOf(plain.checkpoint().model(), plain.Split(1)[0], kernels::kCpuLayout));
 }
 
 class StoredTest : public testing::Test {

@@ -5,6 +5,7 @@
 #include "kernels/reference/reference_backend.h"
 #include "tests/support/allocations.h"
 #include "tests/support/errors.h"
+#include "tests/worker/engine/planned_memory.h"
 #include "tests/worker/tiny_model.h"
 
 namespace ringlet::worker {
@@ -36,14 +37,8 @@ TEST_P(FamilyTest, AnyNumberOfRanksAgreesWithOne) {
   }
 }
 
-TEST_P(FamilyTest, TheFootprintBoundsWhatIsAllocated) {
-  for (const auto& shards : {model.Split(1), model.Split(4)}) {
-    model.engine.trained_cache = shards.size() > 1;
-    model.Serve(shards, MakeCpuBackend, [&](ModelRunner&, kernels::Backend& backend, int rank) {
-      ExpectFootprint(model::FootprintOf(model.checkpoint().model(), shards[rank], model.engine),
-                      backend, kLogitRows);
-    });
-  }
+TEST(Memory, APlanIsWhatTheWorkersAllocate) {
+  ExpectPlansToBeExact(MakeCpuBackend, /*on_gpu=*/false);
 }
 
 TEST_P(FamilyTest, ARankReadsOnlyTheRowsThatItsExtentsTouch) {
@@ -123,7 +118,7 @@ TEST_P(FamilyTest, AStepAllocatesNothing) {
   });
 }
 
-TEST_F(StepTest, OneThatExceedsTheCapacityIsRefused) {
+TEST_F(StepTest, OneThatExceedsTheEngineConfigIsRefused) {
   const Steps steps = {{1, {{.slot = 3}}},
                        {2, {Chunk(0, 0, 70), Chunk(1, 0, 11)}},
                        {3, {Chunk(0, 120, 129)}},

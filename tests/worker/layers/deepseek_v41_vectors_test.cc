@@ -3,7 +3,6 @@
 #include "kernels/ops/rules/cached_rows.h"
 #include "tests/worker/tiny_model.h"
 #include "tests/worker/vector_file.h"
-#include "worker/engine/traced_backend.h"
 
 namespace ringlet::worker {
 namespace {
@@ -13,75 +12,67 @@ constexpr std::array kPositions = {0, 1, 2, 15, 16, 25, 32, 159};
 constexpr std::array kWorldSizes = {1, 2, 3, 4, 5, 6, 7, 8, 11};
 
 // What one rank computes from the whole prompt, under the vectors' names.
-using CapturedGraph = std::map<std::string, std::vector<float>>;
+using Recording = std::map<std::string, std::vector<float>>;
 
-class Recorder final : public TracedBackend {
+class Recorder final : public kernels::CpuBackend {
  public:
-  Recorder() : TracedBackend(std::make_unique<kernels::CpuBackend>(1)) {}
-
-  void HcPost(Matrix<float> residual, Matrix<const float> update,
-              Matrix<const float> coefficients) override {
-    TracedBackend::HcPost(residual, update, coefficients);
-    layer_ = mixes_++ / 2;
-    if (mixes_ % 2 == 0 || layer_ == 0) return;
-    for (const int position : kPositions) {
-      std::copy_n(residual.Row(position), residual.cols, std::back_inserter(seen["streams"]));
-      std::copy_n(coefficients.Row(position), 4, std::back_inserter(seen["pi"]));
-    }
+  Recorder() : CpuBackend(1) {
+    HcPost.Wrap([this](auto& kernel, auto&& residual, auto&& update, auto&& coefficients) {
+      kernel(residual, update, coefficients);
+      layer_ = mixes_++ / 2;
+      if (mixes_ % 2 == 0 || layer_ == 0) return;
+      for (const int position : kPositions) {
+        std::copy_n(residual.Row(position), residual.cols, std::back_inserter(seen["streams"]));
+        std::copy_n(coefficients.Row(position), 4, std::back_inserter(seen["pi"]));
+      }
+    });
+    Route.Wrap([this](auto& kernel, auto&& router, auto&& inputs, auto&& routing, auto&& digest) {
+      kernel(router, inputs, routing, digest);
+      std::vector<std::vector<float>> by_row(kTokens);
+      for (const kernels::Routing::Assignment& assignment :
+           std::span(routing.assignments.data, kTokens * router.top_k)) {
+        by_row[assignment.row].push_back(static_cast<float>(assignment.expert));
+      }
+      for (const std::vector<float>& row : by_row)
+        std::ranges::copy(row, std::back_inserter(seen["experts"]));
+    });
+    IndexerTopK.Wrap([this](auto& kernel, auto&& indexer, auto&& rows, auto&& pages,
+                            auto&& selection) {
+      kernel(indexer, rows, pages, selection);
+      for (const kernels::ScoredIndex& entry : std::span(selection.data, selection.Flat().size)) {
+        Of("selection").push_back(static_cast<float>(entry.id));
+      }
+      for (int j = 0; j < 16; ++j)
+        Append("index_keys", indexer.keys.format,
+               kernels::CompressedRow(indexer.keys, pages.data, j));
+      if (indexer.pool != kernels::PoolUse::kMakes) return;
+      seen["pool"].resize(kTokens * 20);
+      for (int64_t i = 0; i < indexer.blocks.Flat().size; ++i) {
+        const int32_t block = indexer.blocks.data[i].id;
+        if (block != kernels::ScoredIndex::kNone)
+          seen["pool"][i / indexer.blocks.cols * 20 + block] = 1;
+      }
+    });
+    MlaAttention.Wrap([this](auto& kernel, auto&& queries, auto&& attended, auto&& sinks,
+                             auto&& scale, auto&& rows, auto&& pages, auto&& y) {
+      kernel(queries, attended, sinks, scale, rows, pages, y);
+      for (int i = 0; i < 16; ++i) {
+        Append("window", attended.recent.format,
+               kernels::RecentRow(attended.recent, rows, kTokens - 1, kTokens - 16 + i));
+        if (layer_ > 0)
+          Append("entries", attended.compressed.format,
+                 kernels::CompressedRow(attended.compressed, pages.data, i));
+      }
+    });
+    ProposeTokens.Wrap(
+        [this](auto& kernel, auto&& shard, auto&& cutoffs, auto&& rank, auto&& candidates) {
+          kernel(shard, cutoffs, rank, candidates);
+          seen["logits_last8"].assign(shard.logits.Row(shard.logits.rows - 8),
+                                      shard.logits.Row(shard.logits.rows));
+        });
   }
 
-  void Route(const kernels::Router& router, const kernels::RouterInputs& inputs,
-             const kernels::Routing& routing, DeviceSpan<uint64_t> digest) override {
-    TracedBackend::Route(router, inputs, routing, digest);
-    std::vector<std::vector<float>> by_row(kTokens);
-    for (const kernels::Routing::Assignment& assignment :
-         std::span(routing.assignments.data, kTokens * router.top_k)) {
-      by_row[assignment.row].push_back(static_cast<float>(assignment.expert));
-    }
-    for (const std::vector<float>& row : by_row)
-      std::ranges::copy(row, std::back_inserter(seen["experts"]));
-  }
-
-  void IndexerTopK(const kernels::Indexer& indexer, DeviceSpan<const kernels::TokenRow> rows,
-                   Matrix<const int32_t> pages, Matrix<kernels::ScoredIndex> selection) override {
-    TracedBackend::IndexerTopK(indexer, rows, pages, selection);
-    for (const kernels::ScoredIndex& entry : std::span(selection.data, selection.Flat().size)) {
-      Of("selection").push_back(static_cast<float>(entry.id));
-    }
-    for (int j = 0; j < 16; ++j)
-      Append("index_keys", indexer.keys.format,
-             kernels::CompressedRow(indexer.keys, pages.data, j));
-    if (indexer.pool != kernels::PoolUse::kMakes) return;
-    seen["pool"].resize(kTokens * 20);
-    for (int64_t i = 0; i < indexer.blocks.Flat().size; ++i) {
-      const int32_t block = indexer.blocks.data[i].id;
-      if (block != kernels::ScoredIndex::kNone)
-        seen["pool"][i / indexer.blocks.cols * 20 + block] = 1;
-    }
-  }
-
-  void MlaAttention(Matrix<const float> queries, const kernels::MlaKv& attended,
-                    DeviceSpan<const float> sinks, float scale,
-                    DeviceSpan<const kernels::TokenRow> rows, Matrix<const int32_t> pages,
-                    Matrix<float> y) override {
-    TracedBackend::MlaAttention(queries, attended, sinks, scale, rows, pages, y);
-    for (int i = 0; i < 16; ++i) {
-      Append("window", attended.recent.format,
-             kernels::RecentRow(attended.recent, rows, kTokens - 1, kTokens - 16 + i));
-      if (layer_ > 0)
-        Append("entries", attended.compressed.format,
-               kernels::CompressedRow(attended.compressed, pages.data, i));
-    }
-  }
-
-  void ProposeTokens(const kernels::LogitShard& shard, DeviceSpan<const kernels::Cutoff> cutoffs,
-                     Rank rank, Matrix<kernels::Candidate> candidates) override {
-    TracedBackend::ProposeTokens(shard, cutoffs, rank, candidates);
-    seen["logits_last8"].assign(shard.logits.Row(shard.logits.rows - 8),
-                                shard.logits.Row(shard.logits.rows));
-  }
-
-  CapturedGraph seen;
+  Recording seen;
 
  private:
   std::vector<float>& Of(const char* name) { return seen[fmt::format("{}.{}", name, layer_)]; }
@@ -97,25 +88,24 @@ class Recorder final : public TracedBackend {
 };
 
 // The logits of every draw, as far as one rank has them.
-class LogitRecorder final : public TracedBackend {
+class LogitRecorder final : public kernels::CpuBackend {
  public:
-  LogitRecorder() : TracedBackend(std::make_unique<kernels::CpuBackend>(1)) {}
-
-  void ChooseTokens(const kernels::LogitShard& shard, Matrix<const kernels::Candidate> candidates,
-                    const kernels::Sequences& sequences, DeviceSpan<ScoredToken> chosen,
-                    DeviceSpan<uint64_t> digest) override {
-    TracedBackend::ChooseTokens(shard, candidates, sequences, chosen, digest);
-    const int64_t last = shard.logits.rows - 1;
-    output_count.push_back(
-        {shard.tokens, {shard.logits.Row(last), shard.logits.Row(last + 1)}, chosen[last].id});
+  LogitRecorder() : CpuBackend(1) {
+    ChooseTokens.Wrap([this](auto& kernel, auto&& shard, auto&& candidates, auto&& sequences,
+                             auto&& chosen, auto&& digest) {
+      kernel(shard, candidates, sequences, chosen, digest);
+      const int64_t last = shard.logits.rows - 1;
+      samples.push_back(
+          {shard.tokens, {shard.logits.Row(last), shard.logits.Row(last + 1)}, chosen[last].id});
+    });
   }
 
-  struct Draw {
+  struct Sample {
     Extent<Vocabulary> share;
     std::vector<float> logits;
     int32_t token;
   };
-  std::vector<Draw> output_count;  // The last of each call.
+  std::vector<Sample> samples;  // The last of each call.
 };
 
 // Rising, with NaN as infinity.
@@ -171,8 +161,8 @@ class V41Vectors : public VectorTest {
   }
 
   // The last rank's, which has the fewest heads.
-  CapturedGraph Record(int ranks) const {
-    CapturedGraph capturing;
+  Recording Record(int ranks) const {
+    Recording capturing;
     model->Serve(
         model->Split(ranks), [] { return std::make_unique<Recorder>(); },
         [&](ModelRunner& pass, kernels::Backend& backend, int rank) {
@@ -207,11 +197,11 @@ class V41Vectors : public VectorTest {
         model->Split(ranks), [] { return std::make_unique<LogitRecorder>(); },
         [&](ModelRunner& pass, kernels::Backend& backend, int) {
           for (const Step& step : steps) pass.Run(step);
-          auto& output_count = dynamic_cast<LogitRecorder&>(backend).output_count;
-          output_count.clear();
+          auto& samples = dynamic_cast<LogitRecorder&>(backend).samples;
+          samples.clear();
           pass.Run(drafting);
           for (size_t i = 0; i < 5; ++i) {
-            const auto& [share, got, token] = output_count.at(i);
+            const auto& [share, got, token] = samples.at(i);
             EXPECT_EQ(token, tokens[i + 1]);
             if (share.empty()) continue;
             const auto expected = std::span(logits).subspan(i * 521 + share.begin, share.size());
@@ -248,7 +238,7 @@ TEST_F(V41Vectors, Plain) {
     SCOPED_TRACE(ranks);
     for (const int32_t chunk : {kTokens, 23, 1})
       EXPECT_LT(LogprobErrors("plain", ranks, chunk).back(), 2e-4);
-    CapturedGraph seen = Record(ranks);
+    Recording seen = Record(ranks);
     for (const std::string name : {"streams", "pi", "window.0", "window.1", "entries.1",
                                    "entries.3", "index_keys.1", "index_keys.3"}) {
       EXPECT_LT(Errors(seen[name], Floats("plain." + name)).back(), 2e-4) << name;
@@ -298,7 +288,7 @@ TEST_F(V41Vectors, Rounded) {
     Open(mode);
     for (const int ranks : kWorldSizes) {
       SCOPED_TRACE(fmt::format("{} on {}", mode, ranks));
-      CapturedGraph seen = Record(ranks);
+      Recording seen = Record(ranks);
       constexpr size_t kLayer = 8 * 4 * 128;
       EXPECT_LT(Median(Errors(std::span(seen["streams"]).first(kLayer),
                               std::span<const float>(Floats(mode + ".streams")).first(kLayer))),

@@ -3,7 +3,7 @@
 
 #include "tests/support/errors.h"
 #include "tests/worker/tiny_model.h"
-#include "worker/engine/traced_backend.h"
+#include "worker/engine/tracer.h"
 
 namespace ringlet::worker {
 namespace {
@@ -16,27 +16,21 @@ class SparseModelTest : public testing::TestWithParam<const char*> {
 INSTANTIATE_TEST_SUITE_P(Presets, SparseModelTest,
                          testing::Values("tiny-deepseek-v4", "tiny-deepseek-v41"));
 
-class RowCounter final : public TracedBackend {
- public:
-  explicit RowCounter(std::atomic<int64_t>& routed)
-      : TracedBackend(MakeCpuBackend()), routed_(routed) {}
-
-  void Route(const kernels::Router& router, const kernels::RouterInputs& inputs,
-             const kernels::Routing& routing, DeviceSpan<uint64_t> digest) override {
-    routed_ += inputs.logits.rows;
-    TracedBackend::Route(router, inputs, routing, digest);
-  }
-
- private:
-  std::atomic<int64_t>& routed_;
-};
+std::unique_ptr<kernels::Backend> CountingRoutedRows(std::atomic<int64_t>& routed) {
+  auto backend = MakeCpuBackend();
+  backend->Route.Wrap([&routed](auto& kernel, auto& router, auto& inputs, auto&&... rest) {
+    routed += inputs.logits.rows;
+    kernel(router, inputs, rest...);
+  });
+  return backend;
+}
 
 // A prompt of 110 tokens in chunks, beside a decoding sequence. Then as many as may be are taken
 // back.
 Steps LongPrompt(int32_t chunk, int32_t claimed_after) {
   constexpr int32_t kLength = 110;
   Steps steps = {{0, {Chunk(0, 0, 80)}},
-                 {0, {Chunk(1, 0, 3)}}};  // The rings are left full of others' rows.
+                 {0, {Chunk(1, 0, 3)}}};  // The windows are left full of others' rows.
   for (int32_t& token : steps[0].runs[0].tokens) token = 1030 - token;
   for (int32_t begin = 0; begin < kLength; begin += chunk) {
     const int32_t end = std::min(kLength, begin + chunk);
@@ -59,7 +53,7 @@ TEST_P(SparseModelTest, TheShortcutSkipsWorkAndChangesNoBit) {
     std::atomic<int64_t> routed = 0;
     const auto run = [&](int32_t claimed_after) {
       return model.Run(LongPrompt(chunk, claimed_after), model.Split(ranks),
-                       [&] { return std::make_unique<RowCounter>(routed); });
+                       [&] { return CountingRoutedRows(routed); });
     };
     const Tokens full = run(-1);
     const int64_t in_full = routed.exchange(0);
@@ -123,23 +117,18 @@ TEST_P(SparseModelTest, MoreThanTheRingsHoldCannotBeTakenBack) {
 TEST_P(SparseModelTest, ASublayerSpendsAtMostThreeCallsOnItsResidual) {
   const model::ModelDescription& description = model.checkpoint().model();
   const model::Shard shard = model.Split(1).front();
-  OnLocalRing(
-      1, [] { return std::make_unique<TracedBackend>(MakeCpuBackend()); },
-      [&](kernels::Backend& backend, Collective& ring) {
-        const ShardWeights weights(backend, model.checkpoint(), shard, transport::AbortSignal());
-        const Workspace space(backend, description, shard, kEngine);
-        const auto residual = MakeResidual({backend, description, shard, kEngine, weights},
-                                           {0, description.depth(), 2}, nullptr);
-        const auto reducer = MakeReducer(backend, ring, description.hidden, kEngine);
-        Timeline& timeline = dynamic_cast<TracedBackend&>(backend).timeline();
-        timeline.Take();
-        for (int64_t next = 0; next <= 2 * std::ssize(description.layers); ++next) {
-          residual->Advance({space.rows.First(2), {}, space, ring, *reducer}, next,
-                            Shaped(space.update, 2, description.hidden),
-                            Shaped(space.normed, 2, description.hidden));
-          EXPECT_THAT(timeline.Take().size(), testing::AnyOf(2, 3)) << next;
-        }
-      });
+  kernels::CpuBackend backend(1);
+  const ShardWeights weights(backend, model.checkpoint(), shard, transport::AbortSignal());
+  const RankModel rank{backend, description, shard, kEngine, weights};
+  const EngineMemory memory(backend, model::PartsOf(rank.setup()), kEngine);
+  const auto residual = MakeResidual({rank, memory}, {0, description.depth()}, nullptr);
+  const PartBuffers& buffers = memory.Of(model::PartKind::kStack);
+  Tracer tracer(backend);
+  for (int64_t next = 0; next <= 2 * std::ssize(description.layers); ++next) {
+    residual->Advance(next, Shaped(buffers.Span("update"), 2, description.hidden),
+                      buffers.Rows("normed").Top(2));
+    EXPECT_THAT(tracer.timeline().Take().size(), testing::AnyOf(2, 3)) << next;
+  }
 }
 
 }  // namespace

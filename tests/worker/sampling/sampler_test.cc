@@ -35,7 +35,9 @@ Tokens Answer(const Logits& logits, const std::vector<kernels::LogitRequest>& re
           share.insert(share.end(), logits.begin() + tokens.begin, logits.begin() + tokens.end);
         }
         const DeviceSpan<ScoredToken> chosen = backend.Allocate<ScoredToken>(count);
-        Sampler(backend, ring, count)
+        const EngineMemory memory(
+            backend, {{{model::PartKind::kSampler, 0, count, model::SamplerBuffers()}}}, {});
+        Sampler(backend, ring, memory.Of(model::PartKind::kSampler))
             .Run({Shaped(backend.Store<float>(share), count, tokens.size()), tokens,
                   backend.Store<kernels::LogitRequest>(requests),
                   backend.Store<kernels::TokenRow>(rows)},

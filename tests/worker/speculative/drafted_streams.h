@@ -29,15 +29,15 @@ struct DraftedStreams {
                       step.runs.back().max_drafts = model.engine.speculation.max_drafts;
                     }
                   }
-                  if (rank == 0) output_count = own;
+                  if (rank == 0) sampled = own;
                 });
     for (int slot = 0; slot < 2; ++slot) {
-      output_count[slot].resize(length);
+      sampled[slot].resize(length);
       top_tokens[slot].resize(length);
     }
   }
 
-  std::array<Tokens, 2> output_count;
+  std::array<Tokens, 2> sampled;
   std::array<Tokens, 2> top_tokens;  // In the first rank's share.
   Acceptance total;
 

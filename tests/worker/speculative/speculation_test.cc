@@ -23,7 +23,7 @@ class Cribber final : public Drafter {
 
   void Propose(std::span<Draft> drafts) override {
     for (Draft& draft : drafts) {
-      const Tokens& answer = answers_.output_count[draft.last.slot];
+      const Tokens& answer = answers_.sampled[draft.last.slot];
       size_t next = draft.last.position + 1 - DraftedStreams::kPromptTokens[draft.last.slot];
       for (; draft.count < draft.most && next < answer.size(); ++next) {
         draft.tokens[draft.count++] = Mix(3, ++guesses_) % 5 == 0 ? 7 : answer[next].id;
@@ -47,12 +47,11 @@ TEST_P(DraftTest, RightAndWrongDraftsLeaveAStreamAsItIs) {
     model.engine.speculation = {Method::kNgram, kMaxDrafts};
     model.make_drafter = [&] { return std::make_unique<Cribber>(plain); };
     const DraftedStreams drafted(model, 1, MakeOneThread, sampling, kDraws);
-    EXPECT_EQ(drafted.output_count, plain.output_count);
+    EXPECT_EQ(drafted.sampled, plain.sampled);
     EXPECT_EQ(drafted.top_tokens, plain.top_tokens);
     EXPECT_GT(drafted.total.accepted, kDraws);
     EXPECT_GT(drafted.total.drafted, 2 * drafted.total.accepted);
-    EXPECT_EQ(DraftedStreams(model, 3, MakeOneThread, sampling, kDraws).output_count,
-              plain.output_count);
+    EXPECT_EQ(DraftedStreams(model, 3, MakeOneThread, sampling, kDraws).sampled, plain.sampled);
   }
 }
 
@@ -69,8 +68,7 @@ TEST_F(DsparkTest, ItLeavesAStreamAsItIs) {
   // At this heat the noise decides, which the drafter shares.
   for (const Sampling& sampling : {kSamplings[0], kSamplings[1], {.temperature = 30, .seed = 2}}) {
     const DraftedStreams drafted(model, 3, MakeOneThread, sampling, kDraws);
-    EXPECT_EQ(drafted.output_count,
-              DraftedStreams(without, 1, MakeOneThread, sampling, kDraws).output_count);
+    EXPECT_EQ(drafted.sampled, DraftedStreams(without, 1, MakeOneThread, sampling, kDraws).sampled);
     EXPECT_GE(drafted.total.drafted, kDraws);
     EXPECT_GE(drafted.total.accepted, sampling.temperature == 30 ? kDraws : 0);
   }
@@ -85,8 +83,7 @@ TEST_F(DsparkTest, ItKeepsToItsFootprintAndAllocatesNothing) {
     for (const Step& step : steps) pass.Run(step);
     EXPECT_EQ(AllocationsOfThisThread(), before);
     pass.Run(steps.back());  // No peer may hang up before the count, as noting that allocates.
-    ExpectFootprint(model::FootprintOf(model.checkpoint().model(), shards[rank], model.engine),
-                    backend, kLogitRows + kLogitRows / 4);
+    model.ExpectPlannedMemory(shards[rank], backend);
   });
 }
 
@@ -96,7 +93,10 @@ class NgramTest : public testing::Test {
 
   // Slot 0 writes all but the last token, and slot 1 finds them in its pages.
   std::vector<int32_t> After(const std::vector<int32_t>& text) const {
-    const std::unique_ptr<Drafter> drafter = MakeNgramDrafter(engine_);
+    kernels::CpuBackend backend(1);
+    const EngineMemory memory(
+        backend, {{{model::PartKind::kDrafter, 0, 0, model::NgramBuffers(engine_)}}}, engine_);
+    const auto drafter = MakeNgramDrafter(engine_, memory.Of(model::PartKind::kDrafter));
     std::vector<kernels::TokenRow> rows(text.size());
     for (int32_t i = 0; i < std::ssize(text); ++i) rows[i] = {0, text[i], i};
     drafter->Read({1, {{.slot = 0, .pages = {3, 1}}, {.slot = 1, .pages = {3, 1}}}},

@@ -1,9 +1,8 @@
-#include "worker/engine/step_rows.h"
+#include "worker/engine/input_batch.h"
 
 #include <algorithm>
 
 #include "core/error.h"
-#include "model/block_sizes.h"
 
 namespace ringlet::worker {
 namespace {
@@ -16,36 +15,34 @@ bool AllBelow(const std::vector<int32_t>& values, int64_t limit) {
   return std::all_of(values.begin(), values.end(), [&](int32_t v) { return v >= 0 && v < limit; });
 }
 
-bool HasWindow(const model::Layer& layer) {
-  return std::holds_alternative<model::SparseAttention>(layer.attention.kind);
-}
-
 }  // namespace
 
 std::optional<Shortcut> Shortcut::Of(const model::ModelDescription& model) {
   int64_t reach = kMaxRollback;
-  for (int64_t layer = model.depth() - 1; layer >= 0 && HasWindow(model.layers[layer]); --layer) {
-    const auto& attention = std::get<model::SparseAttention>(model.layers[layer].attention.kind);
-    if (attention.has_compressor) return Shortcut{layer, reach};
-    reach += attention.window;
+  for (int64_t layer = model.depth() - 1; layer >= 0; --layer) {
+    const model::AttentionTraits traits = model.layers[layer].attention.traits();
+    if (!traits.window)
+      return traits.narrows ? std::optional(Shortcut{layer, reach}) : std::nullopt;
+    reach += *traits.window;
   }
   return std::nullopt;
 }
 
-StepRows::StepRows(const model::ModelDescription& model, const model::EngineConfig& engine)
+InputBatch::InputBatch(const model::ModelDescription& model, const model::EngineConfig& engine)
     : engine_(engine),
       vocabulary_(model.vocabulary),
-      windowed_(model::HasWindows(model)),
+      max_rollback_(model.max_rollback()),
       shortcut_(Shortcut::Of(model)),
       slots_(engine.max_num_seqs) {
   rows_.reserve(engine.max_num_batched_tokens);
   resolved_rows_.reserve(engine.max_num_batched_tokens);
   requests_.reserve(engine.max_num_batched_tokens);
+  offsets_.reserve(engine.max_num_seqs + 1);
   drafts_.reserve(engine.max_num_seqs);
   before_drafts_.reserve(engine.max_num_seqs);
 }
 
-std::span<Draft> StepRows::OpenDrafts(const Step& step) {
+std::span<Draft> InputBatch::OpenDrafts(const Step& step) {
   drafts_.clear();
   for (const Step::Run& run : step.runs) {
     if (run.max_drafts == 0) continue;
@@ -58,25 +55,27 @@ std::span<Draft> StepRows::OpenDrafts(const Step& step) {
   return drafts_;
 }
 
-void StepRows::Read(const Step& step) {
+void InputBatch::Read(const Step& step) {
   rows_.clear();
   resolved_rows_.clear();
   requests_.clear();
   before_drafts_.clear();
+  offsets_.assign(1, 0);
   const auto shallow = [&](const Step::Run& run) {
     return shortcut_ && run.outputs() == 0 && run.silent_after >= shortcut_->reach;
   };
   for (const Step::Run& run : step.runs) {
     if (!shallow(run)) Add(run);
   }
-  deep_rows_ = std::ssize(rows_);
+  deep_ = {std::ssize(offsets_) - 1, std::ssize(rows_)};
   for (const Step::Run& run : step.runs) {
     if (shallow(run)) Add(run);
   }
 }
 
-void StepRows::Add(const Step::Run& run) {
+void InputBatch::Add(const Step::Run& run) {
   RequireOfStep(run.slot >= 0 && run.slot < engine_.max_num_seqs);
+  RequireOfStep(std::ssize(offsets_) <= engine_.max_num_seqs);
   Slot& slot = slots_[run.slot];
   const bool continues = run.tokens.empty();
   const int64_t position = continues ? slot.length : run.position;
@@ -87,11 +86,12 @@ void StepRows::Add(const Step::Run& run) {
   }
   if (run.restore) slot.furthest = position;
   RequireOfStep(run.top_logprobs >= 0 && run.top_logprobs <= kMaxTopLogprobs);
-  RequireOfStep(!windowed_ || position == 0 || position >= slot.furthest - kMaxRollback);
+  RequireOfStep(!max_rollback_ || position == 0 || position >= slot.furthest - *max_rollback_);
   RequireOfStep(run.first_page >= 0 &&
                 run.first_page + std::ssize(run.pages) <= engine_.pages_per_sequence());
   RequireOfStep(run.outputs() <= run.rows() && AllBelow(run.pages, engine_.cache_pages));
   RequireOfStep(AllBelow(run.tokens, vocabulary_) && AllBelow(run.targets, vocabulary_));
+  slot.step_start = position;
   slot.length = position + run.rows();
   slot.furthest = std::max(position == 0 ? 0 : slot.furthest, slot.length);
 
@@ -99,7 +99,7 @@ void StepRows::Add(const Step::Run& run) {
     const auto row = static_cast<int32_t>(rows_.size());
     resolved_rows_.push_back({run.slot, continues ? slot.last_token : run.tokens[i],
                               static_cast<int32_t>(position + i)});
-    // The device does not hear which drafts were taken back, so it cannot continue by itself.
+    // The device does not hear which drafts were rejected, so it cannot continue by itself.
     const bool on_device = continues && engine_.speculation.max_drafts == 0;
     rows_.push_back(on_device ? kernels::TokenRow{run.slot, kernels::TokenRow::kContinue}
                               : resolved_rows_.back());
@@ -110,9 +110,10 @@ void StepRows::Add(const Step::Run& run) {
     }
   }
   if (run.max_drafts > 0) AddDraft(run);
+  offsets_.push_back(static_cast<int32_t>(rows_.size()));
 }
 
-void StepRows::AddDraft(const Step::Run& run) {
+void InputBatch::AddDraft(const Step::Run& run) {
   const Draft& draft = drafts_.at(before_drafts_.size());
   Slot& slot = slots_[run.slot];
   RequireOfStep(std::ssize(rows_) + draft.count <= engine_.max_num_batched_tokens &&
@@ -127,7 +128,7 @@ void StepRows::AddDraft(const Step::Run& run) {
   slot.furthest = std::max(slot.furthest, slot.length);
 }
 
-void StepRows::Settle(StepResult& result) {
+void InputBatch::Accept(StepResult& result) {
   size_t next = 0;
   size_t kept = 0;
   size_t listed = 0;
@@ -160,7 +161,7 @@ void StepRows::Settle(StepResult& result) {
   result.top_logprobs.resize(listed);
 }
 
-kernels::TokenRow StepRows::Next(int32_t slot) const {
+kernels::TokenRow InputBatch::Next(int32_t slot) const {
   return {slot, slots_[slot].last_token, static_cast<int32_t>(slots_[slot].length)};
 }
 

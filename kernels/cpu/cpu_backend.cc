@@ -1,0 +1,15 @@
+#include "kernels/cpu/cpu_backend.h"
+
+namespace ringlet::kernels {
+
+CpuBackend::CpuBackend(int threads, Activations activations, const Simd& simd)
+    : simd_(simd), pool_(threads) {
+  if (activations == Activations::kF32) simd_.mxfp4 = simd_.fp8 = nullptr;
+  BindAttention(*this);
+  BindProjections(*this);
+  BindRowAttention(*this);
+  BindRowOperations(*this);
+  BindWeights(*this);
+}
+
+}  // namespace ringlet::kernels

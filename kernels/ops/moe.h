@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/ops/op.h"
+#include "kernels/ops/router.h"
+#include "kernels/ops/rows.h"
+#include "kernels/ops/views.h"
+
+namespace ringlet::kernels {
+
+struct RouterInputs {
+  Matrix<const float> logits;    // [rows, routed experts]; no columns for a dense MLP.
+  DeviceSpan<const float> bias;  // Added to the scores for the top-k alone. It may be empty.
+  // [vocabulary, top-k]. Unless it is empty, it selects the experts, by the tokens of `rows`.
+  DeviceSpan<const int32_t> table;
+  DeviceSpan<const TokenRow> rows;
+};
+
+// A step's tokens, grouped by expert: expert e has assignments [offsets[e], offsets[e + 1]), by
+// rising row.
+struct Routing {
+  struct Assignment {
+    int32_t expert = 0;
+    int32_t row = 0;
+    float weight = 0;
+  };
+
+  DeviceSpan<int32_t> offsets;         // [experts + 1]
+  DeviceSpan<Assignment> assignments;  // [rows * experts per token]
+  DeviceSpan<Assignment> scratch;      // As long. Route may leave notes in it for ExpertsDown.
+  DeviceSpan<int64_t> totals;          // [experts] or empty. Route adds each one's tokens to it.
+};
+
+// A rank's channels of one expert; there may be none.
+struct Expert {
+  Weight gate;  // [channels, hidden]
+  Weight up;    // [channels, hidden]
+  Weight down;  // [hidden, channels]
+};
+
+// Routing, and the experts' grouped GEMMs.
+struct MoeOps : virtual OpTable {
+  // Assigns each row to router.experts_per_token() experts, the lower index winning a tie, and
+  // folds the choice into `digest` [1].
+  Op<void(const Router& router, const RouterInputs& inputs, const Routing& routing,
+          DeviceSpan<uint64_t> digest)>
+      Route{this, "Route"};
+
+  // hidden[a] = silu(gate * x[row]) * (up * x[row]) for each assignment a, after the gate's result
+  // is clamped to `limit` from above and up's from both sides. hidden.cols is at least the widest
+  // expert's channels; the columns past an expert's own are left undefined.
+  Op<void(Matrix<const float> x, const Routing& routing, DeviceSpan<const Expert> experts,
+          float limit, Matrix<float> hidden)>
+      ExpertsUp{this, "ExpertsUp"};
+
+  // y[row] = the sum over its assignments a, in a fixed order, of weight * down * hidden[a].
+  Op<void(Matrix<const float> hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+          Matrix<float> y)>
+      ExpertsDown{this, "ExpertsDown"};
+
+  // Exact mode's ExpertsDown. As LinearCells, with a term for each kExpertCell channels of each
+  // assignment.
+  Op<void(Matrix<const float> hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+          Matrix<int64_t> sums)>
+      ExpertsDownCells{this, "ExpertsDownCells"};
+};
+
+}  // namespace ringlet::kernels

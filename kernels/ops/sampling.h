@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/extent.h"
+#include "core/sampling.h"
+#include "kernels/ops/op.h"
+#include "kernels/ops/rows.h"
+#include "kernels/ops/rules/exp_sum.h"
+
+namespace ringlet::kernels {
+
+// A row whose logits are wanted.
+struct LogitRequest {
+  static constexpr int32_t kSample = -1;
+
+  int32_t row = 0;
+  int32_t target = kSample;  // A token to score, or kSample to sample one.
+  Sampling sampling;
+  int32_t top_logprobs = 0;
+};
+
+// What one rank's share of the vocabulary offers for one request. Ranks exchange these by adding
+// tables that are zero except for their own, as integers.
+struct alignas(8) Candidate {
+  double score = 0;  // The highest wins; -infinity if this share has nothing to offer.
+  int32_t token = 0;
+  float logit = 0;  // The model's own, before logits processing.
+  float max_processed = 0;
+  int32_t unused = 0;  // Padding would be added up too.
+  ExpSum total;        // Of the model's own logits.
+};
+
+// The search for the lowest logit that a request's filters keep. It fixes one byte of that logit
+// per round, from a histogram that is summed over the ranks.
+struct Cutoff {
+  enum class Filter { kTopK, kTopP };
+  static constexpr int kRounds = 4;
+  static constexpr int64_t kBins = 256;
+
+  float max_logit = 0;  // After logits processing, as are all logits here.
+  uint32_t floor = 0;   // Order key of the lowest logit kept by the filters that have finished.
+  uint32_t prefix = 0;  // The bytes that the current search has fixed.
+  int64_t wanted = 0;   // Count or probability still to be covered among keys with that prefix.
+};
+
+// The logits of one rank, for up to kLogitRows requests.
+struct LogitShard {
+  Matrix<const float> logits;  // [requests, tokens.size()]
+  Extent<Vocabulary> tokens;
+  DeviceSpan<const LogitRequest> requests;
+  DeviceSpan<const TokenRow> rows;  // Those of the step, which the requests name.
+  // [slots, tokens.size()]. Only requests with logits processing touch it.
+  Matrix<PenaltyState> penalties;
+};
+
+// worker/sampling/sampler.h says how these fit together.
+struct SamplingOps : virtual OpTable {
+  // y[i] = x[requests[i].row].
+  Op<void(Matrix<const float> x, DeviceSpan<const LogitRequest> requests, Matrix<float> y)>
+      GatherRows{this, "GatherRows"};
+
+  // Writes column `rank` of candidates [requests, ranks], and zeroes the rest. With no cutoffs the
+  // filters are ignored. The noise is a function of the seed, the position and the token id alone.
+  Op<void(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs, Rank rank,
+          Matrix<Candidate> candidates)>
+      ProposeTokens{this, "ProposeTokens"};
+
+  // Starts the cutoffs from every rank's candidates, keeping all tokens.
+  Op<void(Matrix<const Candidate> candidates, DeviceSpan<Cutoff> cutoffs)> BeginCutoffs{
+      this, "BeginCutoffs"};
+
+  // One round of a search: bins [requests, Cutoff::kBins] are counted, then summed over the ranks
+  // by the caller, then used to narrow. A request that does not use the filter is left alone.
+  Op<void(const LogitShard& shard, DeviceSpan<const Cutoff> cutoffs, Cutoff::Filter filter,
+          int round, Matrix<int64_t> bins)>
+      CountBins{this, "CountBins"};
+  Op<void(Matrix<const int64_t> bins, DeviceSpan<const LogitRequest> requests,
+          Cutoff::Filter filter, int round, DeviceSpan<Cutoff> cutoffs)>
+      NarrowCutoffs{this, "NarrowCutoffs"};
+
+  // Takes each request's best candidate, remembers sampled tokens in `sequences` and
+  // shard.penalties, and folds the tokens into `digest` [1]. A logit of -infinity rules its token
+  // out. If that leaves none, or if any logit is NaN or +infinity, the log-probability is NaN.
+  Op<void(const LogitShard& shard, Matrix<const Candidate> candidates, const Sequences& sequences,
+          DeviceSpan<ScoredToken> chosen, DeviceSpan<uint64_t> digest)>
+      ChooseTokens{this, "ChooseTokens"};
+
+  // Row i of `top_tokens` [requests, kMaxTopLogprobs] begins with requests[i].top_logprobs of this
+  // share's tokens, as StepResult describes them. The rest is left as it is.
+  Op<void(const LogitShard& shard, Matrix<const Candidate> candidates,
+          Matrix<ScoredToken> top_tokens)>
+      TopLogprobs{this, "TopLogprobs"};
+};
+
+}  // namespace ringlet::kernels

@@ -1,0 +1,102 @@
+#include "model/engine_parts.h"
+
+#include <algorithm>
+
+#include "kernels/ops/sampling.h"
+#include "model/description.h"
+
+namespace ringlet::model {
+namespace {
+
+Buffers RunnerBuffers(const RankSetup& rank) {
+  using enum Buffer::Scope;
+  const EngineConfig& engine = rank.engine;
+  const int64_t sequences = engine.max_num_seqs;
+  const int64_t vocabulary = rank.shard.vocabulary.size();
+  return {
+      Buffer::Of<int32_t>("last_tokens", kFixed, sequences),
+      Buffer::Of<int32_t>("lengths", kFixed, sequences),
+      Buffer::Of<int32_t>("block_table", kFixed, sequences * engine.pages_per_sequence()),
+      Buffer::Of<int32_t>("offsets", kFixed, sequences + 1),
+      Buffer::Of<uint64_t>("digest", kFixed, 1),
+      Buffer::Of<PenaltyState>("penalties", kFixed, sequences * vocabulary),
+      Buffer::Of<PenaltyState>("staged_penalties", kFixed, vocabulary, Buffer::Memory::kHost),
+      Buffer::Of<kernels::TokenRow>("rows", kToken, 1),
+      Buffer::Of<kernels::LogitRequest>("requests", kToken, 1),
+      Buffer::Of<ScoredToken>("chosen", kToken, 1),
+      Buffer::Of<ScoredToken>("top_tokens", kToken, kMaxTopLogprobs),
+      Buffer::Of<int64_t>("exact_sums", kToken, engine.exact ? rank.model.hidden + 1 : 0),
+  };
+}
+
+Buffers HeadBuffers(const RankSetup& rank) {
+  return {Buffer::Of<float>("input", Buffer::Scope::kToken, rank.model.hidden),
+          Buffer::Of<float>("logits", Buffer::Scope::kToken, rank.shard.vocabulary.size())};
+}
+
+Buffers StackBuffers(const ModelDescription& model) {
+  using enum Buffer::Scope;
+  using enum Buffer::Memory;
+  const HyperConnections hc = model.hyper_connections.value_or(HyperConnections{});
+  return {
+      Buffer::Of<float>("frequencies", kFixed, std::ssize(model.rotary.frequencies)),
+      Buffer::Of<float>("cos_sin", kToken, model.rotary.channels(), kShared),
+      Buffer::Of<float>("normed", kToken, model.hidden, kShared),
+      // In pairs, since exact mode all-reduces it as int64.
+      Buffer::Of<float>("update", kToken, RoundUp(model.hidden, 2), kShared),
+      Buffer::Of<float>("residual", kToken, std::max<int64_t>(hc.hc_mult, 1) * model.hidden),
+      Buffer::Of<float>("attention_coefficients", kToken, hc.coefficients()),
+      Buffer::Of<float>("experts_coefficients", kToken, hc.coefficients()),
+  };
+}
+
+}  // namespace
+
+Buffers SamplerBuffers() {
+  using enum Buffer::Scope;
+  return {Buffer::Of<kernels::Candidate>("candidates", kToken, kMaxRanks),
+          Buffer::Of<kernels::Cutoff>("cutoffs", kToken, 1),
+          Buffer::Of<int64_t>("bins", kToken, kernels::Cutoff::kBins)};
+}
+
+// Prompt lookup keeps tokens by page, so that a cached prefix has them too.
+Buffers NgramBuffers(const EngineConfig& engine) {
+  using enum Buffer::Scope;
+  using enum Buffer::Memory;
+  return {Buffer::Of<int32_t>("block_table", kFixed,
+                              engine.max_num_seqs * engine.pages_per_sequence(), kHost),
+          Buffer::Of<int32_t>("tokens", kPage, kPageTokens, kHost)};
+}
+
+std::vector<EnginePart> PartsOf(const RankSetup& rank) {
+  using enum PartKind;
+  const ModelDescription& model = rank.model;
+  const EngineConfig& engine = rank.engine;
+  const int64_t tokens = engine.max_num_batched_tokens;
+
+  std::vector<EnginePart> parts;
+  parts.push_back({kRunner, 0, tokens, RunnerBuffers(rank)});
+  parts.push_back({kStack, 0, tokens, StackBuffers(model)});
+  parts.push_back({kHead, 0, engine.logit_rows(), HeadBuffers(rank)});
+  parts.push_back({kSampler, 0, engine.logit_rows(), SamplerBuffers()});
+  for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
+    const auto buffers = [&](const auto& kind) { return kind.buffers(rank, layer); };
+    parts.push_back(
+        {kAttention, layer, tokens, std::visit(buffers, model.layers[layer].attention.kind)});
+    parts.push_back({kExperts, layer, tokens, buffers(model.layers[layer].experts)});
+  }
+  for (int64_t table = 0; model.engram && table < std::ssize(model.engram->tables); ++table) {
+    parts.push_back({kEngram, table, tokens, model.engram->buffers(rank, table)});
+  }
+  if (engine.speculation.method == Speculation::Method::kNgram) {
+    parts.push_back({kDrafter, 0, tokens, NgramBuffers(engine)});
+  } else if (const auto& drafter = model.drafter) {
+    parts.push_back({kDrafter, 0, tokens, drafter->buffers(rank)});
+    parts.push_back({kStack, drafter->first_layer, engine.logit_rows(), StackBuffers(model)});
+    parts.push_back(
+        {kSampler, drafter->first_layer, drafter->most_blocks(engine), SamplerBuffers()});
+  }
+  return parts;
+}
+
+}  // namespace ringlet::model

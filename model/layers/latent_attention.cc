@@ -1,0 +1,35 @@
+#include "model/layers/latent_attention.h"
+
+#include "kernels/ops/gemm.h"
+#include "model/description.h"
+
+namespace ringlet::model {
+
+AttentionTraits LatentAttention::traits() const {
+  return {.output_groups = false,
+          .trained_kv_format = false,
+          .all_reduces = 1,
+          .max_rollback = std::nullopt,
+          .window = std::nullopt,
+          .narrows = false};
+}
+
+Buffers LatentAttention::buffers(const RankSetup& rank, int64_t layer) const {
+  using enum Buffer::Scope;
+  const int64_t heads = rank.shard.layers[layer].heads.size();
+  const quant::RowFormat kv = kv_format(rank.engine);
+  return {
+      {"kv_cache", kPage, kPageTokens * kv.bytes()},
+      Buffer::Of<float>("frequencies", kFixed, std::ssize(rotary.frequencies)),
+      Buffer::Of<kernels::LinearGroup>("into_latent", kFixed, heads),
+      Buffer::Of<kernels::LinearGroup>("out_of_latent", kFixed, heads),
+      Buffer::Scratch("latent", kv.width),
+      Buffer::Scratch("low_rank_queries", query_rank),
+      Buffer::Scratch("queries", heads * rank.model.layers[layer].attention.head_dim),
+      Buffer::Scratch("absorbed", heads * kv.width),
+      Buffer::Scratch("attended", heads * latent),
+      Buffer::Scratch("values", heads * value_dim),
+  };
+}
+
+}  // namespace ringlet::model
