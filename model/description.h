@@ -49,7 +49,7 @@ struct ModelDescription {
   float embedding_scale = 1;
   float residual_scale = 1;  // On each sublayer's output.
   float logit_scale = 1;
-  bool tied_head = false;  // The embedding is also the head.
+  bool tied_head = false;  // The embedding is also the LM head.
   Rotary rotary;
   std::optional<HyperConnections> hyper_connections;
   std::optional<Engram> engram;

@@ -59,7 +59,7 @@ Buffers SamplerBuffers() {
           Buffer::Of<int64_t>("bins", kToken, kernels::Cutoff::kBins)};
 }
 
-// Prompt lookup keeps tokens by page, so that a cached prefix has them too.
+// Prompt lookup keeps tokens by page, so that a hit in the prefix cache has them too.
 Buffers NgramBuffers(const EngineConfig& engine) {
   using enum Buffer::Scope;
   using enum Buffer::Memory;

@@ -26,7 +26,7 @@ int64_t WeightBytesOf(const ModelDescription& model, const Shard& shard,
                       const kernels::MemoryLayout& layout);
 Footprint FootprintOf(const RankSetup& rank, int64_t weight_bytes);
 
-// Of the tables that every worker leaves on its disk.
+// Of the Engram tables, which every worker leaves on its disk.
 int64_t DiskBytesOf(const ModelDescription& model);
 
 }  // namespace ringlet::model

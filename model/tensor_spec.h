@@ -66,7 +66,7 @@ enum class Role {
   kMarkovHead,
 };
 
-// Who reads the streams.
+// Who reads the residual through the hyper-connection.
 enum HcUse : int64_t { kForAttention, kForExperts, kForHead };
 
 // How a worker holds a tensor.

@@ -25,12 +25,12 @@ Work WorkOf(const ModelDescription& model) {
   for (const TensorSpec& tensor : model.tensors) {
     const double share = ReadShare(model, tensor);
     bytes += share * static_cast<double>(tensor.stored_bytes());
-    // A prompt needs the head for its last token only.
+    // Prefill needs the LM head for the last token only.
     if (tensor.split.axis != Split::Axis::kVocabulary) {
       flops += share * static_cast<double>(2 * tensor.rows * tensor.cols);
     }
   }
-  // One for the embedding and one to choose the token.
+  // One for the embedding and one for sampling.
   int64_t all_reduces = 2;
   for (const Layer& layer : std::span(model.layers).first(model.depth())) {
     all_reduces += layer.attention.traits().all_reduces + 1;

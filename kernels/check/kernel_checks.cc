@@ -8,7 +8,7 @@
 namespace ringlet::kernels {
 namespace {
 
-// One wrong weight in these small sums is off by several times the larger.
+// Tolerances. One wrong weight in these small GEMMs exceeds the larger one several times over.
 constexpr double kReordered = 1e-4;
 constexpr double kRounded = 0.06;
 
@@ -32,8 +32,8 @@ struct Sequence {
     step = all.Slice(kLength - 5, 5);
   }
 
-  CompressedKv Entries(Backend& backend, const quant::RowFormat& format,
-                       Matrix<const float> values) const {
+  CompressedKv CompressedKvOf(Backend& backend, const quant::RowFormat& format,
+                              Matrix<const float> values) const {
     const CompressedKv compressed{
         format, 2, backend.AllocateBytes(pages.cols * CompressedRowsPerPage(2) * format.bytes())};
     backend.WriteCompressedKv(values, all, pages, compressed);
@@ -46,7 +46,7 @@ struct Sequence {
 };
 
 Floats Linear(Rig& rig, const quant::WeightFormat& format, int64_t rows) {
-  // Deep enough for one row's sums to be split.
+  // K is large enough for a single row to take the split-K path.
   const RandomMatrix matrix(format, 48, rows == 1 ? 544 : 96, rig.seed);
   const Matrix<float> y = rig.Output(rows, matrix.rows());
   const Matrix<float> x = rig.Input(rows, matrix.cols());
@@ -207,9 +207,9 @@ Floats RoundRows(Rig& rig) {
 Floats MlaAttention(Rig& rig, int64_t block) {
   const Sequence sequence(rig.backend);
   const SlidingWindow recent = Recent(rig, sequence, {96, DType::kBf16, 64}, 40);
-  const CompressedKv compressed =
-      sequence.Entries(rig.backend, {96, DType::kBf16, 96, quant::RowFormat::Code::kFineE2m1, 16},
-                       rig.Input(kLength, 96));
+  const CompressedKv compressed = sequence.CompressedKvOf(
+      rig.backend, {96, DType::kBf16, 96, quant::RowFormat::Code::kFineE2m1, 16},
+      rig.Input(kLength, 96));
   const Matrix<float> y = rig.Output(5, 3 * 64);
   const Matrix<float> queries = rig.Input(5, 3 * 96);
   rig.backend.MlaAttention(queries, {96, 64, 32, recent, compressed, {}, block}, rig.Vector(3),
@@ -220,15 +220,15 @@ Floats MlaAttention(Rig& rig, int64_t block) {
 Floats IndexerTopK(Rig& rig) {
   Backend& backend = rig.backend;
   const Sequence sequence(backend);
-  const CompressedKv keys = sequence.Entries(backend, {32}, rig.WholeNumbers(kLength, 32));
+  const CompressedKv keys = sequence.CompressedKvOf(backend, {32}, rig.WholeNumbers(kLength, 32));
   const Matrix<ScoredIndex> pool = Shaped(backend.Allocate<ScoredIndex>(5 * 4), 5, 4);
   const Matrix<ScoredIndex> selection = Shaped(backend.Allocate<ScoredIndex>(5 * 9), 5, 9);
   Floats ids;
   for (const PoolUse use : {PoolUse::kMakes, PoolUse::kUses}) {
     backend.IndexerTopK({rig.WholeNumbers(5, 20 * 32), rig.WholeNumbers(5, 20), keys, use, pool, 4},
                         sequence.step, sequence.pages, selection);
-    for (const ScoredIndex& entry : rig.Fetch(selection.Flat()))
-      ids.push_back(static_cast<float>(entry.id));
+    for (const ScoredIndex& selected : rig.Fetch(selection.Flat()))
+      ids.push_back(static_cast<float>(selected.id));
   }
   return ids;
 }
@@ -321,26 +321,27 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
     Rig theirs{reference};
     checks.push_back({std::move(name), ErrorOf(operation(ours), operation(theirs)), allowed});
   };
-  const double products = activations == Activations::kMayRound ? kRounded : kReordered;
+  const double gemm_tolerance = activations == Activations::kMayRound ? kRounded : kReordered;
   for (const NamedFormat& named : kTypicalFormats) {
     for (const int64_t rows : {1, 9, 33}) {
-      check(fmt::format("{} in a batch of {}", named.name, rows), products,
+      check(fmt::format("{} in a batch of {}", named.name, rows), gemm_tolerance,
             [&](Rig& rig) { return Linear(rig, named.format, rows); });
     }
-    check(fmt::format("{} in cells", named.name), products,
+    check(fmt::format("{} in cells", named.name), gemm_tolerance,
           [&](Rig& rig) { return LinearCells(rig, named.format); });
   }
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
-    check(fmt::format("{} experts", named.name), products,
+    check(fmt::format("{} experts", named.name), gemm_tolerance,
           [&](Rig& rig) { return Experts(rig, named.format); });
   }
   for (const DType dtype : {DType::kBf16, DType::kF32}) {
-    check(fmt::format("attention over {}", NameOf(dtype)), products,
+    check(fmt::format("attention over {}", NameOf(dtype)), gemm_tolerance,
           [&](Rig& rig) { return PagedAttention(rig, dtype); });
   }
-  check("block projections", products, GroupedLinear);
-  check("attention over packed rows", products, [](Rig& rig) { return MlaAttention(rig, 1); });
-  check("attention within a block", products, [](Rig& rig) { return MlaAttention(rig, 5); });
+  check("block projections", gemm_tolerance, GroupedLinear);
+  check("attention over packed rows", gemm_tolerance,
+        [](Rig& rig) { return MlaAttention(rig, 1); });
+  check("attention within a block", gemm_tolerance, [](Rig& rig) { return MlaAttention(rig, 5); });
   check("routing", kReordered, Route);
   check("embeddings and norms", kReordered, EmbedAndNorm);
   check("head norms and rotation", kReordered, NormAndRopeHeads);

@@ -16,9 +16,8 @@ struct KernelCheck {
   bool passed() const { return error <= allowed; }
 };
 
-// Runs every operation but the collectives', for every weight format and every size of tile, on
-// small operands, and compares it with the reference. `activations` is what `backend` was made
-// with.
+// Runs every operation but the collectives on small operands, for every weight format and tile
+// size, and compares it with the reference back end. `activations` is what `backend` was made with.
 std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations);
 
 }  // namespace ringlet::kernels

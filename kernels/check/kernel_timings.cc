@@ -8,7 +8,7 @@ namespace ringlet::kernels {
 namespace {
 
 constexpr int kRounds = 5;
-constexpr int64_t kPicks = 6;
+constexpr int64_t kExpertsPerToken = 6;
 
 class Stopwatch {
  public:
@@ -34,30 +34,31 @@ class Stopwatch {
     Backend& backend = rig_.backend;
     const RandomMatrix up(named.format, RoundUp(2304 / shrink_, quant::kMxGroup), hidden_, 1);
     const RandomMatrix down(named.format, up.cols(), up.rows(), 2);
-    const int64_t bytes = kPicks * (2 * up.bytes() + down.bytes());
+    const int64_t bytes = kExpertsPerToken * (2 * up.bytes() + down.bytes());
     const int64_t layers = CopiesOf(bytes);
-    std::vector<Expert> table(layers * kPicks);
+    std::vector<Expert> table(layers * kExpertsPerToken);
     for (Expert& expert : table) expert = {up.On(backend), up.On(backend), down.On(backend)};
     const DeviceSpan<Expert> experts = backend.Store<Expert>(table);
     const int64_t most_rows = 512 / shrink_;
     const Matrix<float> x = rig_.Input(most_rows, up.cols());
-    const Matrix<float> hidden = rig_.Output(most_rows * kPicks, up.rows());
+    const Matrix<float> hidden = rig_.Output(most_rows * kExpertsPerToken, up.rows());
     const Matrix<float> y = rig_.Output(most_rows, down.rows());
 
     const auto time = [&](KernelTiming timing, int64_t rows, int64_t calls) {
-      const Routing routing = rig_.RoutingFor(kPicks, rows * kPicks);
-      backend.Route({Router::Score::kSoftmax, kPicks}, {rig_.Input(rows, kPicks)}, routing,
-                    backend.Allocate<uint64_t>(1));
+      const Routing routing = rig_.RoutingFor(kExpertsPerToken, rows * kExpertsPerToken);
+      backend.Route({Router::Score::kSoftmax, kExpertsPerToken},
+                    {rig_.Input(rows, kExpertsPerToken)}, routing, backend.Allocate<uint64_t>(1));
       Time(std::move(timing), calls, [&](int64_t i) {
-        backend.ExpertsUp(x.Top(rows), routing, experts.Slice(i * kPicks, kPicks), 10,
-                          hidden.Top(rows * kPicks));
-        backend.ExpertsDown(hidden.Top(rows * kPicks), routing, experts.Slice(i * kPicks, kPicks),
-                            y.Top(rows));
+        backend.ExpertsUp(x.Top(rows), routing,
+                          experts.Slice(i * kExpertsPerToken, kExpertsPerToken), 10,
+                          hidden.Top(rows * kExpertsPerToken));
+        backend.ExpertsDown(hidden.Top(rows * kExpertsPerToken), routing,
+                            experts.Slice(i * kExpertsPerToken, kExpertsPerToken), y.Top(rows));
       });
     };
     time({fmt::format("Expert decode, {}", named.name), 0, bytes}, 1, layers);
     time({fmt::format("Expert prefill, {}", named.name), 0, 0,
-          6 * most_rows * kPicks * up.rows() * up.cols()},
+          6 * most_rows * kExpertsPerToken * up.rows() * up.cols()},
          most_rows, 1);
   }
 
@@ -87,10 +88,10 @@ class Stopwatch {
     return DivideUp(2 * kGiB / (shrink_ * shrink_ * shrink_), bytes);
   }
 
-  // As a step would run them: replayed, and waited for once.
+  // As a decode step runs them: replayed from a CUDA graph, with one wait at the end.
   void Time(KernelTiming timing, int64_t calls, FunctionRef<void(int64_t)> call) {
     std::vector<double> seconds;
-    for (int round = -2; round < kRounds; ++round) {  // The first two warm up, and make the graph.
+    for (int round = -2; round < kRounds; ++round) {  // The first two warm up and capture.
       const TimePoint start = Clock::now();
       rig_.backend.RunGraph(timings_.size(), [&] {
         for (int64_t i = 0; i < calls; ++i) call(i);
@@ -115,7 +116,7 @@ std::vector<KernelTiming> TimeKernels(const std::function<std::unique_ptr<Backen
                                       int64_t shrink) {
   std::vector<KernelTiming> timings;
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
-    // As V4.1 is published, and as its packs are.
+    // The formats of V4.1 as it is published, and of its quantised packs.
     const quant::Encoding encoding = named.format.encoding;
     if (encoding != quant::Encoding::kMxfp4 && encoding != quant::Encoding::kMxfp4Csf)
       Stopwatch(*make_backend(), shrink, timings).TimeDense(named);

@@ -17,8 +17,8 @@ struct KernelTiming {
 };
 
 // Times the kernels that matter most, at DeepSeek-V4.1's shapes divided by `shrink`. Decode kernels
-// go round more weights than any cache holds. Each format gets a new back end, which frees the last
-// one's memory.
+// cycle through more weights than any hardware cache holds. Each format gets a new back end, which
+// frees the last one's memory.
 std::vector<KernelTiming> TimeKernels(const std::function<std::unique_ptr<Backend>()>& make_backend,
                                       int64_t shrink = 1);
 

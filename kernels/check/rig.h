@@ -25,7 +25,7 @@ struct Rig {
   Backend& backend;
   uint64_t seed = 0;
   int64_t batch = 1 << 20;  // The most rows that ForBatches gives to one call.
-  bool magnitudes = false;  // Drops the signs, so that a sum of products bounds its own terms.
+  bool magnitudes = false;  // Drops the signs, so that a dot product bounds its own terms.
 
   Floats Next(int64_t count) {
     Floats values = RandomFloats(seed = Mix(seed, 0), count);
@@ -37,7 +37,7 @@ struct Rig {
   Matrix<float> Input(int64_t rows, int64_t cols) {
     return Shaped(Vector(rows * cols), rows, cols);
   }
-  // Of -1, 0 and 1, whose sums of products are exact and often equal.
+  // Of -1, 0 and 1, whose dot products are exact and often tie.
   Matrix<float> WholeNumbers(int64_t rows, int64_t cols) {
     Floats values = Next(rows * cols);
     for (float& value : values) value = std::round(1.4F * value);

@@ -22,8 +22,8 @@ CachedPage PageOf(const KvCache& cache, int64_t page, int64_t head) {
   return {keys, keys + kPageTokens * cache.head_dim * BytesOf(cache.dtype)};
 }
 
-// Queries of one sequence that share a KV head. They go through the cache together, a page at a
-// time, under a running softmax: no more than one page of scores ever exists.
+// Queries of one sequence that share a KV head. They go through the KV cache together, a page at a
+// time, with an online softmax: no more than one page of scores ever exists.
 class QueryBlock {
  public:
   QueryBlock(const Simd& simd, const KvCache& cache, int64_t head, float scale)

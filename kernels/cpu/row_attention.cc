@@ -1,5 +1,5 @@
-// Attention and the indexer over packed rows. Both unpack a few rows at a time and use them for
-// many heads, so any width and any number of heads work as they are.
+// MLA, sparse attention and the indexer, over quantised KV rows. They dequantise a few rows at a
+// time and use them for many heads, so any width and any number of heads work without padding.
 #include <array>
 #include <cmath>
 #include <limits>
@@ -12,12 +12,12 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Unpacked rows, few enough to stay in the second-level cache.
+// Dequantised KV rows, few enough to stay in the L2 cache.
 class RowTile {
  public:
   static constexpr int64_t kRows = 32;
 
-  // A spare line between rows keeps them from sharing the sets of the cache.
+  // A spare cache line between rows keeps them out of the same L2 sets.
   RowTile(const Simd& simd, int64_t width)
       : simd_(simd), width_(width), pitch_(RoundUp(width, kPanelRows) + kPanelRows) {}
 
@@ -53,7 +53,7 @@ class RowTile {
   alignas(64) std::array<float, kRows*(quant::kMaxRowWidth + kPanelRows)> values_;
 };
 
-// Up to kBlockRows heads of one token, under a running softmax.
+// Up to kBlockRows heads of one token, with an online softmax.
 class HeadBlock {
  public:
   HeadBlock(const Simd& simd, const MlaKv& attended, float scale, const float* queries,
@@ -121,17 +121,17 @@ class HeadBlock {
   std::array<float, kBlockRows> total_;
 };
 
-// The best of a stream of entries whose ids rise, as a heap with the worst on top.
+// The top-k of compressed KV rows that arrive by rising id, as a heap with the worst on top.
 class TopKIndices {
  public:
   explicit TopKIndices(std::span<ScoredIndex> storage) : storage_(storage) {}
 
-  void Offer(ScoredIndex entry) {
+  void Offer(ScoredIndex scored) {
     if (count_ == storage_.size()) {
-      if (count_ == 0 || entry.score <= storage_.front().score) return;
+      if (count_ == 0 || scored.score <= storage_.front().score) return;
       std::pop_heap(storage_.begin(), storage_.begin() + count_--, Better);
     }
-    storage_[count_++] = entry;
+    storage_[count_++] = scored;
     std::push_heap(storage_.begin(), storage_.begin() + count_, Better);
   }
 
@@ -149,7 +149,7 @@ class TopKIndices {
   size_t count_ = 0;
 };
 
-// One token's selection, and its pool if it makes one.
+// One token's top-k selection, and its candidate pool if the layer makes one.
 class Selector {
  public:
   Selector(const Simd& simd, const Indexer& indexer, int64_t row, const int32_t* pages,
@@ -199,13 +199,13 @@ class Selector {
     tile_.Clear();
   }
 
-  void Offer(ScoredIndex entry) {
-    compressed_.Offer(entry);
+  void Offer(ScoredIndex scored) {
+    compressed_.Offer(scored);
     if (!makes_pool_) return;
-    best_of_block_ = std::max(best_of_block_, entry.id + 1 == visible_ ? kInfinity : entry.score);
-    if (entry.id + 1 < visible_ && (entry.id + 1) % indexer_.block_size != 0) return;
+    best_of_block_ = std::max(best_of_block_, scored.id + 1 == visible_ ? kInfinity : scored.score);
+    if (scored.id + 1 < visible_ && (scored.id + 1) % indexer_.block_size != 0) return;
     blocks_.Offer({std::exchange(best_of_block_, -kInfinity),
-                   static_cast<int32_t>(entry.id / indexer_.block_size)});
+                   static_cast<int32_t>(scored.id / indexer_.block_size)});
   }
 
   const Simd& simd_;
@@ -214,7 +214,7 @@ class Selector {
   const int32_t* pages_;
   int64_t visible_;
   bool makes_pool_;
-  bool must_score_;  // Otherwise there is room for every entry.
+  bool must_score_;  // Otherwise every compressed KV row fits in the top-k.
   RowTile tile_;
   std::array<int32_t, RowTile::kRows> ids_;
   int64_t waiting_ = 0;
@@ -246,7 +246,7 @@ void MlaAttention(CpuBackend& cpu, Matrix<const float> queries, const MlaKv& att
                   Matrix<const int32_t> pages, Matrix<float> y) {
   const int64_t heads = queries.cols / attended.width;
   if (y.rows == 0 || heads == 0) return;
-  // As few blocks as keep the threads busy, since each unpacks the rows again.
+  // As few blocks as keep the threads busy, since each dequantises the rows again.
   const int64_t blocks =
       std::clamp(DivideUp(cpu.pool().threads(), y.rows), DivideUp(heads, kBlockRows), heads);
   cpu.pool().For(y.rows * blocks, [&](int64_t task) {

@@ -1,6 +1,7 @@
-// Attention under a running softmax, for both sources of key_sources.cuh. When there are too few
-// rows to fill the device, each row's keys are split among blocks and a second kernel merges their
-// results. The splits follow the row's length on the device, so one graph serves every length.
+// Flash attention (an online softmax), for both sources of key_sources.cuh. When there are too few
+// rows to fill the device, each row's keys are split among blocks (split-KV) and a second kernel
+// merges their results. The splits follow the row's length on the device, so one CUDA graph serves
+// every length.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/key_sources.cuh"
 
@@ -37,7 +38,7 @@ struct Softmax {
 struct Attention {
   __device__ const float* Query(int64_t query) const { return queries + query * width; }
 
-  // A sink is a score that the first split starts with.
+  // An attention sink is a score that the first split starts with.
   __device__ Softmax Start(int64_t head) const {
     return sinks != nullptr && blockIdx.z == 0 ? Softmax{sinks[head], 1} : Softmax{};
   }
@@ -129,7 +130,7 @@ struct alignas(16) TileState {
 
 // On the tensor cores, in BF16. Block (x, y, z) takes up to 32 queries that share their keys, from
 // row x on: some heads of a group and, where rows share keys, some rows of a sequence. Each key is
-// unpacked once for all of them.
+// dequantised once for all of them.
 template <class Source>
 __global__ void __launch_bounds__(kTileWarps* kLanes)
     TileAttentionKernel(Attention attention, const __grid_constant__ Source source) {

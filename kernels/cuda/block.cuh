@@ -51,8 +51,8 @@ void Launch(Stream& stream, void (*kernel)(Parameters...), const Grid& grid,
                   "launch a kernel");
 }
 
-// Into how many parts to cut the sums of `blocks` blocks, so as to have about `wanted`. That does
-// not depend on the GPU, since ranks must get the same bits.
+// How many ways to split the sums of `blocks` blocks (split-K), so as to have about `wanted`. It
+// does not depend on the GPU, since ranks must get the same bits.
 inline int SplitsFor(int64_t blocks, int64_t wanted, int64_t most) {
   return static_cast<int>(
       std::max<int64_t>(1, std::min(most, wanted / std::max<int64_t>(blocks, 1))));

@@ -1,4 +1,4 @@
-// Preparing, packing and pooling the rows that all heads share.
+// The KV rows of MLA and sparse attention: their norm and RoPE, quantisation, and the compressor.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/numbers.cuh"
 #include "kernels/ops/rules/cached_rows.h"
@@ -6,7 +6,7 @@
 namespace ringlet::kernels::cuda {
 namespace {
 
-__device__ void Turn(float* head, const RowRecipe& recipe, int32_t position) {
+__device__ void ApplyRope(float* head, const RowRecipe& recipe, int32_t position) {
   const int64_t pairs = recipe.frequencies.size;
   for (int64_t i = Thread(); i < pairs; i += Threads()) {
     const float angle =
@@ -36,13 +36,13 @@ __device__ void Hadamard(float* values, int size) {
     values[i] *= 1 / std::sqrt(static_cast<float>(size));
 }
 
-// Shared memory has room for a packed head.
+// Shared memory has room for one quantised head.
 __global__ void PrepareRowsKernel(Matrix<float> x, RowRecipe recipe, RowCodec rounding,
                                   const TokenRow* rows) {
   float* head = x.Row(blockIdx.x) + blockIdx.y * recipe.head_dim;
   if (recipe.normed > 0) Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
   __syncthreads();
-  Turn(head, recipe, rows[blockIdx.x].position);
+  ApplyRope(head, recipe, rows[blockIdx.x].position);
   if (recipe.hadamard) Hadamard(head, static_cast<int>(recipe.head_dim));
   if (rounding.coded == 0) return;
   __syncthreads();
@@ -70,7 +70,7 @@ __global__ void WriteWindowKernel(SlidingWindow recent, DeviceSpan<const TokenRo
     place[i] = recent.fresh[blockIdx.x * bytes + i];
 }
 
-// A thread for each channel, under a running softmax.
+// A thread for each channel, with an online softmax.
 __global__ void CompressKvKernel(CompressorState compressor, DeviceSpan<const TokenRow> rows,
                                  Matrix<float> y) {
   const int64_t r = blockIdx.x;

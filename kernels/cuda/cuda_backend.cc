@@ -111,11 +111,11 @@ void CudaBackend::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
   const auto [entry, is_new] = graphs_.try_emplace(key);
   CapturedGraph& captured = entry->second;
   captured.last_use = ++graph_runs_;
-  // Making a graph costs several steps' worth of enqueueing, and this shape may not come again.
+  // Capturing a CUDA graph costs several steps' launches, and this shape may not come again.
   if (is_new) return enqueue();
   if (!captured.graph) {
     captured_errands_.clear();
-    captured.graph = stream_.Record(enqueue);
+    captured.graph = stream_.Capture(enqueue);
     captured.errands = captured_errands_;
   }
   for (const Proxy::Errand& errand : captured.errands) proxy_.Post(errand);

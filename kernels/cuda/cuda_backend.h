@@ -10,25 +10,25 @@
 
 namespace ringlet::kernels::cuda {
 
-// What any one operation may use as it likes.
+// Workspace, which any one operation may use as it likes.
 struct Scratch {
   static constexpr int64_t kCounters = 1024;
 
   std::byte* data = nullptr;
   int64_t bytes = 0;
   unsigned* counters = nullptr;  // For LastToArrive. They are zero between operations.
-  // Whether sums may be split to fill the device, which is done in more parts for a small batch.
+  // Allows split-K and split-KV, whose number of splits grows as the batch shrinks.
   bool may_split = true;
 };
 
-// What kernels count for themselves, so that a graph needs no new arguments to run again.
+// Counters that kernels keep on the device, so that a CUDA graph replays with no new arguments.
 struct Progress {
   uint64_t sequence;  // Of the next exchange.
   uint64_t tasks_awaited;
   bool broken;  // A wait has failed, so no later sum is right.
 };
 
-// Every operation is kernels on one stream. It serves one ring in its life.
+// Every operation is kernels on one CUDA stream. An instance serves one ring in its life.
 class CudaBackend final : public Backend, private DeviceQueue {
  public:
   // The calling thread's device is `gpu`, and that thread drives it.
@@ -58,7 +58,7 @@ class CudaBackend final : public Backend, private DeviceQueue {
 
  private:
   struct CapturedGraph {
-    OwnedGraphExec graph;  // Null until its key has come twice.
+    OwnedGraphExec graph;  // Null until the key's second use, which captures it.
     std::vector<Proxy::Errand> errands;
     uint64_t last_use = 0;
   };
@@ -81,7 +81,7 @@ class CudaBackend final : public Backend, private DeviceQueue {
                        void* values);
   void EnqueueAwait(const std::function<void()>& task);
 
-  // To the proxy, or into the graph that is being captured.
+  // To the proxy thread, or into the CUDA graph that is being captured.
   void Post(const Proxy::Errand& errand);
 
   Gpu gpu_;
@@ -91,7 +91,7 @@ class CudaBackend final : public Backend, private DeviceQueue {
   Scratch scratch_;
   Progress* progress_;
   Signals* signals_;
-  // A copy into ordinary memory would block, so downloads land here until Synchronize.
+  // A copy into pageable memory would block, so downloads land here until Synchronize.
   std::byte* landing_;
   int64_t own_bytes_;  // Those above, which a plan does not count.
   int64_t landed_bytes_ = 0;

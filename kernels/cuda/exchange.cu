@@ -1,4 +1,4 @@
-// Kernels that wait for the outside: the sums of an exchange, and host tasks.
+// Kernels that wait for something outside the GPU: the sums of an all-reduce, and host tasks.
 #include "core/device.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/numbers.cuh"

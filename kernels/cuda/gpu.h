@@ -15,7 +15,7 @@ struct Gpu {
   std::string name;
   std::string id;  // Its UUID.
   std::string arithmetic;
-  bool unified = false;  // It draws on the host's memory.
+  bool unified = false;  // Unified memory: it shares the host's.
   int64_t free_bytes = 0;
   bool has_watchdog = false;  // It drives a display, so long kernels are ended.
 };
@@ -24,7 +24,7 @@ struct Gpu {
 // be used.
 int CountGpus();
 
-// GPU `index`, counted round and round those that are visible. Throws Error.
+// Visible GPU number `index`, modulo their count. Throws Error.
 Gpu FindGpu(int index);
 
 // Bytes read and written in a second, by a long copy within the GPU's memory.

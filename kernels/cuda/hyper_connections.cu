@@ -1,4 +1,4 @@
-// Hyper-connections, and Engram's addition to their streams. Each is one launch.
+// Hyper-connections (mHC), and Engram's gate into the residual's copies. Each is one launch.
 #include "core/tiles.h"
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
@@ -7,10 +7,10 @@
 namespace ringlet::kernels::cuda {
 namespace {
 
-// Rows that share one reading of the weights, and warps in a block that weighs.
+// Rows that share one read of the weights, and warps in a block that computes coefficients.
 constexpr int kWeighRows = 8;
 
-// A warp, with a lane for each line of the matrix.
+// A warp, with a lane for each row or column of the matrix.
 __device__ void Sinkhorn(float* matrix, const HcWeights& weights) {
   const int64_t n = weights.hc_mult;
   if (Lane() < n) BeginSinkhorn(matrix + Lane() * n, n, weights.epsilon);
@@ -122,22 +122,22 @@ __global__ void HcMeanKernel(Matrix<const float> residual, int64_t hidden, Matri
   }
 }
 
-// A block for each stream of each row.
+// A block for each copy of each row's residual.
 __global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> memory,
                                  const float* query_weight, const float* key_weight,
                                  float epsilon) {
   const int64_t hidden = memory.cols - residual.cols;
   const int64_t first = blockIdx.y * hidden;
-  float* stream = residual.Row(blockIdx.x) + first;
+  float* copy = residual.Row(blockIdx.x) + first;
   const float* key = memory.Row(blockIdx.x) + first;
   float match = 0;
   for (int64_t i = Thread(); i < hidden; i += Threads())
-    match += stream[i] * key[i] * key_weight[first + i] * query_weight[first + i];
+    match += copy[i] * key[i] * key_weight[first + i] * query_weight[first + i];
   match = BlockReduce(match, Plus()) / std::sqrt(static_cast<float>(hidden));
   match *= InverseRms(key, hidden, epsilon);
-  const float gate = MemoryGate(match * InverseRms(stream, hidden, epsilon));
+  const float gate = MemoryGate(match * InverseRms(copy, hidden, epsilon));
   const float* value = memory.Row(blockIdx.x) + residual.cols;
-  for (int64_t i = Thread(); i < hidden; i += Threads()) stream[i] += gate * value[i];
+  for (int64_t i = Thread(); i < hidden; i += Threads()) copy[i] += gate * value[i];
 }
 
 void HcCoefficients(CudaBackend& gpu, Matrix<const float> residual, const HcWeights& weights,

@@ -1,5 +1,5 @@
-// The indexer: one kernel scores each row's candidates into scratch memory, and another selects the
-// best by their bytes, without sorting.
+// The indexer: one kernel scores each row's candidates into scratch memory, and another finds the
+// top-k by radix select, without sorting.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/row_tiles.cuh"
 #include "kernels/ops/rules/cached_rows.h"
@@ -14,7 +14,7 @@ constexpr int kSelectThreads = 256;
 constexpr uint32_t kAbsent =
     0;  // The key of a place without a candidate. It is below every score's.
 
-// A row's candidates are its entries, or those in the blocks of its pool. They are by rising id.
+// A row's candidates, by rising id: all the compressed KV that it sees, or only its pool's blocks.
 struct Candidates {
   __device__ int CountOf(int64_t r) const {
     const int64_t visible = VisibleCompressedRows(indexer.keys, rows[r]);
@@ -24,26 +24,26 @@ struct Candidates {
   }
 
   // Or ScoredIndex::kNone.
-  __device__ int EntryAt(int64_t r, int place) const {
+  __device__ int IdAtPlace(int64_t r, int place) const {
     if (indexer.pool != PoolUse::kUses) return place;
     const auto size = static_cast<int>(indexer.block_size);
     const int block = indexer.blocks.Row(r)[place / size].id;
-    const int entry = block * size + place % size;
-    return block == ScoredIndex::kNone || entry >= VisibleCompressedRows(indexer.keys, rows[r])
+    const int id = block * size + place % size;
+    return block == ScoredIndex::kNone || id >= VisibleCompressedRows(indexer.keys, rows[r])
                ? ScoredIndex::kNone
-               : entry;
+               : id;
   }
 
   __device__ RowRef RowAt(int64_t r, int place) const {
-    const int entry = EntryAt(r, place);
-    return {&codec, entry == ScoredIndex::kNone
+    const int id = IdAtPlace(r, place);
+    return {&codec, id == ScoredIndex::kNone
                         ? nullptr
-                        : CompressedRow(indexer.keys, pages.Row(rows[r].slot), entry)};
+                        : CompressedRow(indexer.keys, pages.Row(rows[r].slot), id)};
   }
 
   __device__ void SetScore(int64_t r, int place, float score) const {
     keys.Row(r - first_row)[place] =
-        EntryAt(r, place) == ScoredIndex::kNone ? kAbsent : OrderKey(Max(kRuledOut, score));
+        IdAtPlace(r, place) == ScoredIndex::kNone ? kAbsent : OrderKey(Max(kRuledOut, score));
   }
 
   Indexer indexer;
@@ -135,7 +135,7 @@ __device__ int SumBefore(int value, int& total) {
 
 struct SelectState {
   unsigned bins[kSelectThreads];
-  uint32_t threshold;  // The bytes of the least key to keep that are known so far.
+  uint32_t threshold;  // The bytes known so far of the lowest key to keep.
   int wanted;          // Of the keys that start with them.
 };
 
@@ -169,7 +169,7 @@ __device__ void KeepBest(int count, const KeyAt& key_at, const IdAt& id_at, Scor
   }
   if (threshold == kAbsent) wanted = 0;
 
-  // Both counts of a stretch travel in one number.
+  // The prefix sum carries both counts, packed in one integer.
   int higher = 0;
   int equal = 0;
   for (int first = 0; first < count; first += Threads()) {
@@ -195,7 +195,7 @@ __global__ void __launch_bounds__(kSelectThreads)
   const int count = candidates.CountOf(r);
   const uint32_t* keys = candidates.keys.Row(blockIdx.x);
   KeepBest(
-      count, [&](int i) { return keys[i]; }, [&](int i) { return candidates.EntryAt(r, i); },
+      count, [&](int i) { return keys[i]; }, [&](int i) { return candidates.IdAtPlace(r, i); },
       selection.Row(r), static_cast<int>(selection.cols));
   if (indexer.pool != PoolUse::kMakes) return;
 

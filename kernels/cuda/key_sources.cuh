@@ -11,7 +11,7 @@
 //   KeysOf(r)        a list, with `count`, Key(group, i) and Value(group, i)
 namespace ringlet::kernels::cuda {
 
-// Grouped-query attention. The cache is [page][head][key or value][token][channel].
+// Grouped-query attention. The KV cache is [page][head][key or value][token][channel].
 struct PagedHeads {
   static constexpr bool kSharedByRows = true;
   static constexpr bool kSeparateValues = true;
@@ -50,7 +50,7 @@ struct PagedHeads {
   HeadLayout heads;
 };
 
-// Latent and compressed sparse attention: a window, and then the selected entries or all of them.
+// MLA and sparse attention: a sliding window, then the selected compressed KV rows or all of them.
 struct SharedRows {
   static constexpr bool kSharedByRows = false;
   static constexpr bool kSeparateValues = false;
@@ -62,10 +62,10 @@ struct SharedRows {
       if (i < recent)
         return {&source.recent_codec,
                 RecentRow(attended.recent, source.rows, r, row.position + 1 - recent + i)};
-      const int entry =
+      const int id =
           attended.selection.cols > 0 ? attended.selection.Row(r)[i - recent].id : i - recent;
       return {&source.compressed_codec,
-              CompressedRow(attended.compressed, source.pages.Row(row.slot), entry)};
+              CompressedRow(attended.compressed, source.pages.Row(row.slot), id)};
     }
     __device__ RowRef Value(int group, int i) const { return Key(group, i); }
 

@@ -14,8 +14,8 @@ class Memory {
  public:
   explicit Memory(int64_t slab_bytes) : slab_bytes_(slab_bytes) {}
 
-  // The driver deals in 2 MiB, and a model has tens of thousands of matrices of about that size. So
-  // these are cut from slabs.
+  // The driver allocates in units of 2 MiB, and a model has tens of thousands of matrices of about
+  // that size. So these are cut from slabs.
   std::byte* OnDevice(int64_t bytes);
   // The host's, at an address that kernels may use too.
   std::byte* Pinned(int64_t bytes);

@@ -3,14 +3,14 @@
 #include "kernels/cuda/block.cuh"
 #include "quant/row_format.h"
 
-// Small floats and packed rows on the device, by the rules of quant/row_format.h.
+// Small floats and quantised KV rows on the device, by the rules of quant/row_format.h.
 namespace ringlet::kernels::cuda {
 
 __device__ inline float FromBits(uint32_t bits) { return std::bit_cast<float>(bits); }
 __device__ inline float FirstBf16(uint32_t pair) { return FromBits(pair << 16); }
 __device__ inline float SecondBf16(uint32_t pair) { return FromBits(pair & 0xFFFF0000); }
 
-// A code's bits are moved to where F32 has them, and a product then corrects the exponent's bias.
+// A code's bits are moved to where F32 has them, and a multiply then corrects the exponent's bias.
 __device__ inline float FromE4m3(uint32_t code) {
   if ((code & 0x7F) == 0x7F) return FromBits(0x7FC00000);
   return FromBits((code & 0x80) << 24 | (code & 0x7F) << 20) * 0x1p120F;
@@ -69,7 +69,7 @@ struct RowCodec {
     return PackEight([&](int i) { return first + i < width ? Channel(row, first + i) : 0; });
   }
 
-  // The whole block packs one row.
+  // The whole block quantises one row.
   __device__ void Pack(const float* values, std::byte* row) const {
     for (int first = Thread() * block; first < coded; first += Threads() * block) {
       row[scales + first / block] =

@@ -5,7 +5,7 @@
 namespace ringlet::kernels::cuda {
 namespace {
 
-// More than a step of the deepest model has, so that posting a graph's errands never waits for it.
+// More than a step of the deepest model has, so that posting a CUDA graph's errands never blocks.
 constexpr size_t kMaxErrands = 1 << 16;
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Signals {
   uint64_t tasks_done;  // Host tasks, since the start.
 };
 
-// The thread that does for kernels what they cannot: it moves an exchange's bytes over the links,
+// The proxy thread, which does what kernels cannot: it moves an all-reduce's bytes over the links,
 // and runs host tasks. It makes no CUDA call. After one failure it does nothing more.
 class Proxy {
  public:

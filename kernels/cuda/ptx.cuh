@@ -99,9 +99,9 @@ __device__ inline void LoadMatricesTransposed(uint32_t (&pairs)[4], const uint16
                : "memory");
 }
 
-// ---- Copies that run ahead ----
+// ---- Asynchronous copies ----
 
-// 16 aligned bytes, past the first-level cache.
+// 16 aligned bytes, bypassing L1.
 __device__ inline void CopyAsync(void* shared, const void* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(SharedAddress(shared)),
                "l"(__cvta_generic_to_global(global))

@@ -1,4 +1,5 @@
-// Picks experts, and groups the picks. Nothing of it reaches the host.
+// The MoE router: selects each row's top-k experts and groups the rows by expert, all on the
+// device.
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/ops/rules/routing.h"
@@ -9,8 +10,8 @@ namespace {
 
 using Assignment = Routing::Assignment;
 
-// Orders merits, the lower index first among equals. Even for NaN it has neither all bits clear nor
-// all set.
+// A sort key for the scores, the lower index first among equals. Even for NaN it has neither all
+// bits clear nor all set.
 __device__ uint64_t RankingOf(const float* merits, int index) {
   return uint64_t{Min(OrderKey(merits[index]), 0xFFFFFFFE)} << 32 | ~static_cast<uint32_t>(index);
 }
@@ -78,8 +79,9 @@ __global__ void TopKKernel(Router router, RouterInputs inputs, Assignment* all_a
   if (Lane() == 0) WeighAssignments(router, logits, largest, all_odds, assignments);
 }
 
-// A warp for each expert gathers its picks in order, and leaves in the `row` of each ungrouped pick
-// the place that it went to. One more warp ends the offsets and makes the digest.
+// A warp for each expert gathers its assignments in order, and leaves in the `row` of each
+// ungrouped assignment the place that it went to. One more warp ends the offsets and makes the
+// digest.
 __global__ void GroupKernel(Router router, Routing routing, uint64_t* digest) {
   const auto expert = static_cast<int>(blockIdx.x);
   const auto count = static_cast<int>(routing.assignments.size);

@@ -4,7 +4,7 @@
 
 namespace ringlet::kernels::cuda {
 
-// Where a cached row is. Null stands for zeros.
+// Where a row of the KV cache is. Null stands for zeros.
 struct RowRef {
   const RowCodec* codec = nullptr;
   const std::byte* bytes = nullptr;
@@ -12,7 +12,7 @@ struct RowRef {
 
 // Rows of BF16 in shared memory, laid out for the tensor cores.
 struct RowTile {
-  // Zeros pad a row to two steps of a product. Eight more values put the next row on other banks.
+  // Zeros pad a row to two MMA steps in K. Eight more values put the next row on other banks.
   static constexpr int PitchFor(int64_t width) { return static_cast<int>(RoundUp(width, 32)) + 8; }
   static constexpr int64_t BytesFor(int64_t rows, int64_t width) {
     return 2 * rows * PitchFor(width);

@@ -1,4 +1,4 @@
-// Operations that work along one row, or one head of it, with a block for each.
+// RMSNorm, RoPE and other operations along one row, or one head of it, with a block for each.
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
 

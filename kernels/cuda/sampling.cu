@@ -6,7 +6,7 @@
 namespace ringlet::kernels::cuda {
 namespace {
 
-// Warps take a cell at a time. Every thread gets the result.
+// Warps take a cell of the vocabulary at a time. Every thread gets the result.
 __device__ ExpSum SumExponentials(const float* logits, int64_t count) {
   ExpSum sum;
   for (int64_t first = Warp() * kVocabularyUnit; first < count;
@@ -41,8 +41,8 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
   best.max_processed = BlockReduce(best.max_processed, Larger());
 
   if (request.target == LogitRequest::kSample && !request.sampling.greedy()) {
-    Draw(logits, shard.tokens, Thread(), Threads(),
-         LowestKeptKey(cutoffs, blockIdx.x, request.sampling), best);
+    SampleGumbelMax(logits, shard.tokens, Thread(), Threads(),
+                    LowestKeptKey(cutoffs, blockIdx.x, request.sampling), best);
   } else {
     for (int64_t i = Thread(); i < count; i += Threads()) {
       const int64_t token = shard.tokens.begin + i;
@@ -119,7 +119,7 @@ __global__ void ChooseTokensKernel(LogitShard shard, Matrix<const Candidate> can
   }
 }
 
-// A block for each request, which passes over the logits once for each token that it lists.
+// A block for each request, which passes over the logits once for each of its top logprobs.
 __global__ void TopLogprobsKernel(LogitShard shard, Matrix<const Candidate> candidates,
                                   Matrix<ScoredToken> top_tokens) {
   const float* logits = shard.logits.Row(blockIdx.x);

@@ -63,7 +63,7 @@ void Stream::AwaitOldestMark() {
   if (sign_) sign_();
 }
 
-OwnedGraphExec Stream::Record(FunctionRef<void()> enqueue) {
+OwnedGraphExec Stream::Capture(FunctionRef<void()> enqueue) {
   Check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal), "begin a graph");
   capturing_ = true;
   OwnedGraph graph;

@@ -30,8 +30,8 @@ class Stream {
   // For all that was enqueued.
   void Wait();
 
-  // What `enqueue` enqueues, which is not run.
-  OwnedGraphExec Record(FunctionRef<void()> enqueue);
+  // Captures what `enqueue` enqueues as a CUDA graph, without running it.
+  OwnedGraphExec Capture(FunctionRef<void()> enqueue);
   bool capturing() const { return capturing_; }
 
  private:
@@ -39,7 +39,7 @@ class Stream {
   void AwaitOldestMark();
 
   OwnedStream stream_;
-  std::array<OwnedEvent, 48> marks_;  // Recorded in turn, as work is enqueued.
+  std::array<OwnedEvent, 48> marks_;  // Events, reused round-robin as work is enqueued.
   int64_t marks_made_ = 0;
   int64_t marks_passed_ = 0;
   int64_t enqueued_ = 0;

@@ -1,4 +1,4 @@
-// Hyper-connections, and Engram's addition to their streams.
+// Hyper-connections (mHC), and Engram's gate into the residual's copies.
 #include "kernels/ops/rules/hyper_connections.h"
 
 #include <array>
@@ -112,14 +112,14 @@ void EngramGate(HostBackend& host, Matrix<float> residual, Matrix<float> memory,
   const int64_t hidden = memory.cols - residual.cols;
   host.ForEach(residual.rows, [&](int64_t r) {
     for (int64_t first = 0; first < residual.cols; first += hidden) {
-      float* stream = residual.Row(r) + first;
+      float* copy = residual.Row(r) + first;
       float* key = memory.Row(r) + first;
       host.Normalise(key, &key_weight[first], epsilon, hidden, key);
       for (int64_t i = 0; i < hidden; ++i) key[i] *= query_weight[first + i];
       float match = 0;
-      host.Dots({stream, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
-      match *= InverseRms(host, stream, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
-      host.Combine(MemoryGate(match), memory.Row(r) + residual.cols, 1, stream, hidden, stream);
+      host.Dots({copy, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
+      match *= InverseRms(host, copy, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
+      host.Combine(MemoryGate(match), memory.Row(r) + residual.cols, 1, copy, hidden, copy);
     }
   });
 }

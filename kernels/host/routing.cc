@@ -13,7 +13,7 @@ namespace {
 
 using Assignment = Routing::Assignment;
 
-// Leaves each pick's merit as its weight, the largest first.
+// The top-k experts, the highest score first. Each assignment's weight is left as that score.
 void SelectLargest(std::span<const float> merits, std::span<Assignment> assignments) {
   size_t filled = 0;
   for (int32_t expert = 0; expert < std::ssize(merits); ++expert) {
@@ -51,7 +51,7 @@ void TopKByScore(const Router& router, std::span<const float> logits, DeviceSpan
   SelectLargest(merits, assignments);
 }
 
-// A stable counting sort from routing.scratch into routing.picks.
+// A stable counting sort from routing.scratch into routing.assignments.
 void GroupByExpert(const Routing& routing) {
   int32_t* offsets = routing.offsets.data;
   std::fill_n(offsets, routing.offsets.size, 0);

@@ -31,7 +31,8 @@ void ProposeTokens(HostBackend& host, const LogitShard& shard, DeviceSpan<const 
 
     int64_t token = request.target;
     if (token == LogitRequest::kSample && !request.sampling.greedy()) {
-      Draw(logits, shard.tokens, 0, 1, LowestKeptKey(cutoffs, i, request.sampling), best);
+      SampleGumbelMax(logits, shard.tokens, 0, 1, LowestKeptKey(cutoffs, i, request.sampling),
+                      best);
       continue;
     }
     if (token == LogitRequest::kSample) {

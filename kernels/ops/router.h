@@ -6,7 +6,7 @@ namespace ringlet::kernels {
 
 inline constexpr int64_t kMaxExperts = 4096;
 
-// How a row's experts are picked and weighted. The default is a dense MLP.
+// How a row's top-k experts are selected and weighted. The default is a dense MLP.
 struct Router {
   enum class Score {
     kNone,  // There are no logits: one expert has weight 1.
@@ -17,9 +17,10 @@ struct Router {
 
   Score score = Score::kNone;
   int64_t top_k = 1;
-  bool normalise = true;  // Whether the weights of the picks sum to 1...
+  bool normalise = true;  // Whether the top-k weights sum to 1...
   float scale = 1;        // ...before they are multiplied by this.
-  // Picks come from the best groups of consecutive experts, by the sum of each one's best two.
+  // Group-limited routing: the top-k come from the best groups of consecutive experts, each group
+  // scored by the sum of its best two.
   int64_t groups = 1;
   int64_t kept_groups = 1;
   bool shared_expert = false;  // One more, after the routed ones, that every row has with weight 1.

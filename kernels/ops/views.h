@@ -18,7 +18,7 @@ struct Weight {
   std::byte* data = nullptr;
 };
 
-// One layer's keys and values, in pages of kPageTokens, arranged as the back end likes.
+// One layer's paged KV cache, in pages of kPageTokens, arranged as the back end likes.
 struct KvCache {
   DType dtype = DType::kBf16;
   int64_t pages = 0;

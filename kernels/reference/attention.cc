@@ -26,7 +26,7 @@ double Dot(const Row& row, const float* x) {
   return sum;
 }
 
-// `sink` is a score that has no value.
+// `sink` is the attention sink: a score that has no value.
 void AttendTo(const float* query, const std::vector<Row>& keys, const std::vector<Row>& values,
               float scale, double sink, std::span<float> y) {
   std::vector<double> scores;
@@ -52,7 +52,7 @@ void KeepBest(std::vector<ScoredIndex> all, std::span<ScoredIndex> kept) {
   std::ranges::copy(all, kept.begin());
 }
 
-// The cache is [page, token, key or value, head, channel].
+// The KV cache is [page, token, key or value, head, channel].
 enum class Half { kKey, kValue };
 std::byte* CachedHead(const KvCache& cache, const int32_t* pages, int64_t position, Half half,
                       int64_t head) {

@@ -47,7 +47,8 @@ void EngramHashing::RowsOf(std::span<const int32_t> history, std::span<int64_t> 
 std::vector<EngramHashing> DeriveEngramHashing(std::span<const int64_t> layers,
                                                int64_t first_prime_from, int64_t heads,
                                                int64_t max_ngram, int64_t mapped_vocabulary) {
-  // The upper limits keep the search for primes short, and the draws in NumPy's 64-bit range.
+  // The upper limits keep the search for primes short, and the random numbers within NumPy's 64
+  // bits.
   Require("The length of engram_layer_ids", std::ssize(layers), 0, 64);
   Require("engram_vocab_size", first_prime_from, 1, int64_t{1} << 32);
   Require("engram_n_heads", heads, 1, 64);

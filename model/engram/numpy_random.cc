@@ -58,7 +58,7 @@ uint64_t NumpyRandom::Next() {
 
 uint64_t NumpyRandom::Below(uint64_t bound) {
   RINGLET_CHECK(bound > uint64_t{1} << 32);
-  const uint64_t surplus = -bound % bound;  // 2^64 mod bound: these draws would bias the result.
+  const uint64_t surplus = -bound % bound;  // 2^64 mod bound: these values would bias the result.
   for (;;) {
     const __uint128_t scaled = __uint128_t{Next()} * bound;
     if (static_cast<uint64_t>(scaled) >= surplus) return static_cast<uint64_t>(scaled >> 64);

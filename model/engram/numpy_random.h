@@ -4,7 +4,7 @@
 
 namespace ringlet::model {
 
-// The draws of NumPy's `default_rng(seed).integers(bound)`: PCG64, started by a SeedSequence.
+// Reproduces NumPy's `default_rng(seed).integers(bound)`: PCG64, started by a SeedSequence.
 class NumpyRandom {
  public:
   explicit NumpyRandom(uint32_t seed);

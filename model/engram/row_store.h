@@ -19,9 +19,9 @@ struct RowPlane {
   int64_t row_bytes = 0;
 };
 
-// A table that stays on disk. Its own threads read rows, many at once and past the page cache, into
-// a cache of the most recently used. They sleep when there is nothing to read, and nothing is
-// allocated after construction. Any thread may call Prefetch; Request and Wait go in turn.
+// An Engram table that stays on disk. Its own threads read rows, many at once and bypassing the
+// page cache, into an LRU cache. They sleep when there is nothing to read, and nothing is allocated
+// after construction. Any thread may call Prefetch; Request and Wait must alternate.
 class RowStore {
  public:
   // Throws InputError if a plane does not lie within its file, and Error if a thread cannot start.

@@ -101,13 +101,13 @@ ModelDescription ReadBackbone(const Config& config, const Layer& layer) {
   return model;
 }
 
-ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t rotated) {
+ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t rope_dim) {
   RequireFlag(config, "use_sliding_window", false);
   for (const std::string& type : config.Texts("layer_types")) {
     if (type != "full_attention") RefuseFeature(config, "layer_types", type);
   }
   ModelDescription model = ReadBackbone(config, layer);
-  model.rotary = ReadRotary(config, rotated > 0 ? rotated : layer.attention.head_dim);
+  model.rotary = ReadRotary(config, rope_dim > 0 ? rope_dim : layer.attention.head_dim);
   return model;
 }
 

@@ -31,11 +31,10 @@ ExpertsBlock ReadExperts(const Config& config, std::string_view width_key,
 // With DeepSeek's shared expert, bias and scale.
 ExpertsBlock ReadDeepseekExperts(const Config& config, kernels::Router::Score score);
 
-// A model whose layers all equal `layer`, with no rotation and no tensors yet.
+// A model whose layers all equal `layer`, with no RoPE and no tensors yet.
 ModelDescription ReadBackbone(const Config& config, const Layer& layer);
 
-// The same for full attention, with the rotation of whole heads or of their first `rotated`
-// channels.
-ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t rotated = 0);
+// The same for full attention, with RoPE on whole heads or on their first `rope_dim` channels.
+ModelDescription ReadDecoder(const Config& config, const Layer& layer, int64_t rope_dim = 0);
 
 }  // namespace ringlet::model

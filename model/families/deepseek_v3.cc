@@ -12,9 +12,9 @@ namespace {
 AttentionBlock ReadLatentAttention(const Config& config) {
   RequireFlag(config, "attention_bias", false);
   RequireFlag(config, "rope_interleave", true);
-  const int64_t rotated =
+  const int64_t rope_dim =
       RequirePairs(config, "qk_rope_head_dim", config.Size({"qk_rope_head_dim"}, kMaxHeadDim));
-  const int64_t head_dim = config.Size({"qk_nope_head_dim"}, kMaxHeadDim) + rotated;
+  const int64_t head_dim = config.Size({"qk_nope_head_dim"}, kMaxHeadDim) + rope_dim;
   const double growth = YarnGrowthOfScores(config);
   return {.heads = config.Size({"num_attention_heads"}, kMaxHeads),
           .kv_heads = 1,
@@ -22,9 +22,9 @@ AttentionBlock ReadLatentAttention(const Config& config) {
           .scale = static_cast<float>(growth * growth / std::sqrt(head_dim)),
           .kind = LatentAttention{
               .query_rank = config.Size({"q_lora_rank"}, kMaxHidden, 0),
-              .latent = config.Size({"kv_lora_rank"}, quant::kMaxRowWidth - rotated),
+              .latent = config.Size({"kv_lora_rank"}, quant::kMaxRowWidth - rope_dim),
               .value_dim = config.Size({"v_head_dim"}, kMaxHeadDim),
-              .rotary = ReadRotary(config, rotated)}};
+              .rotary = ReadRotary(config, rope_dim)}};
 }
 
 ExpertsBlock ReadGroupedExperts(const Config& config) {

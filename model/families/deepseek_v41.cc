@@ -15,7 +15,8 @@ bool Lists(const Config& config, std::string_view key, int64_t layer) {
   return std::ranges::count(config.Integers(key), layer) > 0;
 }
 
-// A layer reads the entries, the selection and the pool of the last layer that made each.
+// A layer reads the compressed KV, top-k selection and candidate pool of the last layer to make
+// each.
 void ShareCaches(const Config& config, ModelDescription& model) {
   const std::vector<Compression> compression = ReadCompression(config, std::ssize(model.layers));
   int64_t source_ratio = 0;

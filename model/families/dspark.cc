@@ -1,4 +1,4 @@
-// DeepSeek-V4.1's drafter.
+// DSpark, DeepSeek-V4.1's draft model for speculative decoding.
 #include <algorithm>
 
 #include <fmt/core.h>

@@ -21,7 +21,7 @@ ModelDescription DescribeMinimaxM2(const Config& config) {
       ReadAttention(config, config.Flag("use_qk_norm", true) ? Norm::kAcrossHeads : Norm::kNone),
       experts};
   return WithTensors(
-      ReadDecoder(config, layer, ReadRotatedChannels(config, "rotary_dim", head_dim)),
+      ReadDecoder(config, layer, ReadRopeDim(config, "rotary_dim", head_dim)),
       {.routers = {"block_sparse_moe.gate.weight", "mlp.gate.weight"},
        .router_precision = Precision::kF32,
        .biases = {"block_sparse_moe.e_score_correction_bias", "mlp.e_score_correction_bias"},

@@ -11,9 +11,10 @@
 namespace ringlet::model {
 namespace {
 
-// Every scaling method slows each pair's rotation by `factor`, by nothing, or by a blend of the
-// two. This gives the slowed share, from the pair's index and its turns over the trained context.
-using SlowedShare = std::function<double(double pair, double turns)>;
+// Every RoPE scaling method divides each pair's frequency by `factor`, leaves it, or blends the
+// two. This gives the interpolated share, from the pair's index and its rotations over the trained
+// context.
+using SlowedShare = std::function<double(double pair, double rotations)>;
 
 Config ScalingOf(const Config& config) {
   return config.Section({"rope_scaling", "rope_parameters"});
@@ -24,15 +25,16 @@ std::string TypeOf(const Config& scaling) { return scaling.Text({"rope_type", "t
 SlowedShare Llama3Share(const Config& scaling) {
   const double few = scaling.Positive("low_freq_factor");
   const double many = scaling.Positive("high_freq_factor");
-  return [=](double, double turns) { return (many - turns) / std::max(many - few, 1e-9); };
+  return [=](double, double rotations) { return (many - rotations) / std::max(many - few, 1e-9); };
 }
 
 SlowedShare YarnShare(const Config& scaling, double theta, double channels, double trained) {
-  const auto pair_that_turns = [&](double turns) {
-    return channels * std::log(trained / (turns * 2 * std::numbers::pi)) / (2 * std::log(theta));
+  const auto pair_with = [&](double rotations) {
+    return channels * std::log(trained / (rotations * 2 * std::numbers::pi)) /
+           (2 * std::log(theta));
   };
-  double first = pair_that_turns(scaling.Positive("beta_fast", 32));
-  double last = pair_that_turns(scaling.Positive("beta_slow", 1));
+  double first = pair_with(scaling.Positive("beta_fast", 32));
+  double last = pair_with(scaling.Positive("beta_slow", 1));
   if (scaling.Flag("truncate", true)) {
     first = std::floor(first);
     last = std::ceil(last);
@@ -77,7 +79,7 @@ Rotary ReadRotary(const Config& config, int64_t channels) {
 }
 
 Rotary RotaryOf(const Config& config, const Config& scaling, double theta, int64_t channels) {
-  // Later pairs must turn more slowly, and YaRN divides by the base's logarithm.
+  // Later pairs must have lower frequencies, and YaRN divides by the base's logarithm.
   if (theta <= 1) {
     config.Refuse(
         config.Has("compress_rope_theta") ? "rope_theta or compress_rope_theta" : "rope_theta",
@@ -111,7 +113,7 @@ Rotary RotaryOf(const Config& config, const Config& scaling, double theta, int64
   return rotary;
 }
 
-int64_t ReadRotatedChannels(const Config& config, std::string_view key, int64_t head_dim) {
+int64_t ReadRopeDim(const Config& config, std::string_view key, int64_t head_dim) {
   constexpr std::string_view kShare = "partial_rotary_factor";
   const Config scope = config.Has(kShare) ? config : ScalingOf(config);
   if (config.Has(key) || !scope.Has(kShare)) {

@@ -12,12 +12,12 @@ namespace ringlet::model {
 namespace {
 
 constexpr int64_t kMaxRatio = 4096;
-constexpr int64_t kMaxRowsRead = 1 << 16;  // In a window or a selection.
+constexpr int64_t kMaxRowsRead = 1 << 16;  // In a sliding window or an indexer's top-k.
 
-// transformers keeps each of the two rotations in a section of `rope_parameters`.
-Rotary ReadRotation(const Config& config, bool compressed) {
-  const int64_t rotated =
-      ReadRotatedChannels(config, "qk_rope_head_dim", config.Size({"head_dim"}, kMaxHeadDim));
+// transformers keeps each of the two RoPEs in a section of `rope_parameters`.
+Rotary ReadSparseRope(const Config& config, bool compressed) {
+  const int64_t rope_dim =
+      ReadRopeDim(config, "qk_rope_head_dim", config.Size({"head_dim"}, kMaxHeadDim));
   const Config sections = config.Section({"rope_parameters"});
   const std::string_view section = compressed ? "compress" : "main";
   const Config scaling = compressed && !sections.Has(section)
@@ -29,7 +29,7 @@ Rotary ReadRotation(const Config& config, bool compressed) {
           ? scaling.Positive("rope_theta")
           : (!config.Has(key) && sections.Has(key) ? sections : config).Positive(key);
   // There is no YaRN magnitude factor.
-  return {RotaryOf(config, scaling, theta, rotated).frequencies};
+  return {RotaryOf(config, scaling, theta, rope_dim).frequencies};
 }
 
 AttentionBlock ReadWindowAttention(const Config& config) {
@@ -45,7 +45,7 @@ AttentionBlock ReadWindowAttention(const Config& config) {
   attention.kind = SparseAttention{.query_rank = config.Size({"q_lora_rank"}, kMaxHidden),
                                    .output_rank = config.Size({"o_lora_rank"}, kMaxHidden),
                                    .window = config.Size({"sliding_window"}, kMaxRowsRead),
-                                   .rotary = ReadRotation(config, false)};
+                                   .rotary = ReadSparseRope(config, false)};
   return attention;
 }
 
@@ -90,7 +90,7 @@ std::vector<Compression> ReadCompression(const Config& config, int64_t layers) {
 SparseAttention& Compress(const Config& config, Layer& layer, int64_t ratio) {
   auto& attention = std::get<SparseAttention>(layer.attention.kind);
   attention.ratio = ratio;
-  if (ratio > 0) attention.rotary = ReadRotation(config, true);
+  if (ratio > 0) attention.rotary = ReadSparseRope(config, true);
   return attention;
 }
 

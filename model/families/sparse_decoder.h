@@ -8,7 +8,7 @@
 // What DeepSeek-V4 and its successor have in common.
 namespace ringlet::model {
 
-// A model with hyper-connections whose layers attend to their window alone, and no tensors yet.
+// A model with hyper-connections whose layers have only a sliding window, and no tensors yet.
 ModelDescription ReadSparseDecoder(const Config& config);
 
 struct Compression {
@@ -18,7 +18,7 @@ struct Compression {
 // For each layer, from `compress_ratios`, or from `layer_types` and `compress_rates`.
 std::vector<Compression> ReadCompression(const Config& config, int64_t layers);
 
-// Gives the layer its ratio, and the rotation that goes with one.
+// Gives the layer its compression ratio, and the RoPE that goes with one.
 SparseAttention& Compress(const Config& config, Layer& layer, int64_t ratio);
 
 // Also sets the format of the index keys.

@@ -56,7 +56,7 @@ class TableWriter {
   void AddSpelling(std::string_view name, std::vector<int64_t> shape, int64_t first_row = 0);
 
   void AddExperts(const ExpertNames& names);
-  // The embedding, the final norm and the head.
+  // The embedding, the final norm and the LM head.
   void AddEnds(const Names& embedding, const Names& norm, const Names& head);
 
  private:

@@ -9,7 +9,7 @@
 namespace ringlet::transport {
 
 // A view of the memory through which one rank's collectives pass. The layout is the same on every
-// rank: a line of control words, then flags, then slots.
+// rank: a cache line of control words, then flags, then slots.
 //
 // Flags and slots come in two halves, which consecutive exchanges use in turn. That is all the
 // flow control there is: no rank can finish exchange n + 1 until every rank has begun it, and so

@@ -17,7 +17,7 @@ constexpr int64_t BytesOf(Wire wire) {
   return wire == Wire::kBf16 ? 2 : wire == Wire::kF32 ? 4 : 8;
 }
 
-// One run of a schedule: where the parts of a message of a given length lie in the arena.
+// One all-reduce by a schedule: where the parts of a message of a given length lie in the arena.
 class Exchange {
  public:
   constexpr Exchange(const Schedule& schedule, uint64_t sequence, Wire wire, int64_t elements)

@@ -85,7 +85,7 @@ class UcxLink final : public NegotiatedLink {
   ~UcxLink() override {
     stand_in_ = {};
     if (endpoint_ == nullptr) return;
-    // The peer hangs up in turn once it has all that was sent, so until then UCX is kept going.
+    // The peer hangs up too once it has all that was sent, so until then UCX is kept going.
     shutdown(socket_.get(), SHUT_WR);
     const TimePoint deadline = Clock::now() + kLinger;
     while (socket_ && !failure_ && Clock::now() < deadline) {

@@ -54,7 +54,7 @@ class NcclCollective final : public Collective {
   bool Poll(Duration waited, Duration timeout) {
     try {
       const bool settled = communicator().Settled();
-      // Until then NCCL's thread is adding to the graph, which an exception would destroy under it.
+      // Until then NCCL's thread is adding to the CUDA graph, which an exception would destroy.
       if (settled || !queue_.capturing()) abort_.Check();
       if (waited > timeout) throw Error("NCCL made no progress for {:.3g} s", ToSeconds(timeout));
       return settled;

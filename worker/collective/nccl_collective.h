@@ -22,7 +22,7 @@ struct NcclSetting {
   kernels::Backend& backend;  // It has a queue.
   const proto::NcclOrder& order;
   Duration join_timeout;  // For any wait on the host, as for connections.
-  Duration timeout;       // For any wait in which the device does not get on.
+  Duration timeout;       // For any wait in which the device makes no progress.
   const transport::AbortSignal& abort;
   std::function<std::unique_ptr<transport::Nccl>()> open = [] { return transport::OpenNccl(); };
 };

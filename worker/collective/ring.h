@@ -7,7 +7,8 @@
 
 namespace ringlet::worker {
 
-// Our own collective: a schedule from `core`, the back end's arithmetic, and a Mover on the links.
+// Our own all-reduce: a schedule from transport/schedule, the back end's arithmetic, and a Mover on
+// the links.
 class Ring final : public Collective {
  public:
   struct Options {

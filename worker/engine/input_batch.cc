@@ -99,7 +99,7 @@ void InputBatch::Add(const Step::Run& run) {
     const auto row = static_cast<int32_t>(rows_.size());
     resolved_rows_.push_back({run.slot, continues ? slot.last_token : run.tokens[i],
                               static_cast<int32_t>(position + i)});
-    // The device does not hear which drafts were rejected, so it cannot continue by itself.
+    // The device is not told which draft tokens were rejected, so it cannot continue by itself.
     const bool on_device = continues && engine_.speculation.max_drafts == 0;
     rows_.push_back(on_device ? kernels::TokenRow{run.slot, kernels::TokenRow::kContinue}
                               : resolved_rows_.back());

@@ -12,8 +12,9 @@
 
 namespace ringlet::worker {
 
-// The layers after the last one that writes pages see older tokens only through those pages and
-// their own sliding windows. So most tokens of a long prompt can stop there, and change no result.
+// The layers after the last one that writes KV cache pages see older tokens only through those
+// pages and their own sliding windows. So in a long prefill most tokens can stop there, and change
+// no result.
 struct Shortcut {
   int64_t layer = 0;  // Such a token only adds to this layer's KV cache.
   int64_t reach = 0;  // It must have at least this many tokens after it.
@@ -43,10 +44,10 @@ class InputBatch {
   // The same rows, completed as the device will complete them.
   std::span<const kernels::TokenRow> resolved_rows() const { return resolved_rows_; }
 
-  // Takes a token for each request, and kMaxTopLogprobs for each or for none. Leaves those that
-  // were asked for and follow no rejected draft, and moves each sequence to its last sample.
+  // Takes a token for each request, and kMaxTopLogprobs for each or for none. Keeps those that were
+  // asked for and follow no rejected draft, and rolls each sequence back to its last kept sample.
   void Accept(StepResult& result);
-  // After Accept: how many of a sequence's rows in the step stand.
+  // After Accept: how many of a sequence's rows in the step were accepted.
   int64_t Accepted(int32_t slot) const { return slots_[slot].length - slots_[slot].step_start; }
 
   // The row that would continue a sequence.

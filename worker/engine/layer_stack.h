@@ -21,7 +21,8 @@ class LayerStack final : public SequenceState {
 
   LayerStack(const LayerContext& context, LayerRange range, EngramMemory* engram);
 
-  // Returns what the head reads, until any stack runs again. It makes the batch's cos_sin itself.
+  // Returns the LM head's input, valid until any stack runs again. It computes batch.cos_sin
+  // itself.
   Matrix<const float> Run(Batch batch, Narrowing narrowing, Observer observe) const;
 
   // As Sublayer::Remember, for every layer.

@@ -78,7 +78,7 @@ const StepResult& ModelRunner::Run(const Step& step) {
     backend_.ResolveRows(rows_.First(batch.rows.size), sequences_);
     ChooseTokens(RunLayers(batch), batch);
   };
-  // Decodes come again and again in a few shapes, and are too short to hide the cost of launches.
+  // Decode steps repeat a few shapes and are too short to hide launch costs: use a CUDA graph.
   if (std::ranges::all_of(step.runs, [](const Step::Run& run) { return run.rows() == 1; })) {
     backend_.RunGraph(GraphKey(), enqueue);
   } else {

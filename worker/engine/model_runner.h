@@ -30,7 +30,7 @@ class ModelRunner {
   // Puts in a run's slot what it continues from.
   void Prepare(const Step::Run& run);
   Batch Upload(const Step& step);
-  // For Device::RunGraph.
+  // Of the step's CUDA graph, for Device::RunGraph.
   uint64_t GraphKey() const;
   Matrix<const float> RunLayers(const Batch& batch);
   void ChooseTokens(Matrix<const float> hidden, const Batch& batch);

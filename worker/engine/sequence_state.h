@@ -4,8 +4,8 @@
 
 namespace ringlet::worker {
 
-// What a part of the engine keeps of each sequence apart from its pages, by slot: a sliding window,
-// or a recurrent state. Calls only enqueue.
+// What a part of the engine keeps of each sequence apart from its KV cache pages, by slot: a
+// sliding window, or a recurrent state. Calls only enqueue.
 //
 // State that is addressed by position needs neither Reset nor Commit, since later rows overwrite
 // whatever they roll back. State in buffers of Scope::kSlot needs no Copy: EngineMemory does that.
@@ -17,7 +17,7 @@ class SequenceState {
   virtual void Reset(int64_t /*slot*/) {}
   // To or from a snapshot, which is a slot that no run names.
   virtual void Copy(int64_t /*from*/, int64_t /*to*/) {}
-  // After a step. Of the slot's rows in it, the first `tokens` stand; the rest are rejected drafts.
+  // After a step. The slot's first `tokens` rows in it were accepted; the rest are rejected drafts.
   virtual void Commit(int64_t /*slot*/, int64_t /*tokens*/) {}
 };
 

@@ -8,7 +8,7 @@
 namespace ringlet::worker {
 
 // Puts each of a device's operations on a timeline, for as long as it lives. To time a GPU's, it
-// waits for each and replays no graph, which slows the step.
+// waits for each and replays no CUDA graph, which slows the step.
 class Tracer {
  public:
   explicit Tracer(kernels::Device& device) : device_(device) {

@@ -8,7 +8,7 @@ namespace {
 
 using model::Role;
 
-// Every rank runs the whole router, and its own channels of the top-k experts.
+// Tensor-parallel MoE: every rank runs the whole router, and its own channels of the top-k experts.
 class Experts final : public Sublayer {
  public:
   Experts(const model::ExpertsBlock& block, const LayerContext& context, int64_t layer)

@@ -8,8 +8,8 @@ namespace {
 
 using model::Role;
 
-// MLA in absorbed form: each head's query is taken into the latent's space, and what it gathers
-// there is taken back out. So the KV cache is never expanded into keys and values.
+// MLA in absorbed form: each head's query is projected into the latent space, and its output is
+// projected back. So the KV cache is never expanded into keys and values.
 class Latent final : public Sublayer {
  public:
   Latent(const model::LatentAttention& kind, const LayerContext& context, int64_t layer)

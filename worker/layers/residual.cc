@@ -70,7 +70,7 @@ class HyperResidual final : public Residual {
       add(layer, model::kForAttention);
       add(layer, model::kForExperts);
     }
-    add(range.first, model::kForHead);  // Empty if the connections lag.
+    add(range.first, model::kForHead);  // Empty if the hyper-connections lag.
   }
 
   Matrix<const float> Advance(int64_t next, Matrix<const float> update,

@@ -13,8 +13,8 @@ struct LayerRange {
   int64_t end = 0;
 };
 
-// A token's state between sublayers, which every rank keeps whole. Sublayers are numbered from 0 in
-// the order that they run, two to a layer, and the head comes after the last.
+// The residual stream, which every rank keeps whole. Sublayers are numbered from 0 in the order
+// that they run, two to a layer, and the LM head comes after the last.
 class Residual {
  public:
   virtual ~Residual() = default;

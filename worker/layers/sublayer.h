@@ -31,7 +31,7 @@ struct RankModel {
   const model::EngineConfig& engine;
   const ShardWeights& weights;
   std::span<const int32_t> token_map;  // Engram's.
-  // Any thread may call it, to show that a long wait gets on. Throws if the epoch has ended.
+  // Any thread may call it, to show progress in a long wait. Throws if the epoch has ended.
   std::function<void()> pulse = [] {};
 
   model::RankSetup setup() const { return {model, shard, engine, backend.layout()}; }

@@ -20,7 +20,7 @@ class Sampler {
   // The same for any two lists of requests for which Run enqueues the same operations.
   static uint64_t KeyOf(std::span<const kernels::LogitRequest> requests);
 
-  // `requests` is the host's copy of shard.requests. `likeliest` is as TopLogprobs takes it.
+  // `requests` is the host's copy of shard.requests. `top_tokens` is as TopLogprobs takes it.
   void Run(const kernels::LogitShard& shard, std::span<const kernels::LogitRequest> requests,
            const kernels::Sequences& sequences, DeviceSpan<ScoredToken> chosen,
            Matrix<ScoredToken> top_tokens, DeviceSpan<uint64_t> digest) const;

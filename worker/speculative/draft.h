@@ -7,7 +7,7 @@
 
 namespace ringlet::worker {
 
-// A guess at how one sequence goes on.
+// The draft tokens proposed for one sequence.
 struct Draft {
   kernels::TokenRow last;  // Its last token, which is yet to be computed.
   Sampling sampling;

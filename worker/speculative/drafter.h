@@ -9,10 +9,11 @@
 
 namespace ringlet::worker {
 
-// Guesses tokens for the model to verify. It cannot change an answer, only how soon it
-// comes. Every rank has one, and all must guess alike. It allocates only when it is made.
+// Speculative decoding: proposes draft tokens for the model to verify. It cannot change an answer,
+// only how soon it comes. Every rank has one, and all must propose the same tokens. It allocates
+// only when it is made.
 //
-// It is shown rejected drafts too, and then told by Commit that they do not stand.
+// It is shown rejected drafts too, and Commit then rolls them back.
 class Drafter : public SequenceState {
  public:
   // Before a step. It may use the scratch memory and wait for the device.
@@ -21,8 +22,8 @@ class Drafter : public SequenceState {
   // The host's view of the step that is about to run.
   virtual void Read(const Step& /*step*/, std::span<const kernels::TokenRow> /*rows*/) {}
 
-  // These two only enqueue, and may be replayed: for each layer as LayerStack shows it, and then
-  // for the rows that came through them all.
+  // These two only enqueue, and may be replayed from a CUDA graph: for each layer as LayerStack
+  // shows it, and then for the rows that came through them all.
   virtual void Observe(int64_t /*layer*/, Matrix<const float> /*residual*/) {}
   virtual void Conclude(const Batch& /*batch*/) {}
 };

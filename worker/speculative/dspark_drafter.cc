@@ -11,10 +11,11 @@ namespace ringlet::worker {
 namespace {
 
 // One pass of the drafter's layers gives the logits of a whole block. The tokens are then sampled
-// in turn, each after a small correction for the one before it.
+// one by one, each after a small correction for the one before it.
 //
-// They are sampled with the noise that the model will use in their places, so wherever the two
-// distributions are alike, the samples agree. Filters would cost more exchanges than they save.
+// They are sampled with the Gumbel noise that the model will use at their positions, so wherever
+// the two distributions are alike, the samples agree. Top-k, top-p and min-p are not applied: they
+// would cost more all-reduces than they save.
 class DsparkDrafter final : public Drafter {
  public:
   DsparkDrafter(const LayerContext& context, const Batch& batch)
@@ -83,8 +84,8 @@ class DsparkDrafter final : public Drafter {
   void Commit(int64_t slot, int64_t tokens) override { layers_.Commit(slot, tokens); }
 
  private:
-  // Rows go block by block. All that concerns a sample goes place by place, and within that by
-  // block.
+  // Rows are ordered by draft block. Sampling's buffers are ordered by position in the block, and
+  // within that by block.
   void ProposeTogether(std::span<Draft> drafts) {
     const int64_t blocks = std::ssize(drafts);
     const int32_t places = std::ranges::max(drafts, {}, &Draft::most).most;

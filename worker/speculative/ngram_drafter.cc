@@ -6,8 +6,8 @@
 namespace ringlet::worker {
 namespace {
 
-// Prompt lookup: guesses that the sequence goes on as it did where its last tokens came before.
-// Tokens are kept by cache page, so a sequence that starts from a cached prefix has those too.
+// Prompt lookup (n-gram): proposes the tokens that followed the sequence's last n-gram earlier on.
+// Tokens are kept by KV cache page, so a sequence that hits the prefix cache has its prefix's too.
 class NgramDrafter final : public Drafter {
  public:
   NgramDrafter(const model::EngineConfig& engine, const PartBuffers& buffers)
@@ -21,7 +21,7 @@ class NgramDrafter final : public Drafter {
       const kernels::TokenRow& last = draft.last;
       const int32_t match = EndOfBestMatch(last);
       if (match < 0) continue;
-      // A match that is near the end runs on into the guesses themselves.
+      // A match that is near the end runs on into the draft tokens themselves.
       for (int32_t from = match + 1; draft.count < draft.most; ++from) {
         draft.tokens[draft.count++] = from < last.position ? At(last.slot, from)
                                       : from == last.position

@@ -3,7 +3,7 @@
 #include "core/tiles.h"
 #include "kernels/ops/attention.h"
 
-// Where every back end finds a cached row.
+// Where every back end finds a row of a sliding window or of the compressed KV.
 namespace ringlet::kernels {
 
 // The row at `position` of the sequence that rows[r] belongs to.
@@ -16,8 +16,8 @@ constexpr const std::byte* RecentRow(const SlidingWindow& recent, DeviceSpan<con
 }
 
 constexpr std::byte* CompressedRow(const CompressedKv& compressed, const int32_t* pages,
-                                   int64_t entry) {
-  const int64_t maker = (entry + 1) * compressed.ratio - 1;
+                                   int64_t id) {
+  const int64_t maker = (id + 1) * compressed.ratio - 1;
   const int64_t place = pages[maker / kPageTokens] * CompressedRowsPerPage(compressed.ratio) +
                         maker % kPageTokens / compressed.ratio;
   return compressed.data + place * compressed.format.bytes();
@@ -36,7 +36,7 @@ constexpr bool EndsCompressedRow(const TokenRow& row, int64_t ratio) {
   return (row.position + 1) % ratio == 0;
 }
 
-// Where rows[r] belongs in the rings, or null if a later row of the step would take its place.
+// Where rows[r] belongs in the sliding window, or null if a later row of the step would replace it.
 constexpr std::byte* WindowPlace(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
                                  int64_t r) {
   const int64_t successor = r + recent.kept;
@@ -58,10 +58,10 @@ void ForMlaKv(const MlaKv& attended, DeviceSpan<const TokenRow> rows, int64_t r,
   const int64_t count =
       selected ? attended.selection.cols : VisibleCompressedRows(attended.compressed, rows[r]);
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t entry = selected ? attended.selection.Row(r)[i].id : i;
-    if (entry == ScoredIndex::kNone) break;
+    const int64_t id = selected ? attended.selection.Row(r)[i].id : i;
+    if (id == ScoredIndex::kNone) break;
     visit(attended.compressed.format,
-          CompressedRow(attended.compressed, pages.Row(rows[r].slot), entry));
+          CompressedRow(attended.compressed, pages.Row(rows[r].slot), id));
   }
 }
 

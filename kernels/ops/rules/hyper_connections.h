@@ -11,8 +11,8 @@ namespace ringlet::kernels {
 
 RINGLET_HOST_DEVICE float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
-// Coefficient `index`, from its projection of the normed streams. Those that mix are left as
-// logits.
+// Coefficient `index`, from its projection of the normed residual. Those of the mixing matrix are
+// left as logits.
 RINGLET_HOST_DEVICE float HcCoefficient(const HcWeights& weights, int64_t index, float projected) {
   const int64_t kind = std::min<int64_t>(index / weights.hc_mult, 2);
   const float z = weights.scale[kind] * projected + weights.base[index];
@@ -34,7 +34,8 @@ RINGLET_HOST_DEVICE void BeginSinkhorn(float* row, int64_t n, float epsilon) {
   for (int64_t j = 0; j < n; ++j) row[j] += epsilon;
 }
 
-// How much of Engram's value a stream takes, from their normed and scaled dot product.
+// How much of Engram's value a copy of the residual takes, from their normed and scaled dot
+// product.
 RINGLET_HOST_DEVICE float MemoryGate(float match) {
   return Sigmoid(std::copysign(std::sqrt(std::max(std::fabs(match), 1e-6F)), match));
 }

@@ -8,7 +8,7 @@
 // What every back end's router computes in the same way.
 namespace ringlet::kernels {
 
-// A softmax keeps the order of the logits, so they stand for it until the picks are known.
+// A softmax keeps the order of the logits, so they stand for it until the top-k are known.
 RINGLET_HOST_DEVICE float ScoreOf(Router::Score score, float logit) {
   if (score == Router::Score::kSigmoid) return 1 / (1 + std::exp(-logit));
   if (score != Router::Score::kSqrtSoftplus) return logit;
@@ -24,8 +24,8 @@ constexpr bool KeepsGroup(const Router& router, const float* merits, int64_t gro
   return ahead < router.kept_groups;
 }
 
-// Sets the weights of a row's routed picks. A softmax needs the largest logit and, unless it is
-// normalised over the picks, the sum of every exp(logit - largest).
+// Sets the weights of a row's top-k experts. A softmax needs the largest logit and, unless it is
+// normalised over the top-k, the sum of every exp(logit - largest).
 RINGLET_HOST_DEVICE void WeighAssignments(const Router& router, const float* logits, float largest,
                                           float all_odds, Routing::Assignment* assignments) {
   const bool softmax = router.score == Router::Score::kSoftmax;

@@ -47,7 +47,7 @@ RINGLET_HOST_DEVICE uint32_t LowestKeptKey(DeviceSpan<const Cutoff> cutoffs, int
   return std::max(cutoff.floor, OrderKey(lowest));
 }
 
-// One request's logits in a share of the vocabulary, as they are drawn from.
+// One request's logits in a share of the vocabulary, after logits processing.
 class ProcessedLogits {
  public:
   RINGLET_HOST_DEVICE ProcessedLogits(const LogitShard& shard, int64_t index)
@@ -56,7 +56,7 @@ class ProcessedLogits {
         position_(shard.rows[request_.row].position + 1),
         penalties_(PenaltiesOf(shard, index)) {}
 
-  // Null unless the request is steered.
+  // Null unless the request has logits processing.
   RINGLET_HOST_DEVICE static PenaltyState* PenaltiesOf(const LogitShard& shard, int64_t index) {
     const LogitRequest& request = shard.requests[index];
     const bool processed = request.target == LogitRequest::kSample && request.sampling.processed();
@@ -65,7 +65,7 @@ class ProcessedLogits {
 
   constexpr bool processed() const { return penalties_ != nullptr; }
   constexpr const Sampling& sampling() const { return request_.sampling; }
-  constexpr int32_t position() const { return position_; }  // Of the token to be drawn.
+  constexpr int32_t position() const { return position_; }  // Of the token to be sampled.
   constexpr const float* own() const { return own_; }       // The model's.
 
   constexpr float operator[](int64_t i) const {
@@ -89,11 +89,12 @@ class ProcessedLogits {
   const PenaltyState* penalties_;
 };
 
-// The Gumbel-max draw: the token with the highest scaled logit plus noise follows the softmax, and
+// Gumbel-max sampling: the token with the highest scaled logit plus noise follows the softmax, and
 // the best of each share is all that ranks need to exchange. This looks at every `stride`th token
 // of a share, from its `first`.
-RINGLET_HOST_DEVICE void Draw(const ProcessedLogits& logits, Extent<Vocabulary> tokens,
-                              int64_t first, int64_t stride, uint32_t lowest_key, Candidate& best) {
+RINGLET_HOST_DEVICE void SampleGumbelMax(const ProcessedLogits& logits, Extent<Vocabulary> tokens,
+                                         int64_t first, int64_t stride, uint32_t lowest_key,
+                                         Candidate& best) {
   const uint64_t stream = Mix(Mix(0, logits.sampling().seed), logits.position());
   const double coldness = 1.0 / logits.sampling().temperature;
   for (int64_t token = tokens.begin + first; token < tokens.end; token += stride) {
@@ -159,7 +160,7 @@ RINGLET_HOST_DEVICE void NarrowCutoff(const int64_t* counts, const Sampling& sam
   if (round == Cutoff::kRounds - 1) cutoff.floor = cutoff.prefix;
 }
 
-// Turns one request's logits into log-probabilities over the whole vocabulary.
+// Turns one request's logits into logprobs over the whole vocabulary.
 class LogSoftmax {
  public:
   RINGLET_HOST_DEVICE LogSoftmax(Matrix<const Candidate> candidates, int64_t index) {
