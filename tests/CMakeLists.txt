@@ -33,7 +33,7 @@ function(ringlet_test name)
 endfunction()
 add_custom_target(thread_tests)
 
-# ringlet_probe(NAME LIBRARY) builds NAME/probe.cc as NAME_probe, which tests/oracle drives.
+# ringlet_probe(NAME LIBRARY) builds NAME/probe.cc as NAME_probe, which Python tests drive.
 function(ringlet_probe name library)
   add_executable(${name}_probe ${name}/probe.cc)
   target_link_libraries(${name}_probe PRIVATE ${library})

@@ -5,24 +5,56 @@ import shutil
 
 import pytest
 
-from support.accuracy import FLOAT32, PRECISIONS, WORLD_SIZES, compare, complete, serve_at
+from support.accuracy import (
+    DEFAULT,
+    FLOAT32,
+    PRECISIONS,
+    WORLD_SIZES,
+    compare,
+    complete,
+    complete_at,
+    serve_at,
+)
 from support.cases import FAMILIES, LARGE_FAMILIES, MODELS, SMOLLM2_CASES, read_cases
 from support.damage import DAMAGES
+from support.in_process import Request
 
 each_precision = pytest.mark.parametrize("precision", PRECISIONS, ids=str)
 each_world_size = pytest.mark.parametrize("workers", WORLD_SIZES)
 
 
+def requests_for(cases):
+    return [Request(case.prompt_token_ids, len(case.token_ids)) for case in cases]
+
+
 def problems(model, expected, precision, workers, *flags):
     cases = read_cases(expected)
-    with serve_at(precision, model, workers, *flags) as server:
-        completions = [
-            complete(server, case.prompt_token_ids, len(case.token_ids), temperature=0)
-            for case in cases
-        ]
-    comparison = compare(completions, cases)
+    comparison = compare(complete_at(precision, model, workers, requests_for(cases), *flags), cases)
     print(comparison)
     return comparison.problems(precision)
+
+
+@pytest.mark.parametrize(
+    ("family", "workers", "precision", "flags"),
+    [
+        ("llama", 1, FLOAT32, "--threads 2"),
+        ("qwen3_moe", 3, DEFAULT, "--transport tcp --expert-placement whole"),
+        ("minimax_m2_fp8", 5, DEFAULT, "--max-num-batched-tokens 13 --max-num-seqs 2"),
+        ("deepseek_v3", 2, FLOAT32, "--max-num-batched-tokens 1"),
+        ("deepseek_v4", 4, DEFAULT, ""),
+        ("granitemoe", 16, DEFAULT, "--threads 1"),
+    ],
+    ids=str,
+)
+def test_a_real_cluster_gives_the_bits_of_one_in_process(family, workers, precision, flags):
+    """So the tests below, whose ranks are threads, speak for `ringlet serve` and its flags."""
+    model, cases = MODELS / family, read_cases(MODELS / family)
+    sampling = {"temperature": 1.3, "top_k": 30, "top_p": 0.8, "min_p": 0.1, "seed": 7}
+    requests = [*requests_for(cases), Request(cases[1].prompt_token_ids, 16, sampling)]
+    with serve_at(precision, model, workers, *flags.split()) as server:
+        served = [complete(server, r.prompt, r.max_tokens, **r.sampling) for r in requests]
+    assert not compare(served[:-1], cases).problems(precision)
+    assert served == complete_at(precision, model, workers, requests, *flags.split())
 
 
 @each_precision

@@ -7,8 +7,9 @@ from statistics import median
 import pytest
 
 from support import tensors
-from support.accuracy import FLOAT32, complete
+from support.accuracy import CONTEXT, DEFAULT, FLOAT32, complete, complete_at
 from support.cluster import FREE_PORTS, ROOT, assert_refused, run, serve
+from support.in_process import Request, complete_in_process
 from support.synthetic import edit_config, synthesize
 
 VECTORS = ROOT.parent / "shared/vectors/deepseek-v41-tiny"
@@ -23,28 +24,33 @@ def v41(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(v41):
-    return answer(v41)
+    return answer_in_process(v41)
 
 
-def answer(model, *flags, workers=3):
-    with serve(model, workers, "--max-model-len", 512, *flags) as server:
+def answer_in_process(model, *flags, workers=3):
+    return complete_in_process(model, workers, (*CONTEXT, *flags), [Request(PROMPT, 8)])[0]
+
+
+def answer(model, *flags):
+    with serve(model, 3, *CONTEXT, *flags) as server:
         return complete(server, PROMPT, 8, temperature=0)
 
 
 def test_csf_container_gives_the_same_bits(expected, tmp_path):
-    assert answer(synthesize(tmp_path, preset="tiny-deepseek-v41", form="mxfp4-csf")) == expected
+    model = synthesize(tmp_path, preset="tiny-deepseek-v41", form="mxfp4-csf")
+    assert answer_in_process(model) == expected
 
 
 def test_exl3_pack_agrees_with_one_worker(tmp_path):
     model = synthesize(tmp_path, preset="tiny-deepseek-v41", form="exl3")
-    one, four = (answer(model, *FLOAT32.flags, workers=workers) for workers in (1, 4))
+    one, four = (answer_in_process(model, *FLOAT32.flags, workers=workers) for workers in (1, 4))
     assert four.token_ids == one.token_ids
     assert four.prompt_logprobs == pytest.approx(one.prompt_logprobs, abs=1e-4)
 
 
 def test_a_prompt_that_is_not_scored_gives_the_same_answer(v41):
     """Only then may its early chunks stop short of the last layers."""
-    with serve(v41, 2, "--max-model-len", 512, "--max-num-batched-tokens", 17) as server:
+    with serve(v41, 2, *CONTEXT, "--max-num-batched-tokens", 17) as server:
         scored = complete(server, PROMPT, 8, temperature=0)
         report = server.generate(PROMPT, max_tokens=8, temperature=0, ignore_eos=True)
     assert (report["token_ids"], report["logprobs"]) == (scored.token_ids, scored.logprobs)
@@ -70,7 +76,7 @@ def test_tables_that_a_pack_leaves_out_are_named_with_a_flag(v41, expected, tmp_
 
 def test_variant_is_guessed_from_the_name_and_printed(v41, expected, tmp_path):
     later = shutil.copytree(v41, tmp_path / "Flash-1017")
-    with serve(later, 3, "--max-model-len", 512) as server:
+    with serve(later, 3, *CONTEXT) as server:
         assert "(deepseek_v41, variant 1017)" in server.process.stdout
         assert complete(server, PROMPT, 8, temperature=0) != expected
     assert answer(later, "--model-variant", "base") == expected
@@ -103,9 +109,8 @@ def test_damage_that_a_worker_finds_is_refused_by_file_and_tensor(v41, tmp_path)
 def test_default_arithmetic_is_within_the_looser_bound_of_the_reference(workers):
     """The reference's own roundings, on top of BF16, are too noisy to judge by."""
     reference = tensors.load(VECTORS / "expected.safetensors")
-    with serve(VECTORS, workers, "--max-model-len", 512, "--kv-cache-dtype", "bf16") as server:
-        got = complete(server, reference["tokens"].values(), 1).prompt_logprobs
-    pairs = zip(got, reference["plain.logprobs"].values(), strict=True)
+    (got,) = complete_at(DEFAULT, VECTORS, workers, [Request(reference["tokens"].values(), 1)])
+    pairs = zip(got.prompt_logprobs, reference["plain.logprobs"].values(), strict=True)
     error = median(abs(a - b) for a, b in pairs)
     print(f"median {error:.2g}")
     assert error < 0.08

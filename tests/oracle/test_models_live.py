@@ -24,11 +24,11 @@ from support.accuracy import (
     PRECISIONS,
     WORLD_SIZES,
     compare,
-    complete,
-    serve_at,
+    complete_at,
 )
 from support.cases import FAMILIES, MODELS, read_cases
 from support.damage import DAMAGES
+from support.in_process import Request
 
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 FRESH_SEED = SEED + 1  # Other weights and prompts than the committed ones.
@@ -47,12 +47,12 @@ def score(model, prompt, continuation):
 @pytest.fixture
 def assert_agrees(request, capsys):
     def check(model, prompts, precision, workers):
-        with serve_at(precision, model, workers) as server:
-            completions = [
-                complete(server, prompt, NEW_TOKENS, temperature=temperature, seed=seed)
-                for seed, prompt in enumerate(prompts, start=1)
-                for temperature in (0, 1)
-            ]
+        requests = [
+            Request(prompt, NEW_TOKENS, {"temperature": temperature, "seed": seed})
+            for seed, prompt in enumerate(prompts, start=1)
+            for temperature in (0, 1)
+        ]
+        completions = complete_at(precision, model, workers, requests)
         cases = [score(model, tuple(c.prompt_token_ids), tuple(c.token_ids)) for c in completions]
         comparison = compare(completions, cases)
         with capsys.disabled():
@@ -155,11 +155,8 @@ def test_samples_are_the_tokens_that_transformers_keeps(sampling):
     assert 1 < len(kept) < VOCABULARY
     # Enough to draw the rarest kept token, or one wrongly kept beside it, about ten times.
     draws = round(10 / min(kept.values()))
-    with serve_at(FLOAT32, model, 3) as server:
-        drawn = [
-            complete(server, prompt, 1, seed=seed, **sampling).token_ids[0]
-            for seed in range(1, draws + 1)
-        ]
+    requests = [Request(prompt, 1, {"seed": seed, **sampling}) for seed in range(1, draws + 1)]
+    drawn = [each.token_ids[0] for each in complete_at(FLOAT32, model, 3, requests)]
     assert set(drawn) == set(kept)
     counts = torch.tensor([drawn.count(token) for token in kept])
     expected = draws * torch.tensor(list(kept.values()))

@@ -9,8 +9,10 @@ from statistics import median
 
 from support.cases import Case, Completion
 from support.cluster import Server, serve
+from support.in_process import Request, complete_in_process
 
 WORLD_SIZES = (1, 2, 3, 4, 5, 8)
+CONTEXT = ("--max-model-len", 512)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,14 @@ PRECISIONS = (DEFAULT, FLOAT32)
 def serve_at(
     precision: Precision, model: Path, workers: int, *flags: object
 ) -> AbstractContextManager[Server]:
-    return serve(model, workers, "--max-model-len", 512, *precision.flags, *flags)
+    return serve(model, workers, *CONTEXT, *precision.flags, *flags)
+
+
+def complete_at(
+    precision: Precision, model: Path, workers: int, requests: Sequence[Request], *flags: object
+) -> list[Completion]:
+    """What `serve_at` would answer, to the bit, without starting a cluster."""
+    return complete_in_process(model, workers, (*CONTEXT, *precision.flags, *flags), requests)
 
 
 def complete(server: Server, prompt: list[int], length: int, **sampling: object) -> Completion:

@@ -23,14 +23,18 @@ EMULATED_TIMEOUT = 1800.0  # An emulated token of a real model takes seconds of 
 STOP_TIMEOUT = 30.0
 FREE_PORTS = ("--grpc-port", 0, "--port", 0)
 _NO_SECRETS = {"RINGLET_API_KEY": "", "RINGLET_CLUSTER_TOKEN": ""}
-_SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
 
 Environment = Mapping[str, str] | None  # Added to that of the test.
 Launcher = Sequence[str]  # A command that executes the rest of its arguments on some node.
 
 
+def build_folder() -> Path:
+    return ROOT / os.environ.get("RINGLET_BUILD", "build")
+
+
 def binary() -> Path:
-    path = ROOT / os.environ.get("RINGLET_BUILD", "build") / "ringlet"
+    path = build_folder() / "ringlet"
     assert path.is_file(), f"{path} does not exist: run `make build`, or set RINGLET_BUILD"
     return path
 
@@ -91,7 +95,7 @@ class Process:
         self.wait(STOP_TIMEOUT)
         self._final_stderr = self.stderr
         self._log.unlink()
-        assert not _SANITIZER_REPORT.search(self.stderr), self.describe("has a sanitizer report")
+        assert not SANITIZER_REPORT.search(self.stderr), self.describe("has a sanitizer report")
 
     @property
     def stderr(self) -> str:

@@ -10,3 +10,5 @@ ringlet_test(worker
 ringlet_test(exact SOURCES ${exact} LIBRARIES ${engine})
 ringlet_test(formats SOURCES engine/formats_test.cc LIBRARIES ${engine})
 ringlet_test(vectors SOURCES ${vectors} LIBRARIES ${engine} LABELS shared)
+
+ringlet_probe(ring "ringlet_worker;ringlet_coordinator")
