@@ -10,9 +10,14 @@ import pytest
 
 from support.cases import SMOLLM2
 from support.cluster import binary, run
+from support.signals import give_children_default_signals
 from support.synthetic import synthesize
 
 PULL_TIMEOUT = 1800.0
+
+
+def pytest_configure():
+    give_children_default_signals()
 
 
 @pytest.fixture(scope="session")

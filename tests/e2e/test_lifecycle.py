@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -11,7 +13,9 @@ from support import web
 from support.accuracy import FLOAT32
 from support.cluster import (
     FREE_PORTS,
+    ROOT,
     STOP_TIMEOUT,
+    TIMEOUT,
     Process,
     Server,
     binary,
@@ -164,6 +168,24 @@ def test_ctrl_c_ends_serve_without_an_error(served):
         assert client.wait(STOP_TIMEOUT) == 1
     assert not served.process.still_running()
     assert all(" info " in line for line in served.process.stderr.splitlines())
+
+
+@pytest.mark.parametrize("inherited", ["--ignore-signal", "--block-signal"])
+def test_signals_reach_the_programs_under_test_however_the_suite_was_started(inherited):
+    """`make test &` in a script ignores SIGINT. These two send SIGINT and SIGTERM."""
+    tests = (
+        f"{__file__}::{test_ctrl_c_ends_serve_without_an_error.__name__}",
+        "tests/e2e/test_gpu_kit.py::test_ending_it_ends_the_stage_and_removes_its_files",
+    )
+    suite = (sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests)
+    result = subprocess.run(
+        ["env", f"{inherited}=HUP,INT,QUIT,TERM,USR1", *suite],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+    )
+    assert result.returncode == 0 and "2 passed" in result.stdout, result.stdout
 
 
 def test_killing_serve_kills_its_workers(served):
