@@ -28,16 +28,16 @@ struct Use {
 };
 
 void Report(const std::vector<Span>& spans, double seconds) {
-  std::map<std::string, Use> penalties;
+  std::map<std::string, Use> uses;
   for (const Span& span : spans) {
-    ++penalties[span.name].calls;
-    penalties[span.name].seconds += ToSeconds(span.end - span.start);
+    ++uses[span.name].calls;
+    uses[span.name].seconds += ToSeconds(span.end - span.start);
   }
-  std::vector<std::pair<std::string, Use>> sorted(penalties.begin(), penalties.end());
+  std::vector<std::pair<std::string, Use>> sorted(uses.begin(), uses.end());
   std::ranges::sort(sorted, {}, [](const auto& entry) { return -entry.second.seconds; });
   double residual = 0;
   for (const auto& [name, use] : sorted) {
-    if (name.ends_with("Streams") || name == "AddAndNorm") residual += use.seconds;
+    if (name.starts_with("Hc") || name == "AddAndNorm") residual += use.seconds;
     if (use.seconds < 0.001 * seconds) continue;
     fmt::print("  {:16} {:4} calls {:5.1f}%\n", name, use.calls / kSteps,
                100 * use.seconds / seconds);

@@ -10,7 +10,7 @@ namespace ringlet::cli {
 namespace {
 
 // The facts, which `--from` reads back, and then what follows from them.
-Json ToJson(const coordinator::FabricVerdict& verdict, bool healthy) {
+Json VerdictJson(const coordinator::FabricVerdict& verdict, bool healthy) {
   const auto& [report, topology, findings] = verdict;
   Json result = proto::ReportToJson(report);
   result["healthy"] = healthy;
@@ -62,7 +62,7 @@ int Doctor(const RingCheckArguments& arguments, const std::string& saved_report)
       std::count_if(verdict.findings.begin(), verdict.findings.end(),
                     [](const coordinator::Finding& finding) { return !finding.harmless; });
   if (arguments.json) {
-    PrintJson(ToJson(verdict, problems == 0));
+    PrintJson(VerdictJson(verdict, problems == 0));
   } else if (problems == 0) {
     fmt::print("{}\nNo problems.\n", FormatVerdict(verdict));
   } else {

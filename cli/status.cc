@@ -19,7 +19,7 @@ namespace {
 using Worker = v1::StatusResponse::Worker;
 
 // Not protobuf's own JSON, which would put 64-bit numbers in quotes.
-Json ToJson(const v1::StatusResponse& status) {
+Json StatusJson(const v1::StatusResponse& status) {
   Json workers = Json::array();
   for (const Worker& worker : status.workers()) {
     Json links = Json::array();
@@ -150,7 +150,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
   std::deque<Sample> samples = {{Clock::now(), RequestStatus(arguments.contact())}};
   for (;;) {
     if (!samples.empty() && arguments.json) {
-      PrintJson(ToJson(samples.back().status));
+      PrintJson(StatusJson(samples.back().status));
     } else if (!samples.empty()) {
       fmt::print("{}", new_page);
       Print(samples.back().status);
@@ -173,7 +173,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
 int Status(const ClientArguments& arguments, bool watch) {
   if (watch) Watch(arguments);
   const v1::StatusResponse status = RequestStatus(arguments.contact());
-  arguments.json ? PrintJson(ToJson(status)) : Print(status);
+  arguments.json ? PrintJson(StatusJson(status)) : Print(status);
   return 0;
 }
 

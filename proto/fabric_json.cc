@@ -48,7 +48,7 @@ std::string Dump(const json& value) {
 }
 
 template <class Read>
-auto Decode(std::string_view origin, const Read& read) {
+auto ReadOrRefuse(std::string_view origin, const Read& read) {
   std::string problem;
   try {
     return read();
@@ -86,7 +86,7 @@ std::string FormatNode(const transport::Node& node) { return Dump(node); }
 
 transport::Node ParseNode(std::string_view text) {
   const json value = ParseJsonObject(text, "A survey");
-  return Decode("A survey", [&] { return CheckedNode(value); });
+  return ReadOrRefuse("A survey", [&] { return CheckedNode(value); });
 }
 
 std::string FormatMeasurement(const transport::Measurement& measurement) {
@@ -95,7 +95,7 @@ std::string FormatMeasurement(const transport::Measurement& measurement) {
 
 transport::Measurement ParseMeasurement(std::string_view text) {
   const json value = ParseJsonObject(text, "A measurement");
-  return Decode("A measurement", [&] { return value.get<transport::Measurement>(); });
+  return ReadOrRefuse("A measurement", [&] { return value.get<transport::Measurement>(); });
 }
 
 json ReportToJson(const transport::FabricReport& report) {
@@ -107,7 +107,7 @@ json ReportToJson(const transport::FabricReport& report) {
 
 transport::FabricReport ReadReport(const std::filesystem::path& path) {
   const json value = ReadJsonObject(path);
-  return Decode(path.string(), [&] {
+  return ReadOrRefuse(path.string(), [&] {
     if (value.at("format") != kReportFormat) {
       throw InputError("its format is {:.20}, not {}", value.at("format").dump(), kReportFormat);
     }

@@ -57,7 +57,7 @@ std::u32string WithoutMarks(char32_t code_point) {
   return parts;
 }
 
-std::string Fold(std::string_view text) {
+std::string FoldText(std::string_view text) {
   std::string folded;
   while (!text.empty()) {
     const text::Utf8Unit unit = text::FirstUtf8Unit(text);
@@ -76,7 +76,7 @@ std::string Fold(std::string_view text) {
 }  // namespace
 
 std::string TokenKey(std::string_view text) {
-  std::string key = Fold(text);
+  std::string key = FoldText(text);
   if (key != " ") key = std::string(text::TrimTrailingSpace(text::TrimLeadingSpace(key)));
   for (size_t at = 0; (at = key.find(kSpaceStandIn, at)) != std::string::npos;) {
     key.replace(at, kSpaceStandIn.size(), 1, ' ');

@@ -15,7 +15,7 @@ namespace ringlet::coordinator {
 namespace {
 
 // A layer has 6 MiB of attention and 6 MiB for each expert. The head is 8 MiB.
-model::ModelDescription ModelOf(int64_t experts, int64_t layers = 2) {
+model::ModelDescription MoeOf(int64_t experts, int64_t layers = 2) {
   return model::Describe(model::Config::Parse(
       fmt::format(R"({{"model_type": "qwen3_moe", "hidden_size": 1024, "num_hidden_layers": {},
           "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 128, "num_experts": {},
@@ -36,13 +36,13 @@ double WeightRatio(const Plan& plan, size_t a, size_t b) {
 }
 
 TEST(UnequalNodes, SharesFollowSpeed) {
-  const Plan plan = PlanFor(ModelOf(256), {8 * kGiB, 4 * kGiB, 4 * kGiB}, {1, 2, 3});
+  const Plan plan = PlanFor(MoeOf(256), {8 * kGiB, 4 * kGiB, 4 * kGiB}, {1, 2, 3});
   EXPECT_NEAR(WeightRatio(plan, 1, 0), 2, 0.02);
   EXPECT_NEAR(WeightRatio(plan, 2, 0), 3, 0.03);
 }
 
 TEST(UnequalNodes, WhatAFastNodeCannotHoldGoesToTheOthersByTheirSpeed) {
-  const Plan plan = PlanFor(ModelOf(256), {8 * kGiB, 4 * kGiB, kGiB}, {1, 2, 10});
+  const Plan plan = PlanFor(MoeOf(256), {8 * kGiB, 4 * kGiB, kGiB}, {1, 2, 10});
   EXPECT_TRUE(plan.fits());
   EXPECT_GE(plan.engine.max_model_len, 32768);
   EXPECT_GT(plan.ranks[2].footprint.weight_bytes, 0.8 * kGiB);
@@ -53,7 +53,7 @@ TEST(UnequalNodes, TheLongestContextAndTheExtraMemoryFit) {
   int fitting = 0;
   int refused = 0;
   EXPECT_TRUE(rc::check([&] {
-    const model::ModelDescription model = ModelOf(Between(2, 40));
+    const model::ModelDescription model = MoeOf(Between(2, 40));
     std::vector<int64_t> memory(Between(1, 5));
     std::vector<double> speeds(memory.size());
     for (int64_t& bytes : memory) bytes = Between(60, 400) * kMiB;
@@ -74,7 +74,7 @@ TEST(UnequalNodes, TheLongestContextAndTheExtraMemoryFit) {
 }
 
 TEST(LongestContext, IsTheLastThatFitsWhateverWasAskedFor) {
-  const model::ModelDescription model = ModelOf(8);
+  const model::ModelDescription model = MoeOf(8);
   const auto plan = [&](int64_t tokens) {
     return PlanFor(model, {kGiB, kGiB}, {}, {.max_model_len = tokens});
   };
@@ -87,7 +87,7 @@ TEST(LongestContext, IsTheLastThatFitsWhateverWasAskedFor) {
 }
 
 TEST(FindRemedies, TheCountOfWorkersIsTheLeastThatFits) {
-  const model::ModelDescription model = ModelOf(64);
+  const model::ModelDescription model = MoeOf(64);
   for (const int64_t size : {500 * kMiB, 200 * kMiB, 110 * kMiB}) {
     const int64_t count = FindRemedies(model, {}, PlanFor(model, {size})).workers.value();
     for (int64_t workers = 1; workers <= count; ++workers) {
@@ -98,7 +98,7 @@ TEST(FindRemedies, TheCountOfWorkersIsTheLeastThatFits) {
 }
 
 TEST(PlanAfterLoss, LosesTheLargestNode) {
-  const model::ModelDescription model = ModelOf(256);  // 3 GiB
+  const model::ModelDescription model = MoeOf(256);  // 3 GiB
   const auto after_loss = [&](const std::vector<int64_t>& memory) {
     return PlanAfterLoss(model, {}, PlanFor(model, memory));
   };
@@ -108,7 +108,7 @@ TEST(PlanAfterLoss, LosesTheLargestNode) {
 }
 
 TEST(EstimateDecode, IsTheSlowestRankPlusTheHops) {
-  const model::ModelDescription model = ModelOf(16);
+  const model::ModelDescription model = MoeOf(16);
   constexpr int64_t kRouters = 2 * 16 * 1024 * 2;
   constexpr int64_t kSplit = (2 * (6 + 2 * 6) + 8) * kMiB;
   EXPECT_EQ(model::WorkOf(model).decode_bytes_per_token, kSplit + kRouters);
@@ -126,7 +126,7 @@ TEST(EstimateDecode, IsTheSlowestRankPlusTheHops) {
 }
 
 TEST(AdmitForModel, ChecksWhatWorkersReportAsPlanWould) {
-  const model::ModelDescription model = ModelOf(768, /*layers=*/40);  // 180 GiB
+  const model::ModelDescription model = MoeOf(768, /*layers=*/40);  // 180 GiB
   const KernelFiles node;
   const auto admit = [&](const char* second_host) {
     const int64_t reported = AvailableMemory(node.root());

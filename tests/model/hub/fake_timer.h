@@ -34,10 +34,11 @@ class FakeTimer final : public Timer {
     changed_.notify_all();
   }
 
-  // False if so many threads never come to sleep at once.
+  // False if so many threads do not come to sleep at once while the timer is frozen.
   bool AwaitSleepers(int count) {
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, kDeadline, [&] { return sleepers_ >= count; });
+    changed_.wait_for(lock, kDeadline, [&] { return sleepers_ >= count || !frozen_; });
+    return sleepers_ >= count;
   }
 
  private:
