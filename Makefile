@@ -12,6 +12,11 @@ PYTHON_FILES = $(call files,'*.py')
 PYTHON_TOOLS = $(call files,'*.py' ':!:*/test_*.py' ':!:*/conftest.py')
 SHELL_FILES = $(call files,'*.sh' 'deploy/debian/*' .ci/run tests/tools/softroce-vm)
 
+# A suite that has passed is not run again until its inputs change. FRESH=ON runs it all the same.
+export RINGLET_PASSES = $(if $(FRESH),,$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ringlet/passes)
+# $(call cached,INPUT ...) goes before the command of a pytest suite.
+cached = tests/tools/cached.sh $(1) tests pyproject.toml --
+
 # STRICT=ON makes warnings and register spills errors. A build folder remembers it.
 strict = $(if $(STRICT),RINGLET_STRICT=$(STRICT))
 # It also fails any test that skips unexpectedly.
@@ -27,10 +32,18 @@ compile = cmake --build $(1) --parallel $(JOBS)
 ASAN = address,undefined
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 PYTHON = .venv/bin/python
+# Most tests of a cluster spend their time waiting, so there are more of them than cores.
+SIDE_BY_SIDE = --numprocesses $(shell echo $$((2 * $(JOBS)))) --dist loadgroup --no-loadscope-reorder
+# $(call programs,FOLDER): all that the Python suites may run.
+programs = $(1)/ringlet $(1)/emulated $(shell find $(1)/tests -type f -executable)
+# $(call end_to_end,FOLDER)
+end_to_end = RINGLET_BUILD=$(1) $(call cached,$(call programs,$(1)) $(READ_BY_TESTS)) \
+  $(PYTHON) -m pytest $(SIDE_BY_SIDE) tests/fabric tests/e2e
+READ_BY_TESTS = $(call files,'*.md' '*CMakeLists.txt') Makefile bench cmake deploy examples proto ../shared
 # The sanitizers of GCC 12 crash at start-up on kernels that randomise addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
+.PHONY: quick check-format install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
   check-no-cuda check-oracle check-spark check-gcc14 check-nvcc fuzz model-cases build-all
@@ -96,16 +109,27 @@ bench-collective: setup-lint build
 
 test: build-all
 	$(CTEST) --test-dir $(BUILD)
-	$(PYTHON) -m pytest tests/e2e tests/fabric
+	@$(call end_to_end,$(BUILD))
 
-# clang-tidy reads generated headers, so this builds first.
-lint: setup-lint build-all
+quick: check-format
+	$(call configure,$(BUILD),RINGLET_TESTS=ON)
+	$(call compile,$(BUILD)) --target ringlet quick_tests
+	$(CTEST) --test-dir $(BUILD) --label-exclude slow
+	@$(call cached,$(BUILD)/ringlet) $(PYTHON) -m pytest --quiet $(SIDE_BY_SIDE) \
+	  tests/e2e/test_openai.py tests/e2e/test_rpcs.py tests/e2e/test_plan.py
+
+# What needs no build.
+check-format: setup-lint
 	@echo clang-format; clang-format-19 --dry-run --Werror $(CXX_FILES)
 	shellcheck --external-sources $(SHELL_FILES)
 	@echo ruff check; $(PYTHON) -m ruff check $(PYTHON_FILES)
 	@echo ruff format; $(PYTHON) -m ruff format --diff $(PYTHON_FILES)
 	@echo mypy; $(PYTHON) -m mypy $(PYTHON_TOOLS)
-	$(PYTHON) -m pytest --quiet tests/e2e/test_layering.py tests/tools
+	$(PYTHON) -m pytest --quiet tests/structure
+
+# clang-tidy reads generated headers, so this builds first.
+lint: check-format build-all
+	$(PYTHON) -m pytest --quiet $(SIDE_BY_SIDE) tests/tools
 	$(PYTHON) tests/tools/tidy.py $(BUILD) --jobs $(JOBS)
 
 format: setup-lint
@@ -118,7 +142,7 @@ clean:
 	  build-nvcc-oldest build-nvcc-newest
 
 check-all check-spark check-neon check-aarch64 check-gcc14: STRICT = ON
-check-all: test lint check-tidy check-asan check-tsan check-spark check-neon check-aarch64 \
+check-all: check-format test lint check-tidy check-asan check-tsan check-spark check-neon check-aarch64 \
   check-gcc14 check-nvcc check-no-avx2 check-no-cuda check-emulated check-oracle
 
 check-tidy: setup-lint build-all
@@ -128,7 +152,7 @@ check-asan: setup-test
 	$(call configure,build-asan,RINGLET_SANITIZE=$(ASAN))
 	$(call compile,build-asan)
 	$(FIXED_ADDRESSES) $(CTEST) --test-dir build-asan
-	RINGLET_BUILD=build-asan $(FIXED_ADDRESSES) $(PYTHON) -m pytest tests/e2e tests/fabric
+	@$(FIXED_ADDRESSES) env $(call end_to_end,build-asan)
 
 check-tsan: setup-test
 	$(call configure,build-tsan,RINGLET_SANITIZE=thread)
@@ -141,12 +165,12 @@ AARCH64 = CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake
 check-spark: setup-check
 	$(call configure,build-spark,$(AARCH64))
 	$(call compile,build-spark) --target ringlet
-	$(PYTHON) -m pytest -rP tests/spark/test_program.py
+	@$(call cached,build-spark/ringlet) $(PYTHON) -m pytest -rP tests/spark/test_program.py
 
 check-neon: setup-check
 	$(call configure,build-spark,$(AARCH64))
 	$(call compile,build-spark) --target kernels_test
-	$(PYTHON) -m pytest tests/spark/test_neon.py
+	@$(call cached,build-spark/tests/kernels/kernels_test) $(PYTHON) -m pytest tests/spark/test_neon.py
 
 check-aarch64: setup-check
 	$(call configure,build-spark,$(AARCH64))
@@ -168,7 +192,8 @@ endif
 
 check-no-avx2: setup-check build-all
 ifeq ($(shell uname -m),x86_64)
-	RINGLET_EXPECTED_KERNELS=portable timeout 3600 qemu-x86_64 -cpu Nehalem $(BUILD)/tests/kernels/kernels_test
+	RINGLET_EXPECTED_KERNELS=portable $(call cached,$(BUILD)/tests/kernels/kernels_test) \
+	  timeout 3600 qemu-x86_64 -cpu Nehalem $(BUILD)/tests/kernels/kernels_test
 else
 	@echo "Skipped: only an x86-64 build chooses between AVX2 and the general kernels."
 endif
@@ -179,10 +204,11 @@ check-no-cuda: setup-build
 	build-no-cuda/ringlet qualify --device cuda 2>&1 | grep 'no CUDA back end'
 
 check-emulated: build-all
-	$(PYTHON) -m pytest -s tests/emulated
+	@$(call cached,$(call programs,$(BUILD)) deploy) $(PYTHON) -m pytest -s tests/emulated
 
 check-oracle: setup-oracle build-all
-	.venv-oracle/bin/python -m pytest tests/oracle
+	@$(call cached,$(call programs,$(BUILD)) ../shared) .venv-oracle/bin/python -m pytest \
+	  --numprocesses $(JOBS) --dist loadgroup tests/oracle
 
 # FUZZERS chooses among the targets of tests/fuzz.
 FUZZ_SECONDS ?= 300

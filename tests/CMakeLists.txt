@@ -17,20 +17,32 @@ function(ringlet_test_objects name)
 endfunction()
 
 # ringlet_test(NAME ... LIBRARIES ... [LABELS ...]) defines the program NAME_test. It takes sources
-# as ringlet_library does, and runs from the root of the repository. The label `threads` puts it under ThreadSanitizer.
+# as ringlet_library does, and runs from the root of the repository. The label `threads` puts it
+# under ThreadSanitizer, and `slow` leaves it out of `make quick`.
 function(ringlet_test name)
   cmake_parse_arguments(ARG "" "" "LIBRARIES;LABELS" ${ARGN})
   ringlet_sources(${name} ${ARG_UNPARSED_ARGUMENTS})
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE ringlet_test_support ${ARG_LIBRARIES})
   target_compile_options(${name}_test PRIVATE -Og)  # Tests are slow to compile and quick to run.
-  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set(inputs $<TARGET_FILE:${name}_test> tests/data tests/expected_skips.txt)
+  if(shared IN_LIST ARG_LABELS)
+    list(APPEND inputs ../shared)
+  endif()
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/cached.sh ${inputs} -- $<TARGET_FILE:${name}_test>)
   set_tests_properties(${name} PROPERTIES LABELS "${ARG_LABELS}" TIMEOUT 1800
                        SKIP_RETURN_CODE 77)
+  if(slow IN_LIST ARG_LABELS)
+    set_tests_properties(${name} PROPERTIES COST 100)  # These start first.
+  else()
+    add_dependencies(quick_tests ${name}_test)
+  endif()
   if(threads IN_LIST ARG_LABELS)
     add_dependencies(thread_tests ${name}_test)
   endif()
 endfunction()
+add_custom_target(quick_tests)
 add_custom_target(thread_tests)
 
 # ringlet_probe(NAME LIBRARY) builds NAME/probe.cc as NAME_probe, which Python tests drive.

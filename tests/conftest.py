@@ -20,6 +20,17 @@ def pytest_configure():
     give_children_default_signals()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Side by side, a file's tests stay in one process, where they share its servers.
+
+    Tests that name a group of their own take longest, and start first."""
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+    for item in items:
+        if item.get_closest_marker("xdist_group") is None:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """A small MoE checkpoint, not to be changed."""

@@ -17,6 +17,7 @@ from support.accuracy import FLOAT32, PRECISIONS, compare, complete, serve_at
 from support.cases import MODELS, read_cases
 from support.cluster import (
     FREE_PORTS,
+    ROOT,
     TIMEOUT,
     Process,
     Server,
@@ -182,12 +183,21 @@ def test_the_sampler_leaves_ptxas_nothing_to_fuse(tmp_path):
     if sanitized():
         pytest.skip("Not under a sanitizer: that build has no kernels.")
     entries = json.loads((binary().parent / "compile_commands.json").read_text())
-    shipped = [e for e in entries if "ringlet_cuda.dir/sampling.cu" in e["command"]]
+    shipped = [
+        e for e in entries if "/ringlet_cuda.dir/" in e["command"] and e["file"].endswith(".cu")
+    ]
     if not shipped:
         pytest.skip("This build has no CUDA back end.")
     words = shlex.split(shipped[0]["command"])
     flags = [word for word in words[: words.index("-c")] if "generate-code" not in word]
-    command = [*flags, "-arch=compute_80", "-ptx", shipped[0]["file"], "-o", tmp_path / "out.ptx"]
+    command = [
+        *flags,
+        "-arch=compute_80",
+        "-ptx",
+        ROOT / "kernels/cuda/sampling.cu",
+        "-o",
+        tmp_path / "out.ptx",
+    ]
     subprocess.run(command, check=True, timeout=TIMEOUT)
     ptx = (tmp_path / "out.ptx").read_text()
     assert "mul.rn.f32" in ptx

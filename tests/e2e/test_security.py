@@ -30,7 +30,9 @@ from support.streams import Streams
 
 KEY, TOKEN = "the-key-of-this-test", "the-token-of-this-test"
 ISOLATED = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
-ROUTES = re.findall(r'{"(GET|POST)", "(/[^"]*)"', (ROOT / "coordinator/server/http/routes.cc").read_text())
+ROUTES = re.findall(
+    r'{"(GET|POST)", "(/[^"]*)"', (ROOT / "coordinator/server/http/routes.cc").read_text()
+)
 
 
 @pytest.fixture(scope="module")

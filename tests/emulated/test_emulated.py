@@ -29,7 +29,9 @@ def test_smollm2_agrees_with_transformers(smollm2, emulated, precision):
 
 def test_the_kit_runs_to_its_end(tmp_path):
     build = binary().parent
-    kit = unpack_kit(build / "emulated/ringlet", build / "tests/kernels/cuda/emulated_test", tmp_path)
+    kit = unpack_kit(
+        build / "emulated/ringlet", build / "tests/kernels/cuda/emulated_test", tmp_path
+    )
     # NCCL cannot drive an emulated GPU, so a file that does not load hides the real one.
     (kit / "lib/libnccl.so.2").touch()
     out = tmp_path / "out"

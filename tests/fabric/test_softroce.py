@@ -29,6 +29,15 @@ NEAR = (NAMES[0], "rxe0p0 (n0p0)")  # The ends of cable 0.
 FAR = (NAMES[1], "rxe1p1 (n1p1)")
 
 
+def boot_of(count):
+    """Tests that read one boot run in one process, beside those of the other boots."""
+    return pytest.mark.xdist_group(f"softroce-{count}")
+
+
+def boots(*counts):
+    return pytest.mark.parametrize("count", [pytest.param(n, marks=boot_of(n)) for n in counts])
+
+
 @pytest.fixture(scope="module")
 def guest(tmp_path_factory):
     if platform.machine() != "x86_64" or platform.freedesktop_os_release()["ID"] != "debian":
@@ -66,7 +75,7 @@ def scenario(guest, model):
     return seen
 
 
-@pytest.mark.parametrize("count", BOOTS)
+@boots(4, 3, 2)
 def test_the_ring_answers_as_shared_memory_does(scenario, expected, count):
     seen = scenario(count, "serve")
     assert_in_cable_order(seen["status"], "verbs")
@@ -75,6 +84,7 @@ def test_the_ring_answers_as_shared_memory_does(scenario, expected, count):
     assert (seen["status"]["epoch"], seen["status"]["findings"]) == (1, [])
 
 
+@boot_of(4)
 def test_auto_chooses_verbs_on_every_cable(scenario):
     report = scenario(4, "doctor")["report"]
     assert (report["shape"], report["ranks"], report["findings"]) == ("ring", list(NAMES), [])
@@ -92,7 +102,7 @@ def assert_recovered(seen, expected, shape, code):
     assert seen["report"]["shape"] == shape
 
 
-@pytest.mark.parametrize("count", [3, 4])
+@boots(3, 4)
 def test_a_pulled_cable_leaves_a_line(scenario, expected, count):
     seen = scenario(count, "pulled-cable")
     assert_recovered(seen, expected, "line", "port-down")
@@ -106,6 +116,7 @@ def test_a_pulled_cable_leaves_a_line(scenario, expected, count):
     }
 
 
+@boot_of(3)
 def test_a_killed_worker_is_replaced_and_the_others_keep_their_weights(scenario, expected):
     seen = scenario(3, "kill")
     assert_same_answer(seen["answer"], expected["short"])
@@ -116,6 +127,7 @@ def test_a_killed_worker_is_replaced_and_the_others_keep_their_weights(scenario,
     ] * 2
 
 
+@boot_of(4)
 def test_an_mtu_mismatch_is_named_and_the_smaller_one_used(scenario, expected):
     seen = scenario(4, "mtu-mismatch")
     assert_in_cable_order(seen["status"], "verbs")
@@ -126,6 +138,7 @@ def test_an_mtu_mismatch_is_named_and_the_smaller_one_used(scenario, expected):
     assert "ip link set n1p1 mtu 9000" in seen["report"]["findings"][0]["fix"]
 
 
+@boot_of(4)
 def test_silent_loss_ends_at_the_deadline(scenario, expected):
     seen = scenario(4, "silent-loss")
     assert_recovered(seen, expected, "line", "probe-failed")
@@ -135,6 +148,7 @@ def test_silent_loss_ends_at_the_deadline(scenario, expected):
     assert {f"{failed['node']} {failed['port']}", failed["peer"]} == {" ".join(NEAR), " ".join(FAR)}
 
 
+@boot_of(4)
 def test_a_moved_gid_is_looked_up_again(scenario, expected):
     seen = scenario(4, "moved-gid")
     assert_recovered(seen, expected, "ring", "gid-moved")
@@ -143,12 +157,14 @@ def test_a_moved_gid_is_looked_up_again(scenario, expected):
     assert seen["report"]["healthy"]
 
 
+@boot_of(2)
 def test_low_memlock_is_told_from_a_faulty_device(scenario):
     report = scenario(2, "low-memlock")["report"]
     codes = {(code, node) for code, node, _ in findings_of(report) if code != "unreachable"}
     assert (codes, report["usable"]) == ({("low-memlock", NAMES[1])}, False)
 
 
+@boot_of(8)
 def test_the_suite_of_every_link_passes_over_verbs(guest):
     suite = binary().parent / "tests/transport/transport_test"
     result = guest(8, suite, "--gtest_filter=*verbs*")

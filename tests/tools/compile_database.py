@@ -1,6 +1,7 @@
 """The commands of a CMake build, and a way to run a check over them in parallel."""
 
 import json
+import re
 import shlex
 import subprocess
 from collections.abc import Callable, Sequence
@@ -24,8 +25,15 @@ class Unit:
         )
 
 
+def sources_of(file: Path) -> list[Path]:
+    """The file itself, or those that a unity file includes."""
+    if ".unity." not in file.name:
+        return [file]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', file.read_text())]
+
+
 def read_units(build: Path) -> list[Unit]:
-    """The C++ translation units, with generated ones, and the kernels as the emulator has them."""
+    """Each C++ source by itself, with generated ones, and the kernels as the emulator has them."""
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith(".cc") or "-xc++" in entry["command"]:
@@ -33,7 +41,8 @@ def read_units(build: Path) -> list[Unit]:
             output = words.index("-o")
             del words[output : output + 2]
             flags = tuple(word for word in words if word not in ("-c", entry["file"]))
-            units.append(Unit(Path(entry["file"]), Path(entry["directory"]), compiler, flags))
+            for source in sources_of(Path(entry["file"])):
+                units.append(Unit(source, Path(entry["directory"]), compiler, flags))
     return units
 
 

@@ -23,13 +23,14 @@ class Checkout:
         self.append("core/a.h", "#pragma once\n")
         self.append("core/a.cc", '#include "core/a.h"\n')
         self.append("core/b.cc", "\n")
+        self.append("build/core.unity.cc", '#include "core/b.cc"\n')
         commands = [
             {
                 "directory": f"{root}/build",
                 "file": str(source),
                 "command": f"g++ -I{root} -std=c++20 -o unit.o -c {source}",
             }
-            for source in root.glob("core/*.cc")
+            for source in (root / "core/a.cc", root / "build/core.unity.cc")
         ]
         self.append("build/compile_commands.json", json.dumps(commands))
         self.git("init")

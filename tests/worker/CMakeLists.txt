@@ -7,8 +7,8 @@ ringlet_test(worker
   EXCEPT ${exact} ${vectors} engine/formats_test.cc
   LIBRARIES ${engine}
   LABELS threads)
-ringlet_test(exact SOURCES ${exact} LIBRARIES ${engine})
+ringlet_test(exact SOURCES ${exact} LIBRARIES ${engine} LABELS slow)
 ringlet_test(formats SOURCES engine/formats_test.cc LIBRARIES ${engine})
-ringlet_test(vectors SOURCES ${vectors} LIBRARIES ${engine} LABELS shared)
+ringlet_test(vectors SOURCES ${vectors} LIBRARIES ${engine} LABELS shared slow)
 
 ringlet_probe(ring "ringlet_worker;ringlet_coordinator")

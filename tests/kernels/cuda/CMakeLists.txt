@@ -2,7 +2,7 @@
 ringlet_test_objects(cuda_tests
   SOURCES backends.cc model_test.cc passes_test.cc ring_test.cc
   LIBRARIES ringlet_worker ringlet_coordinator)
-ringlet_test(gpu LIBRARIES cuda_tests operation_tests ringlet_cuda)
+ringlet_test(gpu LIBRARIES cuda_tests operation_tests ringlet_cuda LABELS slow)
 if(RINGLET_STRICT AND RINGLET_CUDA AND NOT RINGLET_HAS_NCCL)
   message(FATAL_ERROR "A strict build leaves out no test, and these need the CUDA toolkit and "
                       "nccl.h. Install them, or configure with RINGLET_STRICT=OFF.")
@@ -14,11 +14,12 @@ endif()
 
 ringlet_test(emulated
   SOURCES emulator_test.cc graph_test.cc
-  LIBRARIES cuda_tests operation_tests ringlet_cuda_emulated)
+  LIBRARIES cuda_tests operation_tests ringlet_cuda_emulated
+  LABELS slow)
 target_compile_options(emulated_test PRIVATE -Wno-unknown-pragmas)
 
 if(RINGLET_HAS_NCCL)
-  ringlet_test(nccl SOURCES nccl_test.cc LIBRARIES ringlet_worker ringlet_cuda_emulated)
+  ringlet_test(nccl SOURCES nccl_test.cc LIBRARIES ringlet_worker ringlet_cuda_emulated LABELS slow)
   target_compile_options(nccl_test PRIVATE ${RINGLET_NCCL_INCLUDES})
   set_target_properties(nccl_test PROPERTIES ENABLE_EXPORTS ON)  # It stands in for the library.
 endif()
