@@ -7,7 +7,7 @@ Checks and measures Ringlet on this machine's GPU. It needs only NVIDIA's driver
 
   run.sh [--out FOLDER] [--limit SECONDS] [--small] [STAGE...]
 
-  tests      Every kernel, the ring and small models, against the reference
+  tests      Every kernel, the ring and small models, against the reference and PyTorch
   memcheck   The kernels under compute-sanitizer, if that is installed
   racecheck  Likewise, for races in shared memory
   qualify    `ringlet qualify`: kernels, models and collectives
@@ -27,7 +27,8 @@ refuse() {
 
 readonly all_stages=(tests memcheck racecheck qualify exact slice timings)
 readonly skipped=200 # A stage's exit status.
-bin=$(dirname "$(readlink -f "$0")")/bin
+kit=$(dirname "$(readlink -f "$0")")
+bin=$kit/bin
 out=ringlet-results
 limit=480
 small=()
@@ -53,10 +54,11 @@ PATH=$PATH:/usr/local/cuda/bin
 export RINGLET_EXPECTED_SKIPS=/dev/null
 
 # A stage that is killed cannot remove its models.
-TMPDIR=$(mktemp -d) || exit 1
+TMPDIR=$(mktemp -d) && TMPDIR=$(readlink -f -- "$TMPDIR") || exit 1
 export TMPDIR
 trap 'rm -rf "$TMPDIR"' EXIT
 trap 'kill "${running:-}" 2>/dev/null; wait; exit 130' INT TERM
+cd "$kit" || exit 1 # gpu_test reads tests/data.
 
 # NCCL is not part of the driver, but PyTorch brings one.
 borrow_nccl() {

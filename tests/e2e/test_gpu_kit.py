@@ -11,6 +11,8 @@ import pytest
 from support.cluster import ROOT, TIMEOUT, binary, sanitized, wait_until
 from support.gpu_kit import STAGES, results_in, run_kit, unpack_kit
 
+CASES = "tests/data/ops/cases.safetensors"
+
 
 def test_without_a_gpu_the_real_kit_runs_to_its_end_and_passes_nothing(tmp_path):
     if sanitized():
@@ -21,6 +23,7 @@ def test_without_a_gpu_the_real_kit_runs_to_its_end_and_passes_nothing(tmp_path)
     assert result.returncode == 1 and list(rows) == STAGES
     assert "passed" not in {outcome for outcome, _ in rows.values()}
     assert "There is no GPU" in rows["tests"][1] and "--device cuda" in rows["slice"][1]
+    assert (kit / CASES).read_bytes() == (ROOT / CASES).read_bytes()
 
 
 @pytest.fixture
@@ -56,6 +59,11 @@ def test_it_goes_on_after_a_hang_and_a_failure(fake_kit, tmp_path):
     }
     assert result.stdout.endswith((tmp_path / "out/table.txt").read_text())
     assert run_kit(kit, tmp_path / "out", "slice").returncode == 0
+
+
+def test_gpu_test_runs_beside_its_data(fake_kit, tmp_path):
+    kit = fake_kit(ringlet="", gpu_test="test -f run.sh")
+    assert run_kit(kit, tmp_path / "out", "tests").returncode == 0
 
 
 def test_ending_it_ends_the_stage_and_removes_its_files(fake_kit, tmp_path):

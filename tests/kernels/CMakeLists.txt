@@ -1,8 +1,9 @@
 ringlet_test_objects(operation_tests
+  FOLDERS pytorch
   SOURCES backend_test.cc packed_test.cc rows_test.cc
-  LIBRARIES ringlet_kernels)
+  LIBRARIES ringlet_kernels ringlet_model)
 ringlet_test(kernels
-  SOURCES cpu_test.cc op_test.cc rounded_test.cc
+  SOURCES cpu_test.cc op_test.cc planted_faults_test.cc rounded_test.cc
   LIBRARIES operation_tests Boost::headers
   LABELS threads)
 

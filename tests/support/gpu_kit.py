@@ -25,7 +25,7 @@ def run_kit(
 ) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [str(kit / "run.sh"), "--out", str(out), *args],
-        cwd=kit,
+        cwd=kit.parent,
         env={**os.environ, **(env or {})},
         capture_output=True,
         text=True,
