@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -10,28 +11,26 @@ from support.accuracy import (
     FLOAT32,
     PRECISIONS,
     WORLD_SIZES,
+    bounds_for,
     compare,
     complete,
-    complete_at,
+    follow,
+    in_process_at,
     serve_at,
 )
 from support.cases import FAMILIES, LARGE_FAMILIES, MODELS, SMOLLM2_CASES, read_cases
-from support.damage import DAMAGES
-from support.in_process import Request
+from support.damage import DAMAGES, Damage
 
 each_precision = pytest.mark.parametrize("precision", PRECISIONS, ids=str)
 each_world_size = pytest.mark.parametrize("workers", WORLD_SIZES)
 
 
-def requests_for(cases):
-    return [Request(case.prompt_token_ids, len(case.token_ids)) for case in cases]
-
-
 def problems(model, expected, precision, workers, *flags):
     cases = read_cases(expected)
-    comparison = compare(complete_at(precision, model, workers, requests_for(cases), *flags), cases)
+    with in_process_at(precision, model, workers, *flags) as server:
+        comparison = compare([follow(server, case) for case in cases], cases)
     print(comparison)
-    return comparison.problems(precision)
+    return comparison.problems(bounds_for(precision, expected.name))
 
 
 @pytest.mark.parametrize(
@@ -50,11 +49,13 @@ def test_a_real_cluster_gives_the_bits_of_one_in_process(family, workers, precis
     """So the tests below, whose ranks are threads, speak for `ringlet serve` and its flags."""
     model, cases = MODELS / family, read_cases(MODELS / family)
     sampling = {"temperature": 1.3, "top_k": 30, "top_p": 0.8, "min_p": 0.1, "seed": 7}
-    requests = [*requests_for(cases), Request(cases[1].prompt_token_ids, 16, sampling)]
-    with serve_at(precision, model, workers, *flags.split()) as server:
-        served = [complete(server, r.prompt, r.max_tokens, **r.sampling) for r in requests]
-    assert not compare(served[:-1], cases).problems(precision)
-    assert served == complete_at(precision, model, workers, requests, *flags.split())
+    answers = []
+    for start in (serve_at, in_process_at):
+        with start(precision, model, workers, *flags.split()) as server:
+            greedy = [follow(server, case) for case in cases]
+            answers.append((greedy, complete(server, cases[1].prompt_token_ids, 16, **sampling)))
+        assert not compare(greedy, cases).problems(bounds_for(precision, family))
+    assert answers[0] == answers[1]
 
 
 @each_precision
@@ -134,3 +135,24 @@ def test_one_dropped_unit_is_noticed(damage, precision, tmp_path):
     damage.write(tmp_path)
     found = problems(tmp_path, MODELS / damage.family, precision, 3)
     assert any(problem.startswith("prompt median") for problem in found), found
+
+
+def test_a_fault_that_spares_most_tokens_is_noticed(tmp_path):
+    """One expert of the last layer loses its last, short unit, and the median does not show it."""
+    tensor = "model.layers.2.mlp.experts.1.down_proj.weight"
+    Damage("unit", "qwen3_moe", tensor, range(64, 76)).write(tmp_path)
+    found = problems(tmp_path, MODELS / "qwen3_moe", DEFAULT, 3)
+    assert not any("median" in problem for problem in found), found
+    for phase in ("prompt", "decode"):
+        assert any(problem.startswith(f"{phase} 95th") for problem in found), found
+
+
+def test_losing_every_near_tie_is_noticed():
+    """Any one of them may go the other way."""
+    cases = read_cases(MODELS / "qwen3")
+    answers = []
+    for case in cases:
+        pairs = zip(case.token_ids, case.margins, strict=True)
+        tokens = [token + (margin < DEFAULT.tie_margin) for token, margin in pairs]
+        answers.append(replace(case, token_ids=tokens))
+    assert compare(answers, cases).problems(DEFAULT) == ["15 of 64 tokens differ"]

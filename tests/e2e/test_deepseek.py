@@ -7,9 +7,9 @@ from statistics import median
 import pytest
 
 from support import tensors
-from support.accuracy import CONTEXT, DEFAULT, FLOAT32, complete, complete_at
+from support.accuracy import CONTEXT, DEFAULT, FLOAT32, complete, in_process_at
 from support.cluster import FREE_PORTS, ROOT, assert_refused, run, serve
-from support.in_process import Request, complete_in_process
+from support.in_process import serve_in_process
 from support.synthetic import edit_config, synthesize
 
 VECTORS = ROOT.parent / "shared/vectors/deepseek-v41-tiny"
@@ -24,26 +24,22 @@ def v41(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(v41):
-    return answer_in_process(v41)
+    return answer(v41, start=serve_in_process)
 
 
-def answer_in_process(model, *flags, workers=3):
-    return complete_in_process(model, workers, (*CONTEXT, *flags), [Request(PROMPT, 8)])[0]
-
-
-def answer(model, *flags):
-    with serve(model, 3, *CONTEXT, *flags) as server:
+def answer(model, *flags, workers=3, start=serve):
+    with start(model, workers, *CONTEXT, *flags) as server:
         return complete(server, PROMPT, 8, temperature=0)
 
 
 def test_csf_container_gives_the_same_bits(expected, tmp_path):
     model = synthesize(tmp_path, preset="tiny-deepseek-v41", form="mxfp4-csf")
-    assert answer_in_process(model) == expected
+    assert answer(model, start=serve_in_process) == expected
 
 
 def test_exl3_pack_agrees_with_one_worker(tmp_path):
     model = synthesize(tmp_path, preset="tiny-deepseek-v41", form="exl3")
-    one, four = (answer_in_process(model, *FLOAT32.flags, workers=workers) for workers in (1, 4))
+    one, four = (answer(model, *FLOAT32.flags, workers=n, start=serve_in_process) for n in (1, 4))
     assert four.token_ids == one.token_ids
     assert four.prompt_logprobs == pytest.approx(one.prompt_logprobs, abs=1e-4)
 
@@ -109,8 +105,9 @@ def test_damage_that_a_worker_finds_is_refused_by_file_and_tensor(v41, tmp_path)
 def test_default_arithmetic_is_within_the_looser_bound_of_the_reference(workers):
     """The reference's own roundings, on top of BF16, are too noisy to judge by."""
     reference = tensors.load(VECTORS / "expected.safetensors")
-    (got,) = complete_at(DEFAULT, VECTORS, workers, [Request(reference["tokens"].values(), 1)])
-    pairs = zip(got.prompt_logprobs, reference["plain.logprobs"].values(), strict=True)
+    with in_process_at(DEFAULT, VECTORS, workers) as server:
+        got = complete(server, reference["tokens"].values(), 1).prompt_logprobs
+    pairs = zip(got, reference["plain.logprobs"].values(), strict=True)
     error = median(abs(a - b) for a, b in pairs)
     print(f"median {error:.2g}")
     assert error < 0.08

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support.accuracy import FLOAT32, PRECISIONS, compare, complete, serve_at
+from support.accuracy import FLOAT32, PRECISIONS, bounds_for, compare, follow, serve_at
 from support.cases import MODELS, read_cases
 from support.cluster import (
     FREE_PORTS,
@@ -95,8 +95,8 @@ def test_an_emulated_gpu_agrees_with_transformers(emulated, family, precision):
         assert {(w["device"], w["gpu"]) for w in server.status()["workers"]} == {
             ("cuda", "Emulator")
         }
-        got = [complete(server, c.prompt_token_ids, len(c.token_ids), temperature=0) for c in cases]
-    assert not compare(got, cases).problems(precision)
+        got = [follow(server, case) for case in cases]
+    assert not compare(got, cases).problems(bounds_for(precision, family))
 
 
 def test_workers_take_the_gpus_in_turn_and_fall_back_from_nccl(emulated, model):

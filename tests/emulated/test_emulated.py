@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.accuracy import PRECISIONS, compare, complete, serve_at
+from support.accuracy import PRECISIONS, compare, follow, serve_at
 from support.cases import SMOLLM2_CASES, read_cases
 from support.cluster import EMULATED_TIMEOUT, binary
 from support.gpu_kit import STAGES, results_in, run_kit, unpack_kit
@@ -19,7 +19,7 @@ def test_smollm2_agrees_with_transformers(smollm2, emulated, precision):
     cases = read_cases(SMOLLM2_CASES)
     with serve_at(precision, smollm2, 2, "--device", "cuda", *PATIENT) as started:
         server = replace(started, timeout=EMULATED_TIMEOUT)
-        got = [complete(server, c.prompt_token_ids, len(c.token_ids), temperature=0) for c in cases]
+        got = [follow(server, case) for case in cases]
         status = server.status()
     assert status["epoch"] == 1 and {worker["gpu"] for worker in status["workers"]} == {"Emulator"}
     comparison = compare(got, cases)

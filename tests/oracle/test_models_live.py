@@ -23,14 +23,14 @@ from support.accuracy import (
     FLOAT32,
     PRECISIONS,
     WORLD_SIZES,
+    bounds_for,
     compare,
-    complete_at,
+    complete,
+    in_process_at,
 )
-from support.cases import FAMILIES, MODELS, read_cases
+from support.cases import FAMILIES, GRANITE, MODELS, read_cases
 from support.damage import DAMAGES
-from support.in_process import Request
 
-GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 FRESH_SEED = SEED + 1  # Other weights and prompts than the committed ones.
 NEW_TOKENS = 16
 
@@ -47,12 +47,12 @@ def score(model, prompt, continuation):
 @pytest.fixture
 def assert_agrees(request, capsys):
     def check(model, prompts, precision, workers):
-        requests = [
-            Request(prompt, NEW_TOKENS, {"temperature": temperature, "seed": seed})
-            for seed, prompt in enumerate(prompts, start=1)
-            for temperature in (0, 1)
-        ]
-        completions = complete_at(precision, model, workers, requests)
+        with in_process_at(precision, model, workers) as server:
+            completions = [
+                complete(server, prompt, NEW_TOKENS, temperature=temperature, seed=seed)
+                for seed, prompt in enumerate(prompts, start=1)
+                for temperature in (0, 1)
+            ]
         cases = [score(model, tuple(c.prompt_token_ids), tuple(c.token_ids)) for c in completions]
         comparison = compare(completions, cases)
         with capsys.disabled():
@@ -64,7 +64,8 @@ def assert_agrees(request, capsys):
 
 @pytest.fixture(scope="module", params=FAMILIES)
 def fresh_model(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+    folder = tmp_path_factory.mktemp("fresh") / request.param
+    folder.mkdir()
     write_random_model(request.param, folder, FRESH_SEED)
     return folder
 
@@ -72,20 +73,24 @@ def fresh_model(request, tmp_path_factory):
 @each_precision
 @each_world_size
 def test_family_agrees(assert_agrees, fresh_model, workers, precision):
-    assert_agrees(fresh_model, random_prompts(VOCABULARY, FRESH_SEED), precision, workers)
+    bounds = bounds_for(precision, fresh_model.name)
+    assert_agrees(fresh_model, random_prompts(VOCABULARY, FRESH_SEED), bounds, workers)
 
 
+@pytest.mark.xdist_group("smollm2")  # So that one process loads it and remembers its scores.
 @each_precision
 @each_world_size
 def test_smollm2_agrees(assert_agrees, smollm2, workers, precision):
     assert_agrees(smollm2, text_prompts(smollm2), precision, workers)
 
 
+@pytest.mark.xdist_group("granite")
 @each_precision
 @pytest.mark.parametrize("workers", [1, 3, 8])
 def test_granite_agrees(assert_agrees, pull, workers, precision):
     model = pull(GRANITE)
-    assert_agrees(model, [prompt[:32] for prompt in text_prompts(model)], precision, workers)
+    prompts = [prompt[:32] for prompt in text_prompts(model)]
+    assert_agrees(model, prompts, bounds_for(precision, GRANITE), workers)
 
 
 @pytest.mark.parametrize("family", ["minimax_m2", "deepseek_v3", "deepseek_v4"])
@@ -155,8 +160,11 @@ def test_samples_are_the_tokens_that_transformers_keeps(sampling):
     assert 1 < len(kept) < VOCABULARY
     # Enough to draw the rarest kept token, or one wrongly kept beside it, about ten times.
     draws = round(10 / min(kept.values()))
-    requests = [Request(prompt, 1, {"seed": seed, **sampling}) for seed in range(1, draws + 1)]
-    drawn = [each.token_ids[0] for each in complete_at(FLOAT32, model, 3, requests)]
+    with in_process_at(FLOAT32, model, 3) as server:
+        drawn = [
+            complete(server, prompt, 1, seed=seed, **sampling).token_ids[0]
+            for seed in range(1, draws + 1)
+        ]
     assert set(drawn) == set(kept)
     counts = torch.tensor([drawn.count(token) for token in kept])
     expected = draws * torch.tensor(list(kept.values()))

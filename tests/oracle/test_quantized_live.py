@@ -13,8 +13,8 @@ from tokenizers import Tokenizer
 from transformers.integrations.mxfp4 import FP4_VALUES
 
 from reference_model import ReferenceModel
-from support.accuracy import CONTEXT, FLOAT32
-from support.in_process import Request, complete_in_process
+from support.accuracy import CONTEXT, FLOAT32, complete
+from support.in_process import serve_in_process
 
 PASSAGES, LENGTH = 8, 500
 
@@ -62,9 +62,8 @@ def test_rounded_activations_cost_under_half_a_percent_of_perplexity(models, cap
     ]
 
     def scores(*flags):
-        requests = [Request(passage, 1) for passage in passages]
-        completions = complete_in_process(packed, 2, (*CONTEXT, *flags), requests)
-        return [p for each in completions for p in each.prompt_logprobs]
+        with serve_in_process(packed, 2, *CONTEXT, *flags) as server:
+            return [p for passage in passages for p in complete(server, passage, 1).prompt_logprobs]
 
     reference = ReferenceModel(plain)
     expected = [p for passage in passages for p in reference.score(passage, [0]).prompt_logprobs]

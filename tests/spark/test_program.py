@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from spark.qemu import BUILD, wrap_ringlet
-from support.accuracy import DEFAULT, compare, complete, serve_at
+from support.accuracy import DEFAULT, compare, follow, serve_at
 from support.cases import SMOLLM2, SMOLLM2_CASES, read_cases
 from support.cluster import EMULATED_TIMEOUT, ROOT, TIMEOUT, assert_refused, run
 
@@ -70,10 +70,7 @@ def test_smollm2_agrees_on_two_workers_with_neon(smollm2):
     with serve_at(DEFAULT, smollm2, 2, "--threads", 1) as started:
         server = replace(started, timeout=EMULATED_TIMEOUT)
         assert [worker["device"] for worker in server.status()["workers"]] == ["cpu-neon-i8mm"] * 2
-        completions = [
-            complete(server, case.prompt_token_ids, len(case.token_ids), temperature=0)
-            for case in cases
-        ]
+        completions = [follow(server, case) for case in cases]
     comparison = compare(completions, cases)
     print(comparison)
     assert not comparison.problems(DEFAULT)

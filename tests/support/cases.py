@@ -9,6 +9,7 @@ MODELS = Path(__file__).resolve().parents[1] / "data" / "models"
 LARGE_FAMILIES = ("minimax_m2", "minimax_m2_fp8", "deepseek_v3", "deepseek_v4")
 FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe", "granitemoe", *LARGE_FAMILIES)
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2_CASES = MODELS / "smollm2"  # Expected values only: the weights are downloaded.
 
 

@@ -1,40 +1,46 @@
-"""Completions from a cluster whose ranks are threads: tests/worker/ring/probe.cc."""
+"""A cluster whose ranks are threads: tests/worker/ring/probe.cc."""
 
+import contextlib
 import json
+import select
 import subprocess
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from support.cases import Completion
-from support.cluster import SANITIZER_REPORT, TIMEOUT, build_folder
+from support.cluster import SANITIZER_REPORT, STOP_TIMEOUT, TIMEOUT, build_folder
 
 
 @dataclass(frozen=True)
-class Request:
-    prompt: list[int]
-    max_tokens: int
-    sampling: Mapping[str, float] = field(default_factory=lambda: {"temperature": 0})
+class InProcessServer:
+    probe: subprocess.Popen[str]
+
+    def generate(self, prompt: Sequence[int], **options: object) -> Any:
+        """As `Server.generate`, but it always scores the prompt and ignores stop tokens."""
+        assert self.probe.stdin and self.probe.stdout
+        print(json.dumps({"prompt": prompt, **options}), file=self.probe.stdin, flush=True)
+        assert select.select([self.probe.stdout], [], [], TIMEOUT)[0], f"No answer in {TIMEOUT} s"
+        return json.loads(self.probe.stdout.readline()) | {"prompt_token_ids": prompt}
 
 
-def complete_in_process(
-    model: Path, workers: int, flags: Sequence[object], requests: Sequence[Request]
-) -> list[Completion]:
-    """As `accuracy.complete` gives them, one request after another, from a server with `flags`."""
-    probe = build_folder() / "tests/worker/ring_probe"
-    assert probe.is_file(), f"{probe} is missing: build ring_probe, or set RINGLET_BUILD"
-    lines = [{"prompt": r.prompt, "max_tokens": r.max_tokens, **r.sampling} for r in requests]
-    result = subprocess.run(
-        [str(part) for part in (probe, model, "--workers", workers, *flags)],
-        input="".join(json.dumps(line) + "\n" for line in lines),
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT,
-    )
-    assert result.returncode == 0 and not SANITIZER_REPORT.search(result.stderr), result.stderr
-    completions = [
-        Completion(request.prompt, **json.loads(line))
-        for request, line in zip(requests, result.stdout.splitlines(), strict=True)
-    ]
-    assert [len(each.token_ids) for each in completions] == [r.max_tokens for r in requests]
-    return completions
+@contextlib.contextmanager
+def serve_in_process(model: Path, workers: int, *flags: object) -> Iterator[InProcessServer]:
+    """It gives the bits that `cluster.serve` gives, for the flags that the probe takes."""
+    program = build_folder() / "tests/worker/ring_probe"
+    assert program.is_file(), f"{program} is missing: build ring_probe, or set RINGLET_BUILD"
+    command = [str(part) for part in (program, model, "--workers", workers, *flags)]
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True) as probe,
+    ):
+        try:
+            yield InProcessServer(probe)
+            probe.communicate(timeout=STOP_TIMEOUT)
+        finally:
+            probe.kill()
+            log.seek(0)
+            print(errors := log.read(), end="")  # pytest shows it beside a failure.
+    assert probe.returncode == 0 and not SANITIZER_REPORT.search(errors), errors

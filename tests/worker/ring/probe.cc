@@ -192,7 +192,7 @@ int main(int argc, char** argv) try {
   const coordinator::ServedModel model = coordinator::ServedModel::Open(argv[1], "main");
   ThreadCluster cluster(model, options);
   for (std::string line; std::getline(std::cin, line);)
-    std::cout << cluster.Complete(Json::parse(line)) << '\n';
+    std::cout << cluster.Complete(Json::parse(line)) << '\n' << std::flush;
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
