@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/host.h"
 
 namespace ringlet::coordinator {
 namespace {

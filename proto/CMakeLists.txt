@@ -6,4 +6,6 @@ protobuf_generate(TARGET ringlet_generated LANGUAGE grpc IMPORT_DIRS ${CMAKE_CUR
                   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
                   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
 
-ringlet_library(proto FOLDERS . PUBLIC ringlet_generated ringlet_model ringlet_schedule)
+# Free of gRPC, so that it can be fuzzed.
+ringlet_library(codec APART codec.cc PUBLIC ringlet_model ringlet_schedule PRIVATE Boost::headers)
+ringlet_library(proto FOLDERS . EXCEPT codec.cc PUBLIC ringlet_codec ringlet_generated)

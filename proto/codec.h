@@ -1,15 +1,23 @@
 #pragma once
 
-#include "proto/messages.h"
-#include "ringlet/v1/cluster.pb.h"
+#include <cstdint>
+#include <string>
+#include <string_view>
 
+#include "proto/messages.h"
+
+// Between the structs of messages.h and the payloads of cluster.proto.
 namespace ringlet::proto {
 
-v1::WorkerMessage Encode(const WorkerMessage& message);
-v1::CoordinatorMessage Encode(const CoordinatorMessage& message);
+std::string Serialize(const WorkerMessage& message);
+std::string Serialize(const CoordinatorMessage& message);
 
-// These throw Error for a message that has no body or that no sender of ours could have made.
-WorkerMessage Decode(const v1::WorkerMessage& encoded);
-CoordinatorMessage Decode(const v1::CoordinatorMessage& encoded);
+// These throw InputError for bytes that no sender of ours could have made. A worker's strings go
+// into reports, so what is not UTF-8 in them becomes U+FFFD.
+WorkerMessage ParseWorkerMessage(std::string_view payload);
+CoordinatorMessage ParseCoordinatorMessage(std::string_view payload);
+
+// A hash of both messages' types. Builds that differ in it cannot read each other's payloads.
+uint64_t MessageSchema();
 
 }  // namespace ringlet::proto

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/json_file.h"
+#include "proto/messages.h"
 
 namespace ringlet::transport {
 
@@ -41,27 +42,6 @@ using nlohmann::json;
 namespace {
 
 constexpr int kReportFormat = 1;
-constexpr size_t kMaxPorts = 64;
-
-std::string Dump(const json& value) {
-  return value.dump(-1, ' ', false, json::error_handler_t::replace);
-}
-
-template <class Read>
-auto ReadOrRefuse(std::string_view origin, const Read& read) {
-  std::string problem;
-  try {
-    return read();
-  } catch (const json::exception& error) {
-    problem = error.what();
-    problem.erase(0, problem.find(' ') + 1);
-  } catch (const InputError& error) {
-    problem = error.what();
-  }
-  throw InputError(
-      "{} is not a report that this version can read: {}. Save one with `ringlet doctor --json`.",
-      origin, problem);
-}
 
 transport::Node CheckedNode(const json& value) {
   transport::Node node = value.get<transport::Node>();
@@ -80,23 +60,22 @@ void CheckProbe(const transport::Probe& probe, const std::vector<transport::Node
   }
 }
 
+transport::FabricReport CheckedReport(const json& value) {
+  if (value.at("format") != kReportFormat) {
+    throw InputError("its format is {:.20}, not {}", value.at("format").dump(), kReportFormat);
+  }
+  transport::FabricReport report{.probes = value.at("probes").get<std::vector<transport::Probe>>()};
+  if (value.at("transport") != "auto")
+    report.wanted = value.at("transport").get<transport::Transport>();
+  for (const json& node : value.at("nodes")) report.nodes.push_back(CheckedNode(node));
+  if (report.nodes.empty() || report.nodes.size() > kMaxRanks) {
+    throw InputError("it has {} nodes, and a ring has 1 to {}", report.nodes.size(), kMaxRanks);
+  }
+  for (const transport::Probe& probe : report.probes) CheckProbe(probe, report.nodes);
+  return report;
+}
+
 }  // namespace
-
-std::string FormatNode(const transport::Node& node) { return Dump(node); }
-
-transport::Node ParseNode(std::string_view text) {
-  const json value = ParseJsonObject(text, "A survey");
-  return ReadOrRefuse("A survey", [&] { return CheckedNode(value); });
-}
-
-std::string FormatMeasurement(const transport::Measurement& measurement) {
-  return Dump(measurement);
-}
-
-transport::Measurement ParseMeasurement(std::string_view text) {
-  const json value = ParseJsonObject(text, "A measurement");
-  return ReadOrRefuse("A measurement", [&] { return value.get<transport::Measurement>(); });
-}
 
 json ReportToJson(const transport::FabricReport& report) {
   return {{"format", kReportFormat},
@@ -107,21 +86,18 @@ json ReportToJson(const transport::FabricReport& report) {
 
 transport::FabricReport ReadReport(const std::filesystem::path& path) {
   const json value = ReadJsonObject(path);
-  return ReadOrRefuse(path.string(), [&] {
-    if (value.at("format") != kReportFormat) {
-      throw InputError("its format is {:.20}, not {}", value.at("format").dump(), kReportFormat);
-    }
-    transport::FabricReport report{.probes =
-                                       value.at("probes").get<std::vector<transport::Probe>>()};
-    if (value.at("transport") != "auto")
-      report.wanted = value.at("transport").get<transport::Transport>();
-    for (const json& node : value.at("nodes")) report.nodes.push_back(CheckedNode(node));
-    if (report.nodes.empty() || report.nodes.size() > kMaxRanks) {
-      throw InputError("it has {} nodes, and a ring has 1 to {}", report.nodes.size(), kMaxRanks);
-    }
-    for (const transport::Probe& probe : report.probes) CheckProbe(probe, report.nodes);
-    return report;
-  });
+  std::string problem;
+  try {
+    return CheckedReport(value);
+  } catch (const json::exception& error) {
+    problem = error.what();
+    problem.erase(0, problem.find(' ') + 1);
+  } catch (const InputError& error) {
+    problem = error.what();
+  }
+  throw InputError(
+      "{} is not a report that this version can read: {}. Save one with `ringlet doctor --json`.",
+      path.string(), problem);
 }
 
 }  // namespace ringlet::proto

@@ -8,7 +8,6 @@
 #include <variant>
 #include <vector>
 
-#include "core/os/host.h"
 #include "core/step.h"
 #include "core/timeline.h"
 #include "model/footprint.h"
@@ -17,11 +16,13 @@
 #include "transport/wiring.h"
 
 // What the coordinator and a worker say to each other, as plain values: the state machines on both
-// sides see these, never gRPC.
+// sides see these, never gRPC. They are serialised by reflection, so they and the structs that they
+// hold must stay aggregates without base classes.
 namespace ringlet::proto {
 
-// Raise it with any change to cluster.proto, the arena or the schedules.
-inline constexpr uint32_t kProtocolVersion = 8;
+// Raise it with any change to the arena, the schedules, the serializer or what a member means. A
+// new member needs none: it changes MessageSchema, which keeps the builds apart too.
+inline constexpr uint32_t kProtocolVersion = 9;
 
 inline constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(500);
 
@@ -30,6 +31,9 @@ inline constexpr auto kSurveyLimit = std::chrono::seconds(25);
 
 // The most steps that a worker has been sent and has not answered.
 inline constexpr int kStepsInFlight = 2;
+
+// The most ports in a transport::Node, whether it is sent or saved.
+inline constexpr size_t kMaxPorts = 64;
 
 // The life of one ring. Any failure ends it, and messages from an older one are dropped.
 using Epoch = int64_t;
@@ -54,7 +58,6 @@ struct Hello {
     bool pools_memory = false;  // `memory_bytes` may leave out what the driver keeps for reuse.
   };
 
-  uint32_t protocol = kProtocolVersion;
   std::string host_name;
   std::string host_id;
   int32_t pid = 0;
@@ -63,7 +66,6 @@ struct Hello {
   std::string arithmetic;
   int32_t threads = 0;     // The worker's own wish, or 0.
   std::optional<Gpu> gpu;  // Once a worker has joined, it has one only if it will use it.
-  std::string version = Version();
   std::optional<KeptShard> kept;
 
   const std::string& arithmetic_in_use() const { return gpu ? gpu->arithmetic : arithmetic; }

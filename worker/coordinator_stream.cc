@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "proto/channel.h"
-#include "proto/codec.h"
+#include "proto/envelope.h"
 #include "ringlet/v1/cluster.grpc.pb.h"
 
 namespace ringlet::worker {

@@ -1,6 +1,7 @@
 #include "worker/epoch_work.h"
 
 #include "core/error.h"
+#include "core/os/host.h"
 #include "transport/probe.h"
 #include "transport/survey.h"
 #include "worker/collective/collective_bench.h"

@@ -18,12 +18,6 @@ constexpr Duration kLongestGrowthPause = std::chrono::minutes(16);
 
 std::string RefusalOf(const proto::Hello& hello, const Members& members,
                       const RingOptions& options) {
-  if (hello.protocol != proto::kProtocolVersion || hello.version != Version()) {
-    return fmt::format(
-        "It is version {:.20} with protocol {}, and the coordinator is version {} with protocol "
-        "{}. Run the same build on every node.",
-        hello.version, hello.protocol, Version(), proto::kProtocolVersion);
-  }
   if (members.size() == kMaxMembers) {
     return fmt::format("{} workers have joined already. Stop some spares.", kMaxMembers);
   }

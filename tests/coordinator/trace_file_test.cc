@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/os/file.h"
+#include "core/os/host.h"
 #include "core/os/scratch_folder.h"
 
 namespace ringlet::coordinator {

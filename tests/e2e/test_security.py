@@ -167,17 +167,14 @@ def test_strangers_disturb_no_stream(model):
             )
             # As a worker of an earlier ring would speak. It is given no order.
             late = [
-                message(epoch=epoch, **body)
+                message(payload=bytes([epoch]) + body)
                 for epoch in (0, 1)
-                for body in (
-                    {"failed": {"cause": b"Late."}},
-                    {"step_result": {"number": 1, "tokens": [1], "logprobs": [0]}},
-                )
+                for body in (b"\x07\x05Late.\x00", b"\x05\x21\x01\x00")  # Failed, and a StepResult.
             ]
             assert list(join(iter(late), timeout=TIMEOUT)) == []
 
             def other_build():
-                yield message(hello={"protocol": 4, "version": "0.0.9"})
+                yield message(build={"protocol": 4, "version": "0.0.9"})
                 streams.wait_for_answers()
 
             with pytest.raises(

@@ -1,5 +1,5 @@
-set(names safetensors csf config tokenizer jinja tool_calls link_frames http_fields)
-set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kToolCalls kLinkFrames kHttpFields)
+set(names safetensors csf config tokenizer jinja tool_calls link_frames http_fields messages)
+set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kToolCalls kLinkFrames kHttpFields kMessages)
 
 if(RINGLET_FUZZ)
   # The rest of the transports need not be compiled again.
@@ -15,7 +15,7 @@ list(TRANSFORM names APPEND .cc OUTPUT_VARIABLE sources)
 ringlet_library(fuzz_targets
   APART ${sources}
   PUBLIC ringlet_core
-  PRIVATE ringlet_chat ringlet_hub ringlet_jinja ringlet_model ${links})
+  PRIVATE ringlet_chat ringlet_codec ringlet_hub ringlet_jinja ringlet_model ${links})
 target_compile_options(ringlet_fuzz_targets PRIVATE -O1)
 ringlet_test(fuzz_replay SOURCES replay_test.cc LIBRARIES ringlet_fuzz_targets)
 

@@ -9,8 +9,8 @@ namespace {
 namespace fs = std::filesystem;
 
 const auto& Targets() {
-  static const std::vector targets = {kSafetensors, kCsf,       kConfig,     kTokenizer,
-                                      kJinja,       kToolCalls, kLinkFrames, kHttpFields};
+  static const std::vector targets = {kSafetensors, kCsf,        kConfig,     kTokenizer, kJinja,
+                                      kToolCalls,   kLinkFrames, kHttpFields, kMessages};
   return targets;
 }
 

@@ -9,7 +9,7 @@ cd "$(dirname "$0")/../.."
 build=$1 seconds=$2
 shift 2
 if (($# == 0)); then
-  set -- safetensors csf config tokenizer jinja tool_calls link_frames http_fields
+  set -- safetensors csf config tokenizer jinja tool_calls link_frames http_fields messages
 fi
 
 # A fuzzer that crashes leaves its files behind. In memory, they are also quicker to write.
@@ -30,6 +30,7 @@ words() {
     jinja) sources=(text/jinja/*.cc) ;;
     tool_calls) sources=(text/chat/calls/*.cc text/chat/reply_markup.h) ;;
     http_fields) sources=(model/hub/http_fields.cc) ;;
+    messages) sources=(proto/codec.cc) ;;
     *) sources=(transport/tcp_link.cc) ;;
   esac
   grep -hv '^#include' "${sources[@]}" | grep -oE '"([^"\\]|\\.)*"' |

@@ -1,1 +1,1 @@
-ringlet_test(protocol FOLDERS . LIBRARIES ringlet_coordinator ringlet_proto)
+ringlet_test(protocol FOLDERS . LIBRARIES ringlet_coordinator ringlet_proto Boost::headers)

@@ -3,7 +3,8 @@
 #include "coordinator/server/grpc/services.h"
 #include "coordinator/server/security.h"
 #include "core/error.h"
-#include "proto/codec.h"
+#include "core/log.h"
+#include "proto/envelope.h"
 #include "ringlet/v1/cluster.grpc.pb.h"
 
 namespace ringlet::coordinator {
@@ -40,6 +41,7 @@ class WorkerStream final : public OutgoingStream<Reactor, v1::CoordinatorMessage
         return Dismiss("The coordinator is overloaded.", /*permanent=*/false);
       }
     } catch (const Error& error) {
+      LogWarning("Dismissed a worker. {}", error.what());
       return Dismiss(error.what(), /*permanent=*/true);
     }
     StartRead(&incoming_);

@@ -122,18 +122,13 @@ TEST_F(Pair, ASpareDisturbsNothingUntilItTakesOver) {
   EXPECT_NE(Told<proto::Assignment>().at(first).wiring.epoch_key, old_key);
 }
 
-TEST_F(Pair, RefusesAnotherProtocolOrArithmeticAndTooManySpares) {
-  Join(0, {.protocol = proto::kProtocolVersion + 1});
-  Join(0, {.version = "0.0.9"});
+TEST_F(Pair, RefusesAnotherArithmeticAndTooManySpares) {
   Join(0, {.arithmetic = "abacus"});
   for (int members = 2; members <= 2 * kMaxRanks; ++members) Join(0);
   const auto refusals = All<Membership::Dismiss>();
-  ASSERT_EQ(refusals.size(), 4U);
-  EXPECT_THAT(refusals[0].cause,
-              HasSubstr(fmt::format("protocol {}", proto::kProtocolVersion + 1)));
-  EXPECT_THAT(refusals[1].cause, HasSubstr("It is version 0.0.9"));
-  EXPECT_THAT(refusals[2].cause, HasSubstr("computes with abacus"));
-  EXPECT_THAT(refusals[3].cause, HasSubstr("Stop some spares"));
+  ASSERT_EQ(refusals.size(), 2U);
+  EXPECT_THAT(refusals[0].cause, HasSubstr("computes with abacus"));
+  EXPECT_THAT(refusals[1].cause, HasSubstr("Stop some spares"));
   for (const auto& refusal : refusals) EXPECT_TRUE(refusal.permanent);
   EXPECT_EQ(view.phase, Phase::kLoading);
 }

@@ -11,6 +11,7 @@
 #include "coordinator/switchboard.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/os/host.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "worker/executor.h"
 
