@@ -60,7 +60,7 @@ int Bench(const ServeArguments& serve, const BenchArguments& arguments) {
   local.address.port = 0;
   local.frontend = {};
   local.ring.recovery_timeout = {};
-  local.ring.plan.prefix_cache = false;
+  local.ring.plan.engine.prefix_cache = false;
   const coordinator::ServedModel served = OpenModel(local);
   Cluster cluster(&served, local.ring, {local.address});
   cluster.Gather(/*local_workers=*/true);

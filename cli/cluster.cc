@@ -15,7 +15,7 @@ coordinator::ServedModel OpenModel(const ServeArguments& arguments) {
   coordinator::ServedModel model =
       coordinator::ServedModel::Open(arguments.model.name, arguments.model.revision,
                                      {arguments.model.variant, arguments.model.engram_paths,
-                                      arguments.ring.plan.speculation.needs_drafter()});
+                                      arguments.ring.plan.engine.speculation.needs_drafter()});
   coordinator::CheckPlanOptions(model.description, arguments.ring.plan);
   return model;
 }

@@ -170,7 +170,7 @@ void PrintOutlook(const Report& report) {
 int ShowPlan(const PlanArguments& arguments) {
   const PlanNodes nodes = ReadPlanNodes(arguments);
   const Described described =
-      DescribeForPlan(arguments.model, arguments.options.speculation.needs_drafter());
+      DescribeForPlan(arguments.model, arguments.options.engine.speculation.needs_drafter());
   coordinator::PlanOptions options = arguments.options;
   options.on_gpu = !nodes.presets.empty();
   const Report report = MakeReport(described.model, options, nodes);

@@ -57,7 +57,9 @@ struct Precision {
   DType cache;
   double median_error;  // In a log-probability.
 
-  coordinator::PlanOptions plan() const { return {.cache_dtype = cache, .wire = wire}; }
+  coordinator::PlanOptions plan() const {
+    return {.engine = {.cache_dtype = cache, .wire = wire, .trained_cache = false}};
+  }
 };
 constexpr Precision kPrecisions[] = {
     {"float32", kernels::Activations::kF32, transport::Wire::kF32, DType::kF32, 0.0005},
@@ -216,9 +218,9 @@ class Qualification {
         for (const int workers : small.exact_rings) {
           std::optional<TrialRing> ring;
           try {
-            ring.emplace(
-                model,
-                TrialRing::Options{.device = device_, .workers = workers, .plan = {.exact = true}});
+            ring.emplace(model, TrialRing::Options{.device = device_,
+                                                   .workers = workers,
+                                                   .plan = {.engine = {.exact = true}}});
           } catch (const InputError& misfit) {  // Each worker keeps 2 GiB of a GPU in reserve.
             if (workers == 1) throw;
             Note(name({workers}), "skipped", misfit.what());

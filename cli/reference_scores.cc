@@ -12,8 +12,13 @@ namespace ringlet::cli {
 std::vector<float> ReferenceScores(const coordinator::ServedModel& model,
                                    const std::vector<int32_t>& tokens) {
   const int64_t length = std::ssize(tokens);
-  const model::EngineConfig engine{
-      length, 1, length, DivideUp(length, kPageTokens), DType::kF32, transport::Wire::kF32};
+  const model::EngineConfig engine{.max_model_len = length,
+                                   .max_num_seqs = 1,
+                                   .max_num_batched_tokens = length,
+                                   .cache_pages = DivideUp(length, kPageTokens),
+                                   .cache_dtype = DType::kF32,
+                                   .wire = transport::Wire::kF32,
+                                   .trained_cache = false};
   const model::Checkpoint checkpoint(model.source.name);
   const model::Shard shard =
       coordinator::SplitModel(checkpoint.model(), coordinator::Placement::kStriped,

@@ -11,18 +11,21 @@
 
 namespace ringlet::model {
 
-// What a ring is sized for, and how it computes. It is the same on every rank.
+// What a ring is sized for, and how it computes. Flags set its members, whose defaults are theirs.
+// The planner fills in the KV cache's size, and every worker is sent the whole by reflection.
 struct EngineConfig {
-  int64_t max_model_len = 0;           // Tokens in one sequence.
-  int64_t max_num_seqs = 0;            // Sequences that run at one time.
-  int64_t max_num_batched_tokens = 0;  // Rows in one step.
-  int64_t cache_pages = 0;             // Shared by all sequences.
+  int64_t max_model_len = 0;             // Tokens in one sequence. From the planner.
+  int64_t max_num_seqs = 32;             // Sequences that run at one time.
+  int64_t max_num_batched_tokens = 512;  // Tokens in one step.
+  int64_t cache_pages = 0;               // Of the KV cache, for all sequences. From the planner.
   DType cache_dtype = DType::kBf16;
-  transport::Wire wire = transport::Wire::kBf16;
-  bool trained_cache = false;  // A family that has packed rows of its own uses them instead.
-  bool prefix_cache = false;
-  int64_t snapshots = 0;  // Of what a slot holds apart from its pages, for the prefix cache.
-  bool exact = false;     // Results have the same bits however the work is divided.
+  transport::Wire wire = transport::Wire::kBf16;  // Of activations in an all-reduce.
+  // A family that was trained with a quantised KV cache uses that format, not `cache_dtype`.
+  bool trained_cache = true;
+  bool prefix_cache = true;
+  // Copies of a sequence's unpaged state that the prefix cache may keep. From the planner.
+  int64_t snapshots = 0;
+  bool exact = false;  // Results have the same bits however the work is divided.
   Speculation speculation;
 
   int64_t pages_per_sequence() const { return DivideUp(max_model_len, kPageTokens); }

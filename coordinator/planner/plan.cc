@@ -91,7 +91,7 @@ class Planner {
   Plan Sized(Plan plan) const {
     const int64_t least = Pages(std::min(longest_, kLeastAutomaticContext));
     const int64_t useful =
-        std::clamp(kMostAutomaticCache, longest_, options_.max_num_seqs * longest_);
+        std::clamp(kMostAutomaticCache, longest_, options_.engine.max_num_seqs * longest_);
     const int64_t most = DivideUp(options_.cache_tokens.value_or(useful), kPageTokens);
     if (Fits(plan, least)) Fits(plan, MostThatFit(plan, least, most));
     return plan;
@@ -111,7 +111,8 @@ class Planner {
 
   Plan Split(std::span<const double> shares) const {
     Plan plan{.placement = options_.placement};
-    for (model::Shard& shard : SplitModel(model_, options_.placement, shares, options_.exact)) {
+    for (model::Shard& shard :
+         SplitModel(model_, options_.placement, shares, options_.engine.exact)) {
       const size_t r = plan.ranks.size();
       const model::Footprint weights{.weight_bytes =
                                          model::WeightBytesOf(model_, shard, options_.layout())};
@@ -122,18 +123,10 @@ class Planner {
 
   // Leaves the plan with a cache of that size.
   bool Fits(Plan& plan, int64_t pages) const {
-    plan.engine = {
-        .max_model_len = std::min(longest_, pages * kPageTokens),
-        .max_num_seqs = options_.max_num_seqs,
-        .max_num_batched_tokens = options_.max_num_batched_tokens,
-        .cache_pages = pages,
-        .cache_dtype = options_.cache_dtype.value_or(DType::kBf16),
-        .wire = options_.wire,
-        .trained_cache = !options_.cache_dtype,
-        .prefix_cache = options_.prefix_cache,
-        .snapshots = options_.prefix_cache && model_.max_rollback() ? options_.max_num_seqs : 0,
-        .exact = options_.exact,
-        .speculation = options_.speculation};
+    model::EngineConfig& engine = plan.engine = options_.engine;
+    engine.max_model_len = std::min(longest_, pages * kPageTokens);
+    engine.cache_pages = pages;
+    engine.snapshots = engine.prefix_cache && model_.max_rollback() ? engine.max_num_seqs : 0;
     for (RankPlan& rank : plan.ranks) {
       rank.footprint = model::FootprintOf({model_, rank.shard, plan.engine, options_.layout()},
                                           rank.footprint.weight_bytes);
@@ -221,16 +214,16 @@ int64_t MostCells(const model::ModelDescription& model) {
   return cells;
 }
 
-void CheckDrafter(const model::DraftModel& drafter, const PlanOptions& options) {
-  if (options.speculation.max_drafts > drafter.block) {
+void CheckDrafter(const model::DraftModel& drafter, const model::EngineConfig& engine) {
+  if (engine.speculation.max_drafts > drafter.block) {
     throw InputError(
         "num_speculative_tokens is {}, but this model's drafter makes only {}. Lower it in "
         "--speculative-config.",
-        options.speculation.max_drafts, drafter.block);
+        engine.speculation.max_drafts, drafter.block);
   }
-  if (options.max_num_batched_tokens <= drafter.block) {
+  if (engine.max_num_batched_tokens <= drafter.block) {
     throw InputError("--max-num-batched-tokens is {}, too few for a block of {} drafts. Raise it.",
-                     options.max_num_batched_tokens, drafter.block);
+                     engine.max_num_batched_tokens, drafter.block);
   }
 }
 
@@ -261,10 +254,10 @@ void CheckPlanOptions(const model::ModelDescription& model, const PlanOptions& o
     throw InputError("--kv-cache-tokens is {}, too few for one sequence of {}. Raise it.",
                      *options.cache_tokens, *options.max_model_len);
   }
-  if (options.exact && MostCells(model) >= kMaxCells) {
+  if (options.engine.exact && MostCells(model) >= kMaxCells) {
     throw InputError("This model's layers are too wide for exact sums. Leave out --exact.");
   }
-  if (model.drafter) CheckDrafter(*model.drafter, options);
+  if (model.drafter) CheckDrafter(*model.drafter, options.engine);
 }
 
 Plan MakePlan(const model::ModelDescription& model, const PlanOptions& options,

@@ -15,14 +15,7 @@ struct PlanOptions {
   std::optional<int64_t> max_model_len;
   // Unset: room for the longest sequence, and for several if they are short and memory allows.
   std::optional<int64_t> cache_tokens;
-  int64_t max_num_seqs = 32;
-  int64_t max_num_batched_tokens = 512;
-  std::optional<DType>
-      cache_dtype;  // Unset: the rows that the family was trained with, or else BF16.
-  transport::Wire wire = transport::Wire::kBf16;
-  bool prefix_cache = true;
-  bool exact = false;
-  Speculation speculation;
+  model::EngineConfig engine;  // As the flags left it. The plan has it complete.
   bool on_gpu = false;
 
   const kernels::MemoryLayout& layout() const {

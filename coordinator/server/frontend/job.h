@@ -21,7 +21,7 @@ struct Text {
 };
 using Prompt = std::variant<Text, std::vector<int32_t>, text::Conversation>;
 
-// What is unset comes from the model's generation_config.json.
+// One call of an API: any number of prompts, and choices for each.
 struct Job {
   static constexpr int kMaxChoices = 256;                        // Over all prompts.
   static constexpr int64_t kMaxPromptTokens = int64_t{1} << 22;  // Over all choices.
@@ -34,17 +34,13 @@ struct Job {
   std::vector<Prompt> prompts;
   int choices_per_prompt = 1;
 
-  std::optional<float> temperature;
-  std::optional<int32_t> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
+  // A reader starts from the model's generation_config.json. The frontend sets `seed`, `min_length`
+  // and `biased`, which follow from other members.
+  Sampling sampling;
   std::optional<uint64_t> seed;
-  std::optional<float> repetition_penalty;
-  float presence_penalty = 0;
-  float frequency_penalty = 0;
   std::map<int32_t, float> logit_bias;
 
-  std::optional<int64_t> max_tokens;
+  std::optional<int64_t> max_tokens;  // Unset: the model's default.
   int64_t min_tokens = 0;
   bool ignore_eos = false;
   std::vector<int32_t> stop_token_ids;

@@ -65,24 +65,16 @@ Request RequestFor(const Job& job, const model::GenerationDefaults& defaults, in
     throw FieldError("logit_bias", "is {:g} for token {}. Set it from -100 to 100.", bias, token);
   }
 
-  const Sampling& usual = defaults.sampling;
-  Request request{
-      .sampling = {.temperature = job.temperature.value_or(usual.temperature),
-                   .top_k = job.top_k.value_or(usual.top_k),
-                   .top_p = job.top_p.value_or(usual.top_p),
-                   .min_p = job.min_p.value_or(usual.min_p),
-                   // Short enough to survive JSON, and to be typed back in.
-                   .seed = job.seed.value_or(RandomBits() >> 32),
-                   .repetition_penalty = job.repetition_penalty.value_or(usual.repetition_penalty),
-                   .presence_penalty = job.presence_penalty,
-                   .frequency_penalty = job.frequency_penalty,
-                   .biased = !job.logit_bias.empty()},
-      .max_tokens = job.max_tokens ? job.max_tokens : defaults.max_tokens,
-      .stop_tokens = job.stop_token_ids,
-      .score_from = job.score_from,
-      .top_logprobs = job.top_logprobs,
-      .bias = job.logit_bias,
-      .cache_salt = job.cache_salt};
+  Request request{.sampling = job.sampling,
+                  .max_tokens = job.max_tokens ? job.max_tokens : defaults.max_tokens,
+                  .stop_tokens = job.stop_token_ids,
+                  .score_from = job.score_from,
+                  .top_logprobs = job.top_logprobs,
+                  .bias = job.logit_bias,
+                  .cache_salt = job.cache_salt};
+  // A random seed is short enough to survive JSON, and to be typed back in.
+  request.sampling.seed = job.seed.value_or(RandomBits() >> 32);
+  request.sampling.biased = !job.logit_bias.empty();
   model::CheckSampling(request.sampling);
   if (request.max_tokens) request.max_tokens = std::max(*request.max_tokens, job.min_tokens);
   if (!job.ignore_eos) {

@@ -105,7 +105,7 @@ class InferenceService final : public v1::Inference::CallbackService {
     stream->KeepAlive(stream);
     return Offload(*context, stream, *request,
                    [this, stream, arrived = Clock::now()](const auto& in) {
-                     Start(ReadJob(in), arrived, stream, stream->gone());
+                     Start(in, arrived, stream, stream->gone());
                    });
   }
 
@@ -113,7 +113,7 @@ class InferenceService final : public v1::Inference::CallbackService {
                       v1::ScoreResponse* out) override {
     const auto call = UnaryCall<v1::ScoreResponse>::Make(out);
     return Offload(*context, call, *request, [this, call, arrived = Clock::now()](const auto& in) {
-      Start(ReadJob(in), arrived, std::make_shared<ScoreCollector>(call), call->gone());
+      Start(in, arrived, std::make_shared<ScoreCollector>(call), call->gone());
     });
   }
 
@@ -187,8 +187,9 @@ class InferenceService final : public v1::Inference::CallbackService {
     return call.get();
   }
 
-  void Start(Job job, TimePoint arrived, std::shared_ptr<JobListener> listener,
+  void Start(const auto& request, TimePoint arrived, std::shared_ptr<JobListener> listener,
              const std::stop_token& gone) {
+    Job job = ReadJob(request, frontend_.model().defaults.sampling);
     job.arrived = arrived;
     frontend_.Generate(job, std::move(listener), gone);
   }

@@ -65,8 +65,8 @@ text::Conversation Read(const v1::Chat& in) {
 }
 
 template <class Message>
-Job JobWithPrompt(const Message& in) {
-  Job job{.top_logprobs = in.top_logprobs(), .cache_salt = in.cache_salt()};
+Job JobWithPrompt(const Message& in, const Sampling& defaults) {
+  Job job{.sampling = defaults, .top_logprobs = in.top_logprobs(), .cache_salt = in.cache_salt()};
   if (in.has_text()) {
     job.prompts.emplace_back(Text{in.text()});
   } else if (in.has_chat()) {
@@ -112,17 +112,18 @@ void Write(const text::ReplyPiece& piece, v1::GenerateResponse& out) {
 
 }  // namespace
 
-Job ReadJob(const v1::GenerateRequest& in) {
-  Job job = JobWithPrompt(in);
+Job ReadJob(const v1::GenerateRequest& in, const Sampling& defaults) {
+  Job job = JobWithPrompt(in, defaults);
   job.id = in.request_id();
-  job.temperature = If(in.has_temperature(), in.temperature());
-  job.top_k = If(in.has_top_k(), in.top_k());
-  job.top_p = If(in.has_top_p(), in.top_p());
-  job.min_p = If(in.has_min_p(), in.min_p());
+  Sampling& sampling = job.sampling;
+  if (in.has_temperature()) sampling.temperature = in.temperature();
+  if (in.has_top_k()) sampling.top_k = in.top_k();
+  if (in.has_top_p()) sampling.top_p = in.top_p();
+  if (in.has_min_p()) sampling.min_p = in.min_p();
+  if (in.has_repetition_penalty()) sampling.repetition_penalty = in.repetition_penalty();
+  sampling.presence_penalty = in.presence_penalty();
+  sampling.frequency_penalty = in.frequency_penalty();
   job.seed = If(in.has_seed(), in.seed());
-  job.repetition_penalty = If(in.has_repetition_penalty(), in.repetition_penalty());
-  job.presence_penalty = in.presence_penalty();
-  job.frequency_penalty = in.frequency_penalty();
   for (const auto& entry : in.logit_bias()) job.logit_bias[entry.first] = entry.second;
   job.max_tokens = If(in.has_max_tokens(), in.max_tokens());
   job.min_tokens = in.min_tokens();
@@ -133,11 +134,11 @@ Job ReadJob(const v1::GenerateRequest& in) {
   return job;
 }
 
-Job ReadJob(const v1::ScoreRequest& in) {
+Job ReadJob(const v1::ScoreRequest& in, const Sampling& defaults) {
   if (in.context_tokens() < 0) {
     throw FieldError("context_tokens", "is {}. Set it to 0 or more.", in.context_tokens());
   }
-  Job job = JobWithPrompt(in);
+  Job job = JobWithPrompt(in, defaults);
   job.max_tokens = 0;
   job.score_from = std::max(in.context_tokens(), 1);
   return job;

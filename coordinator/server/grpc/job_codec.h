@@ -6,8 +6,8 @@
 // Between the messages of inference.proto and jobs. The readers throw FieldError.
 namespace ringlet::coordinator {
 
-Job ReadJob(const v1::GenerateRequest& in);
-Job ReadJob(const v1::ScoreRequest& in);
+Job ReadJob(const v1::GenerateRequest& in, const Sampling& defaults);
+Job ReadJob(const v1::ScoreRequest& in, const Sampling& defaults);
 Prompt ReadPrompt(const v1::TokenizeRequest& in);
 
 // These add to `out`.

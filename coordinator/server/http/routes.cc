@@ -47,10 +47,10 @@ Json DescribeModel(const Frontend& frontend, const std::string& name) {
           {"max_model_len", MaxModelLen(frontend)}};
 }
 
-void Generate(const Call& call, OpenAiRequest (*read)(const JsonBody&)) {
+void Generate(const Call& call, OpenAiRequest (*read)(const JsonBody&, const Sampling& defaults)) {
   const JsonBody body(call.request.body);
   std::string model = CheckedModel(call.frontend, body["model"].Text());
-  OpenAiRequest request = read(body);
+  OpenAiRequest request = read(body, call.frontend.model().defaults.sampling);
   request.job.arrived = call.arrived;
   if (request.job.id.empty()) request.job.id = RandomId(request.style.chat ? "chatcmpl-" : "cmpl-");
   call.frontend.Generate(request.job,

@@ -85,7 +85,7 @@ std::optional<uint64_t> ReadSeed(const Field& field) {
   return field.Integer(INT64_MIN, INT64_MAX);
 }
 
-OpenAiRequest ReadShared(const JsonBody& body) {
+OpenAiRequest ReadShared(const JsonBody& body, const Sampling& defaults) {
   RefuseUnsupported(body);
   OpenAiRequest request;
   Job& job = request.job;
@@ -94,14 +94,16 @@ OpenAiRequest ReadShared(const JsonBody& body) {
   if (body["best_of"].Integer().value_or(job.choices_per_prompt) != job.choices_per_prompt) {
     throw FieldError("best_of", "is not supported. Use n, and choose among the answers.");
   }
-  job.temperature = body["temperature"].Number();
-  job.top_k = body["top_k"].Integer();
-  job.top_p = body["top_p"].Number();
-  job.min_p = body["min_p"].Number();
+  Sampling& sampling = job.sampling = defaults;
+  sampling.temperature = body["temperature"].Number().value_or(defaults.temperature);
+  sampling.top_k = static_cast<int32_t>(body["top_k"].Integer().value_or(defaults.top_k));
+  sampling.top_p = body["top_p"].Number().value_or(defaults.top_p);
+  sampling.min_p = body["min_p"].Number().value_or(defaults.min_p);
   job.seed = ReadSeed(body["seed"]);
-  job.repetition_penalty = body["repetition_penalty"].Number();
-  job.presence_penalty = body["presence_penalty"].Number().value_or(0);
-  job.frequency_penalty = body["frequency_penalty"].Number().value_or(0);
+  sampling.repetition_penalty =
+      body["repetition_penalty"].Number().value_or(defaults.repetition_penalty);
+  sampling.presence_penalty = body["presence_penalty"].Number().value_or(0);
+  sampling.frequency_penalty = body["frequency_penalty"].Number().value_or(0);
   job.logit_bias = ReadBias(body["logit_bias"]);
   job.max_tokens = body["max_tokens"].Integer();
   if (const Field newer = body["max_completion_tokens"]) job.max_tokens = newer.Integer(1);
@@ -164,9 +166,9 @@ text::Conversation ReadConversation(const JsonBody& body) {
 
 }  // namespace
 
-OpenAiRequest ReadCompletion(const JsonBody& body) {
+OpenAiRequest ReadCompletion(const JsonBody& body, const Sampling& defaults) {
   constexpr int64_t kUsualMaxTokens = 16;
-  OpenAiRequest request = ReadShared(body);
+  OpenAiRequest request = ReadShared(body, defaults);
   auto& [job, style] = request;
   job.prompts = ReadPrompts(body);
   // OpenAI's default, for a client that says nothing. An explicit null means no limit.
@@ -179,8 +181,8 @@ OpenAiRequest ReadCompletion(const JsonBody& body) {
   return request;
 }
 
-OpenAiRequest ReadChatCompletion(const JsonBody& body) {
-  OpenAiRequest request = ReadShared(body);
+OpenAiRequest ReadChatCompletion(const JsonBody& body, const Sampling& defaults) {
+  OpenAiRequest request = ReadShared(body, defaults);
   auto& [job, style] = request;
   if (style.echo) throw FieldError("echo", "is not supported in a chat. Use /v1/completions.");
   job.prompts.emplace_back(ReadConversation(body));

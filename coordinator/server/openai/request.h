@@ -25,8 +25,8 @@ struct OpenAiRequest {
   ReplyStyle style;
 };
 
-OpenAiRequest ReadCompletion(const JsonBody& body);
-OpenAiRequest ReadChatCompletion(const JsonBody& body);
+OpenAiRequest ReadCompletion(const JsonBody& body, const Sampling& defaults);
+OpenAiRequest ReadChatCompletion(const JsonBody& body, const Sampling& defaults);
 // For /tokenize, which takes either a prompt or messages.
 Prompt ReadTextOrChat(const JsonBody& body);
 

@@ -247,6 +247,7 @@ class DraftingTest : public testing::Test {
                          .max_num_seqs = 32,
                          .max_num_batched_tokens = 512,
                          .cache_pages = 256,
+                         .prefix_cache = false,
                          .speculation = {.max_drafts = 6}},
                         2};
 };
@@ -294,6 +295,7 @@ TEST(Scheduler, RowsForDraftsKeepNoRequestWaiting) {
                          .max_num_seqs = 2,
                          .max_num_batched_tokens = 4,
                          .cache_pages = 32,
+                         .prefix_cache = false,
                          .speculation = {.max_drafts = 3}},
                         1);
   simulation.ring().judge = [](int32_t, uint64_t) { return Acceptance{}; };
@@ -399,9 +401,12 @@ class SchedulerTest : public testing::Test {
     EXPECT_THAT(simulation.rejections.at(id).cause, HasSubstr(words));
   }
 
-  Simulation simulation{
-      {.max_model_len = 1000, .max_num_seqs = 4, .max_num_batched_tokens = 8, .cache_pages = 32},
-      2};
+  Simulation simulation{{.max_model_len = 1000,
+                         .max_num_seqs = 4,
+                         .max_num_batched_tokens = 8,
+                         .cache_pages = 32,
+                         .prefix_cache = false},
+                        2};
 };
 
 TEST_F(SchedulerTest, ALongPromptDoesNotStallAStream) {

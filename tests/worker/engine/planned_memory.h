@@ -8,12 +8,12 @@ namespace ringlet::worker {
 // Holds a back end's allocations to the planner's own figures, to the byte: for every family, every
 // weight format and every setting that adds a buffer, on ranks whose shares differ.
 inline void ExpectPlansToBeExact(const MakeBackend& make_backend, bool on_gpu) {
-  const auto check = [&](const model::SynthModel& synth, coordinator::PlanOptions options) {
-    TinyModel model(synth, {.with_drafter = options.speculation.needs_drafter()});
-    options.max_model_len = 128;
-    options.max_num_seqs = 3;
-    options.max_num_batched_tokens = 70;
-    options.on_gpu = on_gpu;
+  const auto check = [&](const model::SynthModel& synth, model::EngineConfig engine) {
+    TinyModel model(synth, {.with_drafter = engine.speculation.needs_drafter()});
+    engine.max_num_seqs = 3;
+    engine.max_num_batched_tokens = 70;
+    const coordinator::PlanOptions options{
+        .max_model_len = 128, .engine = engine, .on_gpu = on_gpu};
     const coordinator::Plan plan =
         MakePlan(model.checkpoint().model(), options, std::vector<int64_t>(3, kGiB));
     model.engine = plan.engine;
@@ -27,6 +27,7 @@ inline void ExpectPlansToBeExact(const MakeBackend& make_backend, bool on_gpu) {
     SCOPED_TRACE(preset);
     check(model::SynthPreset(preset), {});
     check(model::SynthPreset(preset), {.cache_dtype = DType::kF32,
+                                       .trained_cache = false,
                                        .prefix_cache = false,
                                        .exact = true,
                                        .speculation = {Speculation::Method::kNgram, 3, 2, 3}});

@@ -45,15 +45,16 @@ void ApplyFlag(const std::string& flag, const std::string& value, coordinator::R
   } else if (flag == "--expert-placement") {
     plan.placement = Choose<Placement>({{"whole", Placement::kWhole}}, value);
   } else if (flag == "--dtype") {
-    plan.wire = Choose<transport::Wire>({{"float32", transport::Wire::kF32}}, value);
+    plan.engine.wire = Choose<transport::Wire>({{"float32", transport::Wire::kF32}}, value);
   } else if (flag == "--kv-cache-dtype") {
-    plan.cache_dtype = Choose<DType>({{"bf16", DType::kBf16}, {"f32", DType::kF32}}, value);
+    plan.engine.cache_dtype = Choose<DType>({{"bf16", DType::kBf16}, {"f32", DType::kF32}}, value);
+    plan.engine.trained_cache = false;
   } else if (flag == "--max-model-len") {
     plan.max_model_len = std::stoi(value);
   } else if (flag == "--max-num-seqs") {
-    plan.max_num_seqs = std::stoi(value);
+    plan.engine.max_num_seqs = std::stoi(value);
   } else if (flag == "--max-num-batched-tokens") {
-    plan.max_num_batched_tokens = std::stoi(value);
+    plan.engine.max_num_batched_tokens = std::stoi(value);
   } else {
     throw InputError("ring_probe does not take {}.", flag);
   }
