@@ -15,8 +15,8 @@
 namespace ringlet::coordinator {
 namespace {
 
-// One for each actor, and the front's, so that none holds up another.
-constexpr int kLoopThreads = 2 + Frontend::kThreads;
+// One for each mailbox, so that none holds up another.
+constexpr int kLoopThreads = Switchboard::kThreads + Frontend::kThreads;
 // For the last messages to reach clients once their jobs have been failed.
 constexpr auto kFlushTime = std::chrono::seconds(1);
 constexpr auto kDrainPollPeriod = std::chrono::milliseconds(20);

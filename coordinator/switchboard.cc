@@ -38,9 +38,9 @@ Switchboard::Switchboard(EventLoop& loop, const Purpose& purpose, const RingOpti
       trace_file_(options.trace_file.empty() ? nullptr
                                              : std::make_unique<TraceFile>(options.trace_file)),
       view_(MakeMembership(purpose, options).View()),
-      scheduler_(loop, kMailboxCapacity,
-                 Scheduler(model_ != nullptr ? model_->description.vocabulary : 0),
-                 [this](const Scheduler::Effect& effect) { Perform(effect); }),
+      scheduler_(loop, model_ != nullptr ? model_->description.vocabulary : 0,
+                 {[this](const Scheduler::Dispatch& dispatch) { Broadcast(dispatch); },
+                  [this](const RingBroken& broken) { membership_.Send(broken); }}),
       membership_(loop, kMailboxCapacity, MakeMembership(purpose, options),
                   [this](const Membership::Effect& effect) { Perform(effect); }) {
   // If the mailbox is full, the next tick will do.
@@ -51,14 +51,12 @@ Switchboard::~Switchboard() = default;
 
 std::pair<ClusterView, SchedulerLoad> Switchboard::Snapshot() const {
   const std::lock_guard lock(mutex_);
-  return {view_, load_};
+  return {view_, scheduler_.load()};
 }
 
 bool Switchboard::Receive(WorkerId worker, proto::WorkerMessage message) {
   if (auto* result = std::get_if<StepResult>(&message.body)) {
-    // A flood of requests may fill the mailbox, which must not cost a worker its place. Workers
-    // answer only the steps in flight, so the reserve has room for them.
-    return scheduler_.TrySendUrgent(Scheduler::Answer{worker, message.epoch, std::move(*result)});
+    return scheduler_.Receive({worker, message.epoch, std::move(*result)});
   }
   if (auto* trace = std::get_if<proto::StepTrace>(&message.body)) {
     if (trace_file_) trace_file_->Add(std::move(*trace), Clock::now());
@@ -70,21 +68,6 @@ bool Switchboard::Receive(WorkerId worker, proto::WorkerMessage message) {
 void Switchboard::Detach(WorkerId worker) {
   workers_.Remove(worker);
   (void)membership_.TrySend(Membership::Left{worker});  // Failing that, its silence evicts it.
-}
-
-void Switchboard::Submit(Request request) {
-  const RequestId id = request.id;
-  if (scheduler_.TrySend(std::move(request))) return;
-  Reject({id, Rejection::Kind::kOverloaded, "Too many requests. Try again later."});
-}
-
-void Switchboard::Close(RequestId id) {
-  clients_.Remove(id);
-  (void)scheduler_.TrySend(Scheduler::Cancel{id});  // Failing that, its next news tries again.
-}
-
-void Switchboard::Reject(const Rejection& rejection) {
-  if (const auto client = clients_.Find(rejection.id)) client->Reject(rejection);
 }
 
 void Switchboard::Perform(const Membership::Effect& effect) {
@@ -106,28 +89,10 @@ void Switchboard::Perform(const Membership::Effect& effect) {
              effect);
 }
 
-void Switchboard::Perform(const Scheduler::Effect& effect) {
-  std::visit(Overloaded{[&](const Scheduler::Dispatch& dispatch) {
-                          for (const WorkerId worker : dispatch.ring) {
-                            if (const auto port = workers_.Find(worker))
-                              port->Tell(dispatch.message);
-                          }
-                        },
-                        [&](const Started& started) {
-                          const auto client = clients_.Find(started.id);
-                          client ? client->Start(started) : Close(started.id);
-                        },
-                        [&](const Progress& progress) {
-                          const auto client = clients_.Find(progress.id);
-                          client ? client->Deliver(progress) : Close(progress.id);
-                        },
-                        [&](const Rejection& rejection) { Reject(rejection); },
-                        [&](const RingBroken& broken) { membership_.Send(broken); },
-                        [&](const SchedulerLoad& load) {
-                          const std::lock_guard lock(mutex_);
-                          load_ = load;
-                        }},
-             effect);
+void Switchboard::Broadcast(const Scheduler::Dispatch& dispatch) {
+  for (const WorkerId worker : dispatch.ring) {
+    if (const auto port = workers_.Find(worker)) port->Tell(dispatch.message);
+  }
 }
 
 void Switchboard::Publish(const ClusterView& view) {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 
+#include "coordinator/directory.h"
 #include "coordinator/membership/membership.h"
-#include "coordinator/scheduler/scheduler.h"
+#include "coordinator/scheduler/scheduler_actor.h"
 #include "coordinator/served_model.h"
 #include "core/actor.h"
 
@@ -26,44 +25,12 @@ class WorkerPort {
   virtual void Dismiss(const std::string& cause, bool permanent) = 0;
 };
 
-// The way back to one client, under the same rules. One thread calls it at a time.
-class ClientPort {
- public:
-  virtual ~ClientPort() = default;
-  virtual void Start(const Started& started) = 0;
-  virtual void Deliver(const Progress& progress) = 0;
-  virtual void Reject(const Rejection& rejection) = 0;
-};
-
-// Ports by id. Any thread may use it.
-template <class Id, class Port>
-class Directory {
- public:
-  Id Add(std::shared_ptr<Port> port) {
-    const std::lock_guard lock(mutex_);
-    return ports_.emplace(Id{++last_id_}, std::move(port)).first->first;
-  }
-  void Remove(Id id) {
-    const std::lock_guard lock(mutex_);
-    ports_.erase(id);
-  }
-  // Null if it has been removed.
-  std::shared_ptr<Port> Find(Id id) const {
-    const std::lock_guard lock(mutex_);
-    const auto found = ports_.find(id);
-    return found == ports_.end() ? nullptr : found->second;
-  }
-
- private:
-  mutable std::mutex mutex_;
-  std::map<Id, std::shared_ptr<Port>> ports_;
-  uint64_t last_id_ = 0;
-};
-
-// Runs the membership and scheduler actors, and carries their effects to each other, to workers and
-// to clients. Front ends call it from any thread. It knows nothing of gRPC.
+// Runs the membership and scheduler actors, and carries their effects to each other and to the
+// workers. Any thread may use it. It knows nothing of gRPC.
 class Switchboard {
  public:
+  static constexpr int kThreads = 1 + SchedulerActor::kThreads;  // That it needs of the loop.
+
   // Called on the membership actor's strand.
   struct Observer {
     std::function<void(const ClusterView&)> on_view;
@@ -85,29 +52,23 @@ class Switchboard {
   [[nodiscard]] bool Receive(WorkerId worker, proto::WorkerMessage message);
   void Detach(WorkerId worker);
 
-  RequestId Open(std::shared_ptr<ClientPort> port) { return clients_.Add(std::move(port)); }
-  // The request bears the id that Open gave.
-  void Submit(Request request);
-  void Close(RequestId id);
+  SchedulerActor& scheduler() { return scheduler_; }
 
  private:
   void Perform(const Membership::Effect& effect);
-  void Perform(const Scheduler::Effect& effect);
+  void Broadcast(const Scheduler::Dispatch& dispatch);
   void Publish(const ClusterView& view);
-  void Reject(const Rejection& rejection);
 
   const ServedModel* model_;
   int world_size_;
   Observer observer_;
   std::unique_ptr<TraceFile> trace_file_;
   Directory<WorkerId, WorkerPort> workers_;
-  Directory<RequestId, ClientPort> clients_;
 
   mutable std::mutex mutex_;
   ClusterView view_;
-  SchedulerLoad load_;
 
-  Actor<Scheduler> scheduler_;
+  SchedulerActor scheduler_;
   Actor<Membership> membership_;
 };
 

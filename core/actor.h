@@ -22,7 +22,7 @@ class Actor {
   using Event = typename Machine::Event;
   using Effect = typename Machine::Effect;
 
-  Actor(EventLoop& loop, int capacity, Machine machine, std::function<void(const Effect&)> perform)
+  Actor(EventLoop& loop, int capacity, Machine machine, std::function<void(Effect&&)> perform)
       : machine_(std::move(machine)), perform_(std::move(perform)), mailbox_(loop, capacity) {}
 
   // See Mailbox for the differences.
@@ -35,12 +35,12 @@ class Actor {
  private:
   std::function<void()> Deliver(Event event) {
     return [this, event = std::move(event)] {
-      for (const Effect& effect : machine_.Apply(event)) perform_(effect);
+      for (Effect& effect : machine_.Apply(event)) perform_(std::move(effect));
     };
   }
 
   Machine machine_;
-  std::function<void(const Effect&)> perform_;
+  std::function<void(Effect&&)> perform_;
   Mailbox mailbox_;
 };
 

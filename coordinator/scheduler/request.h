@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/sampling.h"
@@ -59,6 +60,9 @@ struct Rejection {
   std::string cause;
   std::string field;  // The one at fault, if any.
 };
+
+// What a client is told of its request.
+using Reply = std::variant<Started, Progress, Rejection>;
 
 inline constexpr std::array kRejectionNames = {"invalid",    "not_found", "unavailable",
                                                "overloaded", "aborted",   "internal"};

@@ -31,23 +31,24 @@ std::vector<ScoredToken> MergeTopLogprobs(const std::map<WorkerId, StepResult>& 
 std::vector<Scheduler::Effect> Scheduler::Apply(const Event& event) {
   std::visit([this](const auto& specific) { this->On(specific); }, event);
   ReleaseIdle();
-  if (ring_) QueueSteps();
+  if (ring_ && !paused_) QueueSteps();
   const int64_t running = ring_ ? ring_->engine.max_num_seqs - slots_.free() : 0;
   const SchedulerLoad load{running, std::ssize(sequences_) - running, cache_.free_pages(),
                            preemptions_};
   if (std::exchange(reported_load_, load) != load) effects_.emplace_back(load);
+  if (!replies_.empty()) effects_.emplace_back(std::exchange(replies_, {}));
   return std::exchange(effects_, {});
 }
 
 void Scheduler::On(const Request& request) {
   if (std::optional<Rejection> rejection = Judge(request)) {
-    effects_.emplace_back(std::move(*rejection));
+    replies_.emplace_back(std::move(*rejection));
     return;
   }
   Sequence sequence(request, max_model_len_);
   if (request.max_tokens == 0 && !sequence.scoring()) {
-    effects_.emplace_back(Started{request.id});
-    effects_.emplace_back(Progress{.id = request.id, .finish = FinishReason::kLength});
+    replies_.emplace_back(Started{request.id});
+    replies_.emplace_back(Progress{.id = request.id, .finish = FinishReason::kLength});
     return;
   }
   sequences_.emplace(request.id, std::move(sequence));
@@ -128,7 +129,7 @@ void Scheduler::On(const RingOverdue& overdue) {
 
 void Scheduler::Fail(Sequence& sequence, Rejection::Kind kind, std::string cause) {
   if (std::exchange(sequence.ended, true)) return;
-  effects_.emplace_back(Rejection{sequence.request.id, kind, std::move(cause)});
+  replies_.emplace_back(Rejection{sequence.request.id, kind, std::move(cause)});
 }
 
 void Scheduler::On(const Answer& answer) {
@@ -220,7 +221,7 @@ void Scheduler::Record(Sequence& sequence, Progress progress) {
                 : ""));
   }
   sequence.Record(progress);
-  effects_.emplace_back(std::move(progress));
+  replies_.emplace_back(std::move(progress));
 }
 
 void Scheduler::QueueSteps() {
@@ -275,7 +276,7 @@ bool Scheduler::TryStart(Sequence& sequence, const NextStep& next) {
   if (!lease) return false;
   sequence.running = {slots_.Take(), std::move(*lease), match.tokens, match.snapshot};
   if (!std::exchange(sequence.started, true)) {
-    effects_.emplace_back(Started{sequence.request.id, match.tokens});
+    replies_.emplace_back(Started{sequence.request.id, match.tokens});
   }
   return true;
 }

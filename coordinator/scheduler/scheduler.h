@@ -39,13 +39,19 @@ class Scheduler {
     proto::Epoch epoch = 0;
     StepResult result;
   };
-  using Event = std::variant<Request, Cancel, Answer, RingUp, RingDown, RingOverdue>;
+  // While paused, it sends no more steps. Those in flight complete as usual.
+  struct Pause {
+    bool paused = true;
+  };
+  using Event = std::variant<Request, Cancel, Answer, Pause, RingUp, RingDown, RingOverdue>;
 
   struct Dispatch {
     std::vector<WorkerId> ring;
     proto::CoordinatorMessage message;
   };
-  using Effect = std::variant<Dispatch, Started, Progress, Rejection, RingBroken, SchedulerLoad>;
+  // All that one event gave rise to, in order. It is the last effect, so that steps leave first.
+  using Replies = std::vector<Reply>;
+  using Effect = std::variant<Dispatch, RingBroken, SchedulerLoad, Replies>;
 
   explicit Scheduler(int64_t vocabulary) : vocabulary_(vocabulary) {}
 
@@ -85,6 +91,7 @@ class Scheduler {
   void On(const Request& request);
   void On(const Cancel& cancel);
   void On(const Answer& answer);
+  void On(const Pause& pause) { paused_ = pause.paused; }
   void On(const RingUp& up);
   void On(const RingDown& down);
   void On(const RingOverdue& overdue);
@@ -116,10 +123,12 @@ class Scheduler {
   BlockPool slots_;
   PagedCache cache_;
   std::deque<QueuedStep> queued_;
+  bool paused_ = false;
   uint64_t next_step_ = 1;
   int64_t preemptions_ = 0;
   SchedulerLoad reported_load_;
   std::vector<Effect> effects_;
+  Replies replies_;
 };
 
 }  // namespace ringlet::coordinator

@@ -245,20 +245,27 @@ class World {
       std::visit(Overloaded{[&](const Scheduler::Dispatch& dispatch) {
                               for (const WorkerId id : dispatch.ring) Tell(id, dispatch.message);
                             },
-                            [&](const Started& started) {
-                              EXPECT_FALSE(std::exchange(streams[started.id].cached_tokens, 0));
-                            },
-                            [&](const Progress& progress) {
-                              EXPECT_FALSE(rejections.contains(progress.id));
-                              streams[progress.id].Add(progress);
-                            },
-                            [&](const Rejection& rejection) {
-                              EXPECT_TRUE(rejections.emplace(rejection.id, rejection).second);
+                            [&](const Scheduler::Replies& replies) {
+                              for (const Reply& reply : replies) HearReply(reply);
                             },
                             [&](const RingBroken& broken) { FAIL() << broken.cause; },
                             [&](const SchedulerLoad& now) { load = now; }},
                  effect);
     }
+  }
+
+  void HearReply(const Reply& reply) {
+    std::visit(Overloaded{[&](const Started& started) {
+                            EXPECT_FALSE(std::exchange(streams[started.id].cached_tokens, 0));
+                          },
+                          [&](const Progress& progress) {
+                            EXPECT_FALSE(rejections.contains(progress.id));
+                            streams[progress.id].Add(progress);
+                          },
+                          [&](const Rejection& rejection) {
+                            EXPECT_TRUE(rejections.emplace(rejection.id, rejection).second);
+                          }},
+               reply);
   }
 
   Dice dice_;

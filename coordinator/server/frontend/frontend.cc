@@ -175,11 +175,11 @@ void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
     }
   }
 
-  const auto generation = std::make_shared<Generation>(switchboard_, metrics_, std::move(listener),
-                                                       [this, id = accepted.id] {
-                                                         const std::lock_guard lock(mutex_);
-                                                         open_.erase(id);
-                                                       });
+  const auto generation = std::make_shared<Generation>(
+      switchboard_.scheduler(), metrics_, std::move(listener), [this, id = accepted.id] {
+        const std::lock_guard lock(mutex_);
+        open_.erase(id);
+      });
   if (const std::lock_guard lock(mutex_); !open_.emplace(accepted.id, generation).second) {
     throw FieldError("request_id", "is that of a request which is still open. Choose another.");
   }

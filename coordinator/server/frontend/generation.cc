@@ -18,9 +18,9 @@ class Generation::Port final : public ClientPort {
   size_t index_;
 };
 
-Generation::Generation(Switchboard& switchboard, Metrics& metrics,
+Generation::Generation(SchedulerActor& scheduler, Metrics& metrics,
                        std::shared_ptr<JobListener> listener, std::function<void()> on_end)
-    : switchboard_(switchboard),
+    : scheduler_(scheduler),
       metrics_(metrics),
       listener_(std::move(listener)),
       on_end_(std::move(on_end)) {}
@@ -35,13 +35,13 @@ void Generation::Begin(const Accepted& accepted, std::vector<Part> parts, TimePo
     for (const auto& prompt : accepted.prompts) usage_.prompt_tokens += std::ssize(prompt);
     listener_->OnAccepted(accepted);
     for (auto& [request, choice] : parts) {
-      request.id = switchboard_.Open(std::make_shared<Port>(shared_from_this(), choices_.size()));
+      request.id = scheduler_.Open(std::make_shared<Port>(shared_from_this(), choices_.size()));
       choices_.push_back({request.id,
                           std::move(choice),
                           {.arrived = arrived, .prompt_tokens = std::ssize(request.prompt)}});
     }
     for (Part& part : parts) {
-      if (!ended_) switchboard_.Submit(std::move(part.request));
+      if (!ended_) scheduler_.Submit(std::move(part.request));
     }
   }
   on_gone_.emplace(gone, [weak = weak_from_this()] {
@@ -84,7 +84,7 @@ void Generation::Fail(const Rejection& rejection) {
 
 void Generation::Close(Open& open) {
   open.choice.reset();
-  switchboard_.Close(open.id);
+  scheduler_.Close(open.id);
   --unfinished_;
 }
 

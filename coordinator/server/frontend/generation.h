@@ -4,14 +4,14 @@
 #include <mutex>
 #include <stop_token>
 
+#include "coordinator/scheduler/scheduler_actor.h"
 #include "coordinator/server/frontend/choice.h"
 #include "coordinator/server/frontend/metrics.h"
-#include "coordinator/switchboard.h"
 
 namespace ringlet::coordinator {
 
-// One job under way: a request for each choice, and their news on the way to the listener. The
-// switchboard keeps it alive until it ends. Any thread may use it.
+// One job under way: a request for each choice, whose tokens it detokenises for the listener, on
+// the reply strand. The scheduler's actor keeps it alive until it ends. Any thread may use it.
 class Generation : public std::enable_shared_from_this<Generation> {
  public:
   struct Part {
@@ -20,7 +20,7 @@ class Generation : public std::enable_shared_from_this<Generation> {
   };
 
   // `on_end` is called once, however the job ends.
-  Generation(Switchboard& switchboard, Metrics& metrics, std::shared_ptr<JobListener> listener,
+  Generation(SchedulerActor& scheduler, Metrics& metrics, std::shared_ptr<JobListener> listener,
              std::function<void()> on_end);
 
   // A stop request on `gone` cancels the job.
@@ -42,7 +42,7 @@ class Generation : public std::enable_shared_from_this<Generation> {
   // False if the job had ended already. Choices that are still open count as `failure`s.
   bool End(const char* failure);
 
-  Switchboard& switchboard_;
+  SchedulerActor& scheduler_;
   Metrics& metrics_;
   std::shared_ptr<JobListener> listener_;
   std::function<void()> on_end_;

@@ -10,7 +10,7 @@ namespace {
 
 // An answer that is not streamed is held whole, and each listed token takes up to 500 bytes then.
 constexpr size_t kMaxListedTokens = size_t{1} << 20;
-// Writing more than this would hold up the scheduler.
+// Writing more than this would hold up other requests' replies.
 constexpr size_t kShortAnswerTokens = 512;
 
 Json ToJson(const Usage& usage) {

@@ -58,16 +58,13 @@ class Simulation {
 
   void Apply(const Scheduler::Event& event) {
     for (const Scheduler::Effect& effect : scheduler_.Apply(event)) {
-      std::visit(
-          Overloaded{[&](const Scheduler::Dispatch& d) { Run(d.message); },
-                     [&](const Started& s) {
-                       EXPECT_FALSE(std::exchange(streams[s.id].cached_tokens, s.cached_tokens));
-                     },
-                     [&](const Progress& progress) { streams[progress.id].Add(progress); },
-                     [&](const Rejection& r) { rejections[r.id] = r; },
-                     [&](const RingBroken& b) { broken = b.cause; },
-                     [&](const SchedulerLoad& l) { load = l; }},
-          effect);
+      std::visit(Overloaded{[&](const Scheduler::Dispatch& d) { Run(d.message); },
+                            [&](const Scheduler::Replies& replies) {
+                              for (const Reply& reply : replies) Hear(reply);
+                            },
+                            [&](const RingBroken& b) { broken = b.cause; },
+                            [&](const SchedulerLoad& l) { load = l; }},
+                 effect);
     }
   }
 
@@ -85,6 +82,16 @@ class Simulation {
   std::vector<int32_t> passes;  // Of each step.
 
  private:
+  void Hear(const Reply& reply) {
+    std::visit(
+        Overloaded{[&](const Started& s) {
+                     EXPECT_FALSE(std::exchange(streams[s.id].cached_tokens, s.cached_tokens));
+                   },
+                   [&](const Progress& progress) { streams[progress.id].Add(progress); },
+                   [&](const Rejection& r) { rejections[r.id] = r; }},
+        reply);
+  }
+
   void Run(const proto::CoordinatorMessage& message) {
     const Step& step = std::get<Step>(message.body);
     for (const Step::Run& run : step.runs) {
@@ -153,6 +160,11 @@ TEST(Scheduler, EveryStreamEqualsTheUndisturbedOne) {
       const RequestId newest =
           simulation.Submit(RandomRequest(dice, engine.max_model_len, simulation));
       for (int64_t i = dice(0, dice(0, 200)); i > 0; --i) simulation.Answer(dice(0, ranks - 1));
+      if (seed % 5 == 0) {
+        simulation.Apply(Scheduler::Pause{true});
+        simulation.Drain();
+        simulation.Apply(Scheduler::Pause{false});
+      }
       if (dice(0, 3) > 0) continue;
       const auto victim = static_cast<RequestId>(dice(1, static_cast<int64_t>(newest)));
       if (!simulation.streams[victim].finish) cancelled.insert(victim);
@@ -389,7 +401,9 @@ TEST(Scheduler, MergesTheRanksAlternatives) {
   };
   (void)answer(WorkerId{2}, {{70, -2}, {ScoredToken::kNone, 0}, {ScoredToken::kNone, 0}});
   const auto effects = answer(WorkerId{1}, {{9, -1}, {4, -2}, {5, -3}});
-  EXPECT_EQ(std::get<Progress>(effects.at(0)).drawn.at(0).top_logprobs,
+  EXPECT_EQ(std::get<Progress>(std::get<Scheduler::Replies>(effects.back()).at(0))
+                .drawn.at(0)
+                .top_logprobs,
             (std::vector<ScoredToken>{{9, -1}, {4, -2}, {70, -2}}));
 }
 

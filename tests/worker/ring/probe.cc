@@ -156,16 +156,16 @@ class ThreadCluster {
 
   Json Complete(const Json& asked) {
     const auto client = std::make_shared<Client>();
-    const coordinator::RequestId id = switchboard_.Open(client);
-    switchboard_.Submit({.id = id,
-                         .prompt = asked.at("prompt"),
-                         .sampling = {.temperature = asked.value("temperature", 1.0F),
-                                      .top_k = asked.value("top_k", 0),
-                                      .top_p = asked.value("top_p", 1.0F),
-                                      .min_p = asked.value("min_p", 0.0F),
-                                      .seed = asked.value("seed", uint64_t{0})},
-                         .max_tokens = asked.at("max_tokens").get<int64_t>(),
-                         .score_from = 1});
+    const coordinator::RequestId id = switchboard_.scheduler().Open(client);
+    switchboard_.scheduler().Submit({.id = id,
+                                     .prompt = asked.at("prompt"),
+                                     .sampling = {.temperature = asked.value("temperature", 1.0F),
+                                                  .top_k = asked.value("top_k", 0),
+                                                  .top_p = asked.value("top_p", 1.0F),
+                                                  .min_p = asked.value("min_p", 0.0F),
+                                                  .seed = asked.value("seed", uint64_t{0})},
+                                     .max_tokens = asked.at("max_tokens").get<int64_t>(),
+                                     .score_from = 1});
     return client->Wait();
   }
 
