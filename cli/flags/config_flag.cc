@@ -1,0 +1,51 @@
+#include "cli/flags/config_flag.h"
+
+#include <functional>
+#include <set>
+
+#include "cli/config_file.h"
+#include "core/error.h"
+
+namespace ringlet::cli {
+namespace {
+
+void Apply(const Setting& setting, CLI::Option& option) {
+  try {
+    for (const std::string& value : setting.values) {
+      const bool is_switch = option.get_items_expected_max() == 0;
+      option.add_result(is_switch ? option.get_flag_value(setting.name, value) : value);
+    }
+    if (!setting.values.empty()) option.run_callback();
+  } catch (const CLI::Error& error) {
+    throw InputError("{}: {}.", setting.place, error.what());
+  }
+}
+
+// CLI11 calls this before it looks for required options, so the file can give those too.
+void ApplyConfigFile(CLI::App& app, const std::string& path) {
+  std::set<const CLI::Option*> overridden;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() == 0) continue;
+    overridden.insert(option);
+    for (const CLI::Option* rival : option->get_excludes()) overridden.insert(rival);
+  }
+  for (const Setting& setting : ReadConfigFile(path)) {
+    CLI::Option* option = app.get_option_no_throw("--" + setting.name);
+    if (option == nullptr && setting.name == "model") option = app.get_option_no_throw("MODEL");
+    if (option == nullptr || setting.name == "config" || setting.name == "help") {
+      throw InputError("{}: `{}` is not a setting of this command. See `ringlet {} --help`.",
+                       setting.place, setting.name, app.get_name());
+    }
+    if (!overridden.contains(option)) Apply(setting, *option);
+  }
+}
+
+}  // namespace
+
+void AddConfigFile(CLI::App& app) {
+  app.add_option_function<std::string>(
+      "--config", std::bind_front(ApplyConfigFile, std::ref(app)),
+      "A YAML file of `flag: value` lines, which the command line overrides");
+}
+
+}  // namespace ringlet::cli

@@ -1,0 +1,54 @@
+#include "cli/flags/engine_flags.h"
+
+#include "cli/flags/options.h"
+#include "cli/speculative_config.h"
+
+namespace ringlet::cli {
+namespace {
+
+// Every member of the engine config reaches the workers with no further code.
+void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
+  AddChoice<transport::Wire>(app, "--dtype",
+                             {{"auto", transport::Wire::kBf16}, {"float32", transport::Wire::kF32}},
+                             "float32 keeps activations in F32, in all-reduces and in GEMMs",
+                             [&engine](transport::Wire wire) { engine.wire = wire; });
+  AddChoice<std::optional<DType>>(
+      app, "--kv-cache-dtype",
+      {{"auto", std::nullopt}, {"bf16", DType::kBf16}, {"f32", DType::kF32}},
+      "auto is the quantised format that the model was trained with, or else bf16",
+      [&engine](std::optional<DType> dtype) {
+        engine.cache_dtype = dtype.value_or(DType::kBf16);
+        engine.trained_cache = !dtype;
+      });
+  app.add_option("--max-num-seqs", engine.max_num_seqs, "Sequences that run at one time")
+      ->check(CLI::Range(1, 1024));
+  app.add_option("--max-num-batched-tokens", engine.max_num_batched_tokens, "Tokens in one step")
+      ->check(CLI::Range(1, 65536));
+  app.add_flag("--enable-prefix-caching,!--no-enable-prefix-caching", engine.prefix_cache,
+               "Reuse the KV cache of a prefix that prompts share [on]")
+      ->default_str("");
+  app.add_flag("--exact", engine.exact, "The same bits on any number of workers, in any batch");
+  app.add_option_function<std::string>(
+      "--speculative-config",
+      [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },
+      R"(Speculative decoding: '{"method": "ngram"}', or "dspark" for DeepSeek-V4.1)");
+}
+
+}  // namespace
+
+void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
+  AddChoice<coordinator::Placement>(
+      app, "--expert-placement",
+      {{"striped", coordinator::Placement::kStriped}, {"whole", coordinator::Placement::kWhole}},
+      "Split every expert (tensor parallel), or give each to one rank (expert parallel)",
+      [&plan](coordinator::Placement placement) { plan.placement = placement; });
+  AddOptional(app, "--max-model-len", plan.max_model_len,
+              "Tokens in one sequence [the model's limit, lowered to what fits]")
+      ->check(CLI::Range(int64_t{2}, kMaxTokens));
+  AddOptional(app, "--kv-cache-tokens", plan.cache_tokens,
+              "Tokens in the KV cache, for all sequences [one full sequence, and up to 32768]")
+      ->check(CLI::Range(int64_t{2}, kMaxTokens));
+  AddEngineConfig(app, plan.engine);
+}
+
+}  // namespace ringlet::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "coordinator/planner/plan.h"
+
+namespace ringlet::cli {
+
+// The flags of the planner and of the engine config, for every command that plans a model.
+void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan);
+
+}  // namespace ringlet::cli
