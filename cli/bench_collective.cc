@@ -30,7 +30,7 @@ int BenchCollective(const RingCheckArguments& arguments, const proto::Collective
   if (*std::max_element(bench.sizes.begin(), bench.sizes.end()) > kGiB) {
     throw InputError("--sizes goes up to 1GiB. Choose smaller ones.");
   }
-  Cluster cluster(bench, arguments.ring, DoorFor(arguments));
+  Cluster cluster(bench, arguments.ring, ListenerFor(arguments));
   cluster.Gather(arguments.local_workers);
   const coordinator::ClusterView view = cluster.WaitUntilReady();
   const coordinator::Topology& topology = view.verdict->topology;

@@ -20,7 +20,7 @@ coordinator::ServedModel OpenModel(const ServeArguments& arguments) {
   return model;
 }
 
-Door DoorFor(const RingCheckArguments& arguments) {
+Listener ListenerFor(const RingCheckArguments& arguments) {
   const auto& [host, port] = arguments.address;
   // Local workers need no particular port, and a server may have the usual one.
   return {
@@ -29,13 +29,14 @@ Door DoorFor(const RingCheckArguments& arguments) {
 }
 
 Cluster::Cluster(const coordinator::Purpose& purpose, const coordinator::RingOptions& options,
-                 const Door& door, std::function<void(const coordinator::ClusterView&)> on_phase,
+                 const Listener& listener,
+                 std::function<void(const coordinator::ClusterView&)> on_phase,
                  const coordinator::FrontendOptions& frontend)
     : world_size_(options.workers),
       device_(options.device),
       host_id_(HostId()),
-      cluster_token_(door.security.cluster_token),
-      coordinator_(purpose, options, door.address, door.security, frontend,
+      cluster_token_(listener.security.cluster_token),
+      coordinator_(purpose, options, listener.address, listener.security, frontend,
                    [this, on_phase = std::move(on_phase)](const coordinator::ClusterView& view) {
                      if (on_phase) on_phase(view);
                      const std::lock_guard lock(mutex_);

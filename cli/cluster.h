@@ -14,11 +14,11 @@ namespace ringlet::cli {
 coordinator::ServedModel OpenModel(const ServeArguments& arguments);
 
 // Where a coordinator listens, and for whom.
-struct Door {
+struct Listener {
   Address address;
   coordinator::Security security;
 };
-Door DoorFor(const RingCheckArguments& arguments);
+Listener ListenerFor(const RingCheckArguments& arguments);
 
 // The user has asked to stop.
 class Interruption : public Error {
@@ -31,7 +31,8 @@ class Cluster {
  public:
   // `on_phase` is called on another thread.
   Cluster(const coordinator::Purpose& purpose, const coordinator::RingOptions& options,
-          const Door& door, std::function<void(const coordinator::ClusterView&)> on_phase = {},
+          const Listener& listener,
+          std::function<void(const coordinator::ClusterView&)> on_phase = {},
           const coordinator::FrontendOptions& frontend = {});
   ~Cluster() { coordinator_.Halt(); }
 

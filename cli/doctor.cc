@@ -43,7 +43,7 @@ Json VerdictJson(const coordinator::FabricVerdict& verdict, bool healthy) {
 coordinator::FabricVerdict Inspect(const RingCheckArguments& arguments) {
   // Sound links do not prove the relays, so the whole ring also runs both kinds of all-reduce.
   const proto::CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
-  Cluster cluster(trial, arguments.ring, DoorFor(arguments));
+  Cluster cluster(trial, arguments.ring, ListenerFor(arguments));
   cluster.Gather(arguments.local_workers);
   try {
     return *cluster.WaitUntilReady().verdict;

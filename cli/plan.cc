@@ -146,7 +146,8 @@ void PrintSources(const PlanArguments& arguments, const Described& described) {
 
 void PrintOutlook(const Report& report) {
   if (report.longest_context > report.plan.engine.max_model_len) {
-    fmt::print("The longest context that would fit is {}.\n", report.longest_context);
+    fmt::print("The longest context that would fit is {} tokens.\n",
+               FormatCount(report.longest_context));
   }
   if (const auto& ceiling = report.ceiling) {
     fmt::print(
@@ -157,8 +158,9 @@ void PrintOutlook(const Report& report) {
     fmt::print("For a decode ceiling, give --node or --memory-bandwidth.\n");
   }
   if (report.survives()) {
-    fmt::print("After the loss of any one node, the rest could hold it with a context of {}.\n",
-               report.after_loss->engine.max_model_len);
+    fmt::print(
+        "After the loss of any one node, the rest could hold it with a context of {} tokens.\n",
+        FormatCount(report.after_loss->engine.max_model_len));
   } else if (report.after_loss) {
     fmt::print("It would not survive the loss of a node: a remaining rank would be {} short.\n",
                FormatBytes(report.after_loss->shortest().shortfall_bytes()));

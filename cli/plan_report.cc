@@ -37,7 +37,24 @@ TableRow RankRow(size_t rank, const coordinator::RankPlan& plan) {
           FormatBytes(plan.memory_bytes)};
 }
 
+// Such as "1,048,576 tokens (FP8 and FP4, 1.1 GiB a rank)".
+std::string DescribeKvCache(const coordinator::Plan& plan, const model::AttentionTraits& traits) {
+  const model::EngineConfig& engine = plan.engine;
+  const auto [least, most] = std::ranges::minmax_element(
+      plan.ranks, {}, [](const coordinator::RankPlan& rank) { return rank.footprint.cache_bytes; });
+  const std::string size = FormatBytes(most->footprint.cache_bytes);
+  return fmt::format(
+      "{} tokens ({}, {}{} a rank)", FormatCount(engine.cache_pages * kPageTokens),
+      traits.trained_kv_format && engine.trained_cache ? "FP8 and FP4" : NameOf(engine.cache_dtype),
+      FormatBytes(least->footprint.cache_bytes) == size ? "" : "up to ", size);
+}
+
 }  // namespace
+
+std::string FormatCount(int64_t count) {
+  if (count < 1000) return std::to_string(count);
+  return fmt::format("{},{:03}", FormatCount(count / 1000), count % 1000);
+}
 
 std::string FormatPlan(const std::string& name, const model::ModelDescription& model,
                        const coordinator::Plan& plan) {
@@ -50,21 +67,19 @@ std::string FormatPlan(const std::string& name, const model::ModelDescription& m
                         experts.channels);
   const model::AttentionTraits traits = attention.traits();
   const char* kv_heads = traits.output_groups ? "groups" : "KV heads";
-  std::vector<TableRow> rows = {
-      {"rank", "heads", kv_heads, "channels", "vocabulary", "weights", "cache", "peak", "memory"}};
+  std::vector<TableRow> rows = {{"rank", "heads", kv_heads, "channels", "vocabulary", "weights",
+                                 "KV cache", "peak", "memory"}};
   for (size_t rank = 0; rank < plan.ranks.size(); ++rank) {
     rows.push_back(RankRow(rank, plan.ranks[rank]));
   }
-  const model::EngineConfig& engine = plan.engine;
   return fmt::format(
-      "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens. "
-      "The cache holds {} in {}.\n{}",
+      "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens.\n"
+      "KV cache: {}.\n{}",
       name, model.family, model.variant.empty() ? "" : ", variant " + model.variant, model.depth(),
       model.drafter ? " and a drafter" : "", attention.heads, traits.output_groups ? "in" : "on",
-      attention.kv_heads, kv_heads, feed_forward, FormatTable(rows), engine.max_model_len,
-      model.max_positions, engine.cache_pages * kPageTokens,
-      traits.trained_kv_format && engine.trained_cache ? "the packed rows of its training"
-                                                       : NameOf(engine.cache_dtype),
+      attention.kv_heads, kv_heads, feed_forward, FormatTable(rows),
+      FormatCount(plan.engine.max_model_len), FormatCount(model.max_positions),
+      DescribeKvCache(plan, traits),
       model.engram ? fmt::format("Engram's tables, {}, stay on each worker's disk.\n",
                                  FormatBytes(model::DiskBytesOf(model)))
                    : "");

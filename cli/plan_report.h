@@ -6,7 +6,10 @@
 
 namespace ringlet::cli {
 
-// Who holds what, for people.
+// Such as "1,048,576".
+std::string FormatCount(int64_t count);
+
+// Each rank's shard and memory, and the KV cache, for people.
 std::string FormatPlan(const std::string& name, const model::ModelDescription& model,
                        const coordinator::Plan& plan);
 

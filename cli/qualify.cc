@@ -65,9 +65,9 @@ constexpr Precision kPrecisions[] = {
     {"float32", kernels::Activations::kF32, transport::Wire::kF32, DType::kF32, 0.0005},
     {"auto", kernels::Activations::kMayRound, transport::Wire::kBf16, DType::kBf16, 0.1}};
 
-// More than a step takes, and than the indexer keeps.
+// More than one prefill chunk, and than the indexer's top-k.
 constexpr int kSlicePromptTokens = 640;
-// The toy's indexer keeps 9 entries. From 40 tokens on, rounding changes them for most queries.
+// The toy's indexer keeps its top 9. From 40 tokens on, rounding changes them for most queries.
 constexpr int kSmallSlicePromptTokens = 16;
 constexpr int kSliceSampledTokens = 16;
 constexpr int64_t kSmallTimingsShrink = 40;

@@ -47,20 +47,20 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
   // A missing GPU should not be found out after a long download.
   if (local_workers && arguments.ring.device == DeviceType::kCuda)
     worker::ResolveDevice(DeviceType::kCuda);
-  const Door door{arguments.address,
-                  SecurityFor(arguments.credentials,
-                              {arguments.address.host, /*serves_clients=*/true, local_workers})};
+  const Listener listener{arguments.address, SecurityFor(arguments.credentials,
+                                                         {arguments.address.host,
+                                                          /*serves_clients=*/true, local_workers})};
   const coordinator::ServedModel model = OpenModel(arguments);
   try {
     Cluster cluster(
-        &model, arguments.ring, door,
+        &model, arguments.ring, listener,
         [&](const coordinator::ClusterView& view) {
           Announce(model, arguments.ring.workers, view);
         },
         arguments.frontend);
     fmt::print("Listening on {}\n", cluster.address().ToString());
     if (const std::optional<Address> http = cluster.coordinator().http_address()) {
-      fmt::print("The OpenAI API is at {}://{}/v1\n", door.security.tls ? "https" : "http",
+      fmt::print("The OpenAI API is at {}://{}/v1\n", listener.security.tls ? "https" : "http",
                  http->ToString());
     }
     if (const std::string problem = cluster.coordinator().chat_problem(); !problem.empty()) {

@@ -104,7 +104,7 @@ void Print(const v1::StatusResponse& status) {
   if (!status.collective_fallback_reason().empty())
     fmt::print("NCCL was passed over. {}\n", status.collective_fallback_reason());
   for (const std::string& finding : status.findings()) fmt::print("{}\n", finding);
-  fmt::print("Requests: {} running, {} waiting. Cache: {} of {} pages free.\n",
+  fmt::print("Requests: {} running, {} waiting. KV cache: {} of {} pages free.\n",
              status.running_requests(), status.waiting_requests(), status.free_cache_pages(),
              status.cache_pages());
 }

@@ -17,7 +17,7 @@ class TrialRing {
     bool nccl = false;  // Otherwise the ring, over shared memory.
     coordinator::PlanOptions plan;
     int prompt_tokens = 40;
-    int sampled_tokens = 6;  // Enough for a graph to be made and replayed.
+    int sampled_tokens = 6;  // Enough for a CUDA graph to be captured and replayed.
   };
 
   // Returns once it serves. `model` must outlive it.

@@ -16,7 +16,7 @@ struct RingUp {
   proto::Epoch epoch = 0;
   model::EngineConfig engine;
   std::vector<WorkerId> ring;  // By rank.
-  Duration burst{};            // For how long the ring may decode on one order.
+  Duration burst{};            // The longest that a multi-step decode may take.
 };
 
 struct RingDown {

@@ -4,24 +4,24 @@
 
 namespace ringlet::inline core {
 
-// The most of the likeliest tokens that can be listed beside a drawn or scored one.
+// The most top logprobs that a request can ask for.
 inline constexpr int32_t kMaxTopLogprobs = 20;
 
-// How a sequence's next token is drawn. Its logits are steered, and then the filters apply in the
-// order of the fields.
+// A sequence's sampling parameters, which reach the workers by reflection. Logits processing comes
+// first, and then the filters apply in the order of the members.
 struct Sampling {
-  float temperature = 1;  // 0 takes the likeliest token, and the filters have no effect.
+  float temperature = 1;  // 0 is greedy, and the filters then have no effect.
   int32_t top_k = 0;      // Keeps the k likeliest, and any that tie with the last. 0 keeps all.
-  float top_p = 1;        // Keeps the fewest likeliest that hold this share, and ties too.
+  float top_p = 1;        // Keeps the smallest set with this much probability, and ties too.
   float min_p = 0;        // Keeps those at least this likely, relative to the likeliest.
   uint64_t seed = 0;
 
-  // Steering, after each token's own bias.
-  float repetition_penalty = 1;  // Lowers by this factor the tokens that the sequence has.
-  float presence_penalty = 0;    // Taken once from each token that has been drawn...
-  float frequency_penalty = 0;   // ...and this for every time that it has.
-  int32_t min_length = 0;        // No stop token is drawn for an earlier position.
-  bool biased = false;           // Some token has a bias.
+  // Logits processing, after the logit bias.
+  float repetition_penalty = 1;  // A factor against every token of the prompt and the output.
+  float presence_penalty = 0;    // Subtracted once from the logit of each token in the output.
+  float frequency_penalty = 0;   // Subtracted once for each time that it is there.
+  int32_t min_length = 0;        // No stop token is sampled at an earlier position.
+  bool biased = false;           // The request has a logit bias.
 
   constexpr bool penalised() const {
     return repetition_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
@@ -34,10 +34,10 @@ struct Sampling {
   bool operator==(const Sampling&) const = default;
 };
 
-// What steering knows of one token of the vocabulary in one sequence.
+// What logits processing needs to know of one token of the vocabulary in one sequence.
 struct PenaltyState {
   float bias = 0;
-  uint16_t output_count = 0;  // It stops at its largest value.
+  uint16_t output_count = 0;  // Saturates.
   bool in_prompt = false;
   bool stops = false;
 };
@@ -46,7 +46,7 @@ struct ScoredToken {
   static constexpr int32_t kNone = -1;
 
   int32_t id = 0;
-  float logprob = 0;  // Of the model's own distribution, before steering, temperature and filters.
+  float logprob = 0;  // Of the raw logits: before logits processing, temperature and filters.
   bool operator==(const ScoredToken&) const = default;
 };
 

@@ -6,16 +6,16 @@
 
 namespace ringlet::inline core {
 
-// With the token that they follow, all can be taken back.
+// The draft tokens and the token that they follow must fit in one rollback.
 inline constexpr int32_t kMaxDrafts = kMaxRollback - 1;
 
-// How a ring guesses at the next tokens of a sequence, so as to verify several in one step.
+// Speculative decoding: how a ring drafts a sequence's next tokens, to verify several in one step.
 struct Speculation {
   enum class Method { kNone, kNgram, kDspark };
 
   Method method = Method::kNone;
   int32_t max_drafts = 0;  // For one sequence in one step.
-  // kNgram looks for an earlier place that ends with this many of the sequence's last tokens.
+  // For kNgram (prompt lookup): the lengths of the suffixes that it searches the sequence for.
   int32_t shortest_match = 0;
   int32_t longest_match = 0;
 
@@ -23,7 +23,7 @@ struct Speculation {
   bool operator==(const Speculation&) const = default;
 };
 
-// What came of one run's drafts. The accepted ones are the first.
+// Counts of one run's draft tokens. The accepted ones are a prefix of the drafted.
 struct Acceptance {
   int32_t drafted = 0;
   int32_t accepted = 0;

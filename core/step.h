@@ -19,26 +19,26 @@ struct Step {
     // With no tokens, the run is the slot's last sampled token at the slot's length. The scheduler
     // therefore need not wait for one step's result to queue the next.
     std::vector<int32_t> tokens;
-    int32_t position = 0;  // Of tokens[0]. Whatever the slot held from there on is taken back.
-    // Cache pages to enter in the slot's page table, from index `first_page` on.
+    int32_t position = 0;  // Of tokens[0]. The slot is rolled back to there.
+    // KV cache pages to enter in the slot's block table, from index `first_page` on.
     int32_t first_page = 0;
     std::vector<int32_t> pages;
     // targets[i] is scored as the token that follows tokens[i].
     std::vector<int32_t> targets;
-    bool sample = false;  // Draw the token that follows the run.
+    bool sample = false;  // Sample the token that follows the run.
     Sampling sampling;
-    // Known tokens that will follow the run before anything of the sequence is scored, drawn or
-    // saved.
+    // How many prompt tokens will follow the run before the sequence next needs logits or a
+    // snapshot.
     int32_t silent_after = 0;
-    int32_t top_logprobs = 0;  // How many of the likeliest tokens to list for each output.
-    // Replaces what steering knows of the sequence's tokens. Draws keep it up to date from then on.
+    int32_t top_logprobs = 0;  // How many to list for each output.
+    // Replaces the sequence's penalty state, by token id. The sampler updates it from then on.
     std::optional<std::vector<std::pair<int32_t, PenaltyState>>> penalties;
-    // Snapshots of what a slot holds apart from its pages. One is read before any run of the step,
-    // and must have been made at `position`. One is written after them all.
+    // Snapshots of the sequence's unpaged state. `restore` is read before any run of the step, and
+    // must have been made at `position`. `save` is written after them all.
     std::optional<int32_t> restore;
     std::optional<int32_t> save;
-    // For a run with no tokens and no penalty: how many drafts the ranks may append. It draws one
-    // more token for each that turns out to be what it would have drawn.
+    // For a run with no tokens and no penalty: how many draft tokens the ranks may append. The run
+    // yields one more token for each that is accepted.
     int32_t max_drafts = 0;
 
     // Neither counts drafts.
@@ -56,10 +56,10 @@ inline constexpr int32_t kMaxPasses = 16;
 
 struct StepResult {
   uint64_t number = 0;
-  std::vector<ScoredToken> tokens;  // Pass by pass and run by run: the targets, then the draws.
+  std::vector<ScoredToken> tokens;  // Pass by pass and run by run: targets, then samples.
   uint64_t digest = 0;              // Of all routing and tokens so far. Ranks must agree on it.
-  // For each token, as many as its run asks for: the likeliest in this rank's share of the
-  // vocabulary, from the best down, and padded with ScoredToken::kNone.
+  // For each token, as many as its run asks for, from this rank's share of the vocabulary. They are
+  // in descending order, and padded with ScoredToken::kNone.
   std::vector<ScoredToken> top_logprobs;
   std::vector<Acceptance> acceptances;  // For each run that allows drafts.
   Duration took{};

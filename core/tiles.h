@@ -5,13 +5,13 @@
 // Sizes that the planner and every back end must agree on.
 namespace ringlet::inline core {
 
-// Tokens in a page of the attention cache.
+// Tokens in a page of the KV cache.
 inline constexpr int64_t kPageTokens = 64;
 
 // A back end may store a matrix, or a cached value, with its outputs rounded up to this many.
 inline constexpr int64_t kPanelRows = 16;
 
-// The least that the planner deals out of an expert and of the vocabulary.
+// The units in which the planner splits an expert's channels and the vocabulary.
 inline constexpr int64_t kChannelUnit = 32;
 inline constexpr int64_t kVocabularyUnit = 128;
 
@@ -20,16 +20,16 @@ inline constexpr int64_t kExpertCell = 128;
 // The most cells that one of its sums can take without wrapping.
 inline constexpr int64_t kMaxCells = 1 << 13;
 
-// How many tokens can be taken back from a sequence of a model that keeps only a window of them.
+// How many tokens can be rolled back in a model with sliding-window attention.
 inline constexpr int64_t kMaxRollback = 16;
 
-// The rows that a sequence's ring holds so that its last `needed` are there after a take-back.
+// The rows of a window's circular buffer, so that the last `needed` survive a rollback.
 constexpr int64_t WindowRows(int64_t needed) { return needed + kMaxRollback; }
 
-// An entry that stands for `ratio` tokens lies in the page of the last of them.
+// A compressed KV row stands for `ratio` tokens, and lies in the page of the last of them.
 constexpr int64_t CompressedRowsPerPage(int64_t ratio) { return (kPageTokens + ratio - 1) / ratio; }
 
-// Of a residual with hyper-connections.
+// The most copies of the residual in a model with hyper-connections.
 inline constexpr int64_t kMaxHcMult = 8;
 
 // Rows whose logits exist at one time. A step with more takes several passes over the head.

@@ -61,10 +61,10 @@ struct Hello {
   std::string host_name;
   std::string host_id;
   int32_t pid = 0;
-  int32_t cores = 1;  // Of the host, as is the memory: workers on one host share them.
+  int32_t cores = 1;  // Cores and memory are the host's, which its workers share.
   int64_t memory_bytes = 0;
   std::string arithmetic;
-  int32_t threads = 0;     // The worker's own wish, or 0.
+  int32_t threads = 0;     // The worker's own --threads, or 0.
   std::optional<Gpu> gpu;  // Once a worker has joined, it has one only if it will use it.
   std::optional<KeptShard> kept;
 
@@ -80,14 +80,14 @@ struct LinkTotals {
 // Since the ring formed. All ranks route alike, so only the first reports it.
 struct ExpertLoad {
   std::vector<int64_t> token_counts;  // By expert, over all layers.
-  std::vector<float> imbalance;  // By layer: the most picks over the mean, or 0 if there are none.
+  std::vector<float> imbalance;       // By layer: the busiest expert's tokens over the mean, or 0.
 };
 
-// Whether a worker gets on with its steps.
+// Whether a worker's steps make progress.
 struct Activity {
   uint64_t progress = 0;        // Changes with any sign of work.
   bool stepping = false;        // It owes the result of a step.
-  std::optional<Rank> awaited;  // The peer for whose data it sleeps, if it is known to.
+  std::optional<Rank> awaited;  // The peer whose data it is blocked on, if known.
   uint64_t exchange = 0;        // The sequence number of that data.
 };
 
@@ -113,7 +113,7 @@ struct CollectiveTiming {
 struct Ready {
   std::vector<CollectiveTiming> timings;
   bool uses_nccl = false;
-  std::string nccl_passed_over;  // Why, if it would have been the better choice.
+  std::string nccl_passed_over;  // Why not, if NCCL would have been faster.
   uint64_t shard_digest = 0;     // Of the weights that it will use.
 };
 

@@ -73,7 +73,7 @@ void HeldShard::Load(const proto::Assignment& assignment, const transport::Abort
                      const std::stop_token& stop) {
   const auto& work = std::get<proto::ModelWork>(assignment.work);
   auto loaded = std::make_unique<Loaded>(Loaded{OpenCheckpoint(work, local_, telemetry_, stop)});
-  // The driver's allocations can fail, or freeze the host, while the cache holds the memory.
+  // The driver's allocations can fail, or freeze the host, while the page cache holds the memory.
   if (assignment.on_gpu && unified_memory_) loaded->checkpoint.EvictFromPageCache();
   loaded->storage = make_storage_(assignment.on_gpu);
   const TimePoint start = Clock::now();

@@ -43,7 +43,8 @@ void AddModelToRun(CLI::App& app, ModelArguments& model) {
 }
 
 void AddWorkers(CLI::App& app, int& workers) {
-  app.add_option("--workers", workers, "Ranks in the ring")->check(CLI::Range(1, kMaxRanks));
+  app.add_option("--workers", workers, "Ranks in the ring: the tensor-parallel size")
+      ->check(CLI::Range(1, kMaxRanks));
 }
 
 void AddPlanNodes(CLI::App& app, PlanArguments& plan) {
@@ -83,7 +84,8 @@ void AddLinks(CLI::App& app, coordinator::RingOptions& ring) {
   choices.emplace_back("nccl", Wish{std::nullopt, true});
   AddChoice<Wish>(app, "--transport", choices, "auto takes the best that works",
                   [&ring](const Wish& wish) { std::tie(ring.transport, ring.nccl) = wish; });
-  AddSeconds(app, "--link-timeout", ring.link_timeout, 1, "for which a link may move nothing");
+  AddSeconds(app, "--link-timeout", ring.link_timeout, 1,
+             "after which a link that moves nothing has failed");
   AddOptional(app, "--roce-traffic-class", ring.traffic_class,
               "4 x DSCP + 2, to reach a switch's lossless queue [106; NCCL's own for NCCL]")
       ->transform(CLI::Validator(ToDecimal, ""))
@@ -99,7 +101,8 @@ void AddRing(CLI::App& app, ServeArguments& serve) {
   AddLinks(app, serve.ring);
   app.add_option_function<int>(
          "--decode-burst", [&serve](int ms) { serve.ring.burst = std::chrono::milliseconds(ms); },
-         "Milliseconds of tokens to decode on one order [100 if kernels take every core, or 0]")
+         "Multi-step decoding: milliseconds to decode for each message [100 if kernels take every "
+         "core, or 0]")
       ->check(CLI::Range(0, 1000));
   app.add_option("--trace", serve.ring.trace_file,
                  "Write every rank's steps to this file, for Perfetto");
@@ -115,7 +118,7 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
   frontend.http_port = kDefaultHttpPort;
   frontend.drain_timeout = std::chrono::seconds(30);
   AddSeconds(app, "--drain-timeout", frontend.drain_timeout, 0,
-             "for which SIGTERM lets open requests go on");
+             "that open requests get to finish after SIGTERM");
   AddOptional(app, "--port", frontend.http_port, "For the OpenAI API, /health and /metrics")
       ->check(CLI::Range(0, 65535))
       ->default_str(std::to_string(kDefaultHttpPort));
@@ -149,9 +152,10 @@ void AddJson(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print on
 
 void AddSampling(CLI::App& app, Completion& completion) {
   AddOptional(app, "--temperature", completion.temperature, "0 is greedy [the model's, or 1]");
-  AddOptional(app, "--top-k", completion.top_k, "Keep the k likeliest tokens; 0 keeps all");
-  AddOptional(app, "--top-p", completion.top_p, "Keep the likeliest tokens up to this probability");
-  AddOptional(app, "--min-p", completion.min_p, "Keep tokens this likely, relative to the best");
+  AddOptional(app, "--top-k", completion.top_k, "Sample from the k likeliest tokens; 0 keeps all");
+  AddOptional(app, "--top-p", completion.top_p, "Nucleus sampling: the probability mass to keep");
+  AddOptional(app, "--min-p", completion.min_p,
+              "Drop tokens below this share of the top probability");
   AddOptional(app, "--seed", completion.seed, "Makes the sampling repeatable [a random one]")
       ->transform(CLI::Validator(ToDecimal, ""));
 }
@@ -166,7 +170,8 @@ void AddCompletion(CLI::App& app, Completion& completion) {
   AddOptional(app, "--max-tokens", completion.max_tokens, "The most tokens to generate [256]");
   AddSampling(app, completion);
   app.add_flag("--ignore-eos", completion.ignore_eos, "Go on past the model's stop tokens");
-  app.add_flag("--prompt-logprobs", completion.prompt_logprobs, "Score the prompt too, for --json");
+  app.add_flag("--prompt-logprobs", completion.prompt_logprobs,
+               "Give the prompt's logprobs too, for --json");
 }
 
 class CommandLine {
@@ -214,9 +219,9 @@ class CommandLine {
       AddAddress(*app, serve_.address, 0);
       AddFrontend(*app, serve_.frontend);
       AddSeconds(*app, "--recovery-timeout", serve_.ring.recovery_timeout, 0,
-                 "for which requests wait for a lost ring");
+                 "that requests wait for a lost ring");
       AddSeconds(*app, "--stall-timeout", serve_.ring.stall_timeout, 3,
-                 "for which a worker may be silent, or a step stand still");
+                 "after which a silent worker or a stalled step has failed");
       AddSeconds(*app, "--replan-after", serve_.ring.replan_after, 0,
                  "until the ring carries on without a lost worker, if the model fits");
       AddSecret(*app, serve_.credentials.api_key, "the key that clients must show");
@@ -241,7 +246,7 @@ class CommandLine {
     AddDevice(worker, worker_.device);
     worker
         .add_option("--gpu", worker_.gpu,
-                    "Which of the visible GPUs; numbers past the last go round")
+                    "Which of the visible GPUs; numbers past the last wrap around")
         ->check(CLI::Range(0, kMaxRanks));
     AddSecret(worker, worker_credentials_.cluster_token, "the coordinator's cluster token");
     AddTrust(worker, worker_credentials_);
@@ -291,7 +296,7 @@ class CommandLine {
         });
     AddRingCheck(doctor);
     doctor.add_flag("--local", check_.local_workers, "Start the workers here, as is done for one");
-    doctor.add_option("--from", saved_report_, "Judge a report that --json saved");
+    doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved");
 
     CLI::App& bench = Add("bench", "Measure a model's speed beside this machine's limits", [this] {
       if (serve_.model.name.empty())
@@ -336,9 +341,10 @@ class CommandLine {
     app.add_option("--sizes", sizes_, "Bytes on the wire, separated by commas")->delimiter(',');
     app.add_option("--iterations", collective_.iterations, "At each size; fewer at large ones")
         ->check(CLI::Range(1, 1'000'000));
-    AddChoice<transport::Wire>(
-        app, "--wire", {{"f32", transport::Wire::kF32}, {"bf16", transport::Wire::kBf16}},
-        "How values travel", [this](transport::Wire wire) { collective_.wire = wire; });
+    AddChoice<transport::Wire>(app, "--wire",
+                               {{"f32", transport::Wire::kF32}, {"bf16", transport::Wire::kBf16}},
+                               "The type that values are sent in",
+                               [this](transport::Wire wire) { collective_.wire = wire; });
   }
 
   void AddRingCheck(CLI::App& app) {
@@ -352,7 +358,7 @@ class CommandLine {
   }
 
   void AddModelTools() {
-    CLI::App& plan = Add("plan", "Show who would hold what, and whether it fits",
+    CLI::App& plan = Add("plan", "Show each rank's shard and memory, and whether the model fits",
                          [this] { return ShowPlan(plan_); });
     AddModelToRun(plan, plan_.model);
     AddPlanNodes(plan, plan_);

@@ -38,7 +38,7 @@ Inspection::Orders Inspection::On(int node, const transport::Measurement& measur
     both = measurement;
     return Answered(node);
   }
-  // An end that fails hangs up, and may do so before it reports. So neither story is dropped.
+  // An end that fails hangs up, and may do so before it reports. So both ends' errors are kept.
   if (!both.failure.empty() && !measurement.failure.empty()) both.failure += " ";
   both.failure += measurement.failure;
   both.latency_seconds = std::max(both.latency_seconds, measurement.latency_seconds);

@@ -16,8 +16,8 @@ int32_t WorkersOnHost(const proto::Hello& worker, std::span<const proto::Hello> 
   return static_cast<int32_t>(std::count_if(workers.begin(), workers.end(), beside));
 }
 
-// What a worker needs on a GPU beside its plan: CUDA's context and graphs, the back end's scratch
-// memory, and NCCL's buffers.
+// What a worker needs on a GPU beside its plan: the CUDA context, CUDA graphs, the back end's
+// scratch memory, and NCCL's buffers.
 constexpr int64_t kGpuReserveBytes = 2 * kGiB;
 
 // Weights that the ring's workers have kept count as free: they are used again, or freed first.
@@ -74,7 +74,8 @@ proto::Assignment Assign(const RingOptions& options, std::span<const proto::Hell
   return assignment;
 }
 
-// The messages of a step cost a millisecond or two of processor time, wherever that is to be had.
+// A step's messages cost 1 to 2 ms of CPU time. Without a spare core, that comes out of the
+// kernels.
 Duration BurstFor(std::span<const proto::Hello> workers,
                   std::span<const proto::Assignment> assignments) {
   for (size_t rank = 0; rank < workers.size(); ++rank) {

@@ -18,7 +18,7 @@ struct RingOptions {
   bool nccl = false;  // It was asked for by name. The links then only set it up.
   Duration link_timeout = transport::Wiring().timeout;
   std::optional<int> traffic_class;                      // As in Wiring.
-  Duration recovery_timeout = std::chrono::minutes(10);  // For which requests outwait a lost ring.
+  Duration recovery_timeout = std::chrono::minutes(10);  // Requests wait this long for a lost ring.
   Duration stall_timeout =
       std::chrono::seconds(5);                      // For a silent worker, or a step that is stuck.
   Duration replan_after = std::chrono::minutes(1);  // Until a ring forms without a lost worker.

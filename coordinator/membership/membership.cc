@@ -277,10 +277,10 @@ void Membership::Inspect(const Inspection::Orders& orders) {
   if (!orders.empty()) answers_due_ = now_ + options_.link_timeout + kInspectionGrace;
   if (!inspection_->finished()) return;
   verdict_ = std::make_shared<const FabricVerdict>(inspection_->report());
-  verdict_->topology.usable() ? Admit() : OnIslands();
+  verdict_->topology.usable() ? Admit() : OnPartition();
 }
 
-void Membership::OnIslands() {
+void Membership::OnPartition() {
   std::string cause = "The workers cannot all reach each other.";
   // Giving up shows the whole verdict. A ring that carries on has only this line to explain itself.
   for (const Finding& finding : verdict_->findings) {
@@ -294,9 +294,9 @@ void Membership::OnIslands() {
     ++standing[islands[node]].first;
     standing[islands[node]].second += members_.at(ring_[node]).served ? 1 : 0;
   }
-  const auto mainland = std::ranges::max_element(standing) - standing.begin();
+  const auto largest = std::ranges::max_element(standing) - standing.begin();
   for (size_t node = 0; node < ring_.size(); ++node) {
-    if (islands[node] != mainland) members_.at(ring_[node]).aside_until = now_ + kRetryPeriod;
+    if (islands[node] != largest) members_.at(ring_[node]).aside_until = now_ + kRetryPeriod;
   }
   EndEpoch(cause);
 }

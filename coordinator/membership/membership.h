@@ -55,7 +55,7 @@ class Membership {
   using Admitter = std::function<Admitted(std::span<const proto::Hello> workers,
                                           const std::vector<transport::Wiring>& wirings)>;
 
-  // The epochs' keys are drawn from `seed`.
+  // The epochs' keys are derived from `seed`.
   Membership(const RingOptions& options, Admitter admit, uint64_t seed, TimePoint now);
 
   [[nodiscard]] std::vector<Effect> Apply(const Event& event);
@@ -77,7 +77,7 @@ class Membership {
 
   void BeginEpochIfDue();
   void Inspect(const Inspection::Orders& orders);
-  void OnIslands();
+  void OnPartition();
   void Admit();
   void OnMisfit(const std::string& cause);
   void EndEpoch(const std::string& cause, bool discard_weights = false);

@@ -29,7 +29,8 @@ std::string RefusalOf(const proto::Hello& hello, const Members& members,
   const std::string& theirs = members.begin()->second.hello.arithmetic_in_use();
   if (theirs == hello.arithmetic_in_use()) return "";
   return fmt::format(
-      "It computes with {} and the others with {}, so they could pick different experts. Use one "
+      "It computes with {} and the others with {}, so they could route to different experts. Use "
+      "one "
       "kind of device on every node. Unlike CPUs agree if RINGLET_CPU_KERNELS names the same set.",
       hello.arithmetic_in_use(), theirs);
 }

@@ -19,7 +19,7 @@ struct Member {
   TimePoint last_progress;
   std::optional<proto::Ready> ready;
   std::optional<Rank> last_rank;
-  bool served = false;    // In the latest ring that did.
+  bool served = false;    // It was in the latest ring that reached serving.
   TimePoint aside_until;  // It kept a ring from forming, so others are tried first.
 };
 using Members = std::map<WorkerId, Member>;  // In the order of joining.

@@ -9,7 +9,7 @@
 namespace ringlet::coordinator {
 namespace {
 
-// Of the cache that new shards would leave room for.
+// Old shards are kept if the KV cache is then at least this share of what new ones would allow.
 constexpr double kLeastCacheShare = 0.9;
 
 struct Deal {

@@ -15,7 +15,7 @@ struct Allotment {
   std::vector<int64_t> plan_memory;  // What the planner was given.
 };
 
-// Lets as many workers as can keep the weights that they hold, unless that costs much of the cache.
+// Lets as many workers as can keep the weights that they hold, unless that costs much KV cache.
 // `memory` is by rank, and counts those weights as free. The plan may not fit.
 Allotment Allot(const model::ModelDescription& model, const proto::ModelSource& source,
                 const PlanOptions& options, std::span<const proto::Hello> workers,

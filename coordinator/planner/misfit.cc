@@ -98,7 +98,8 @@ std::string ExplainMisfit(const PlanOptions& options, const Plan& plan, const Re
   const RankPlan& worst = plan.shortest();
   const model::Footprint& needs = worst.footprint;
   return fmt::format(
-      "The model does not fit: rank {} needs {} ({} of weights, {} of cache for {} tokens) and has "
+      "The model does not fit: rank {} needs {} ({} of weights, {} of KV cache for {} tokens) and "
+      "has "
       "{}, which is {} short. To make it fit, {}.",
       &worst - plan.ranks.data(), FormatBytes(needs.peak_bytes()), FormatBytes(needs.weight_bytes),
       FormatBytes(needs.cache_bytes), plan.engine.cache_pages * kPageTokens,

@@ -7,10 +7,10 @@
 
 namespace ringlet::coordinator {
 
-// Changes of which any one makes a model fit. Each has been planned, and found to.
+// Any one of these changes makes the model fit. Each has been checked by planning it.
 struct Remedies {
-  std::optional<int64_t> cache_tokens;  // The largest cache.
-  std::optional<int64_t> workers;       // The fewest, if more are like the rank that is shortest.
+  std::optional<int64_t> cache_tokens;  // The largest KV cache.
+  std::optional<int64_t> workers;       // The fewest, if new ones are like the fullest rank.
   int64_t extra_bytes = 0;              // For each worker.
 };
 

@@ -10,7 +10,8 @@
 namespace ringlet::coordinator {
 namespace {
 
-// Unasked, the context is lowered no further than this, and the cache grows no further than that.
+// Without flags: the shortest context that is accepted, and the most tokens to which the KV cache
+// grows beyond one sequence.
 constexpr int64_t kLeastAutomaticContext = 2048;
 constexpr int64_t kMostAutomaticCache = 32768;
 
@@ -39,7 +40,7 @@ std::vector<double> CappedShares(std::span<const double> speeds, std::span<const
   return shares;
 }
 
-// By how much a rank's weights and cache could be multiplied before its memory is full.
+// By how much a rank's weights and KV cache could be multiplied before its memory is full.
 double Headroom(const RankPlan& rank) {
   const int64_t held = rank.footprint.weight_bytes + rank.footprint.cache_bytes;
   const int64_t room = rank.memory_bytes - (rank.footprint.peak_bytes() - held);
@@ -57,7 +58,7 @@ int64_t SpareBytes(const Plan& plan) {
   return bytes;
 }
 
-// Only a new split walks the table of tensors. Trying a size of cache on one is cheap.
+// Only a new split walks the table of tensors. Trying a size of KV cache on one is cheap.
 class Planner {
  public:
   Planner(const model::ModelDescription& model, const PlanOptions& options,
@@ -87,7 +88,7 @@ class Planner {
     return pages;
   }
 
-  // With the largest cache that is of use and fits, or else the smallest that is allowed.
+  // With the largest KV cache that is of use and fits, or else the smallest that is allowed.
   Plan Sized(Plan plan) const {
     const int64_t least = Pages(std::min(longest_, kLeastAutomaticContext));
     const int64_t useful =
@@ -121,7 +122,7 @@ class Planner {
     return plan;
   }
 
-  // Leaves the plan with a cache of that size.
+  // Leaves the plan with a KV cache of that size.
   bool Fits(Plan& plan, int64_t pages) const {
     model::EngineConfig& engine = plan.engine = options_.engine;
     engine.max_model_len = std::min(longest_, pages * kPageTokens);
@@ -146,8 +147,8 @@ class Planner {
     return least;
   }
 
-  // Until a useful cache fits, takes from the ranks that `plan` overfills and gives to the others
-  // by their speed.
+  // Until a useful KV cache fits, takes from the ranks that `plan` overfills and gives to the
+  // others by their speed.
   std::optional<Plan> BySpeedWithinMemory(Plan plan) const {
     const int64_t pages = Pages(std::min(longest_, kMostAutomaticCache));
     std::vector<double> caps(memory_.size(), 1);
@@ -166,7 +167,7 @@ class Planner {
     return plan;
   }
 
-  // Fills all ranks to the same degree, whatever their speed and the size of the cache.
+  // Fills all ranks to the same degree, whatever their speed and the size of the KV cache.
   Plan ByMemory() const {
     std::vector<double> shares;
     shares.reserve(memory_.size());
@@ -181,7 +182,8 @@ class Planner {
     return std::move(*best);
   }
 
-  // These do not depend on the cache that is asked for, so a size that fits one is never refused.
+  // These do not depend on the KV cache that is asked for, so a size that fits one is never
+  // refused.
   std::vector<Plan> Fallbacks(Plan by_speed) const {
     std::vector<Plan> plans;
     plans.push_back(std::move(by_speed));
@@ -203,7 +205,7 @@ class Planner {
   int64_t longest_;
 };
 
-// In any one sum.
+// The most cells that exact mode adds up in any one sum.
 int64_t MostCells(const model::ModelDescription& model) {
   int64_t cells = 0;
   for (const auto& [attention, experts] : model.layers) {

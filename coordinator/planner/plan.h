@@ -13,7 +13,8 @@ struct PlanOptions {
   Placement placement = Placement::kStriped;
   // Unset: the model's own limit, lowered to what fits.
   std::optional<int64_t> max_model_len;
-  // Unset: room for the longest sequence, and for several if they are short and memory allows.
+  // Of the KV cache. Unset: room for the longest sequence, and for several if they are short and
+  // memory allows.
   std::optional<int64_t> cache_tokens;
   model::EngineConfig engine;  // As the flags left it. The plan has it complete.
   bool on_gpu = false;
@@ -51,15 +52,15 @@ struct Plan {
 void CheckPlanOptions(const model::ModelDescription& model, const PlanOptions& options);
 
 // A pure function of the model and each rank's memory and speed; no speeds mean equal ones. Shares
-// follow speed, as far as leaves each rank room for a useful cache. Where no shares leave that,
-// they follow memory. If nothing fits, the plan is the one that comes nearest.
+// follow speed, as far as leaves each rank room for a useful KV cache. Where no shares leave
+// that, they follow memory. If nothing fits, the plan is the one that comes nearest.
 Plan MakePlan(const model::ModelDescription& model, const PlanOptions& options,
               std::span<const int64_t> memory, std::span<const double> speeds = {});
 
-// The same shards, with the cache that suits the `memory_bytes` that the ranks have now.
+// The same shards, with the KV cache that suits the `memory_bytes` that the ranks have now.
 Plan ResizeCache(const model::ModelDescription& model, const PlanOptions& options, Plan plan);
 
-// The largest cache, up to `most` tokens, for which MakePlan finds room on the nodes of `plan`.
+// The largest KV cache, up to `most` tokens, for which MakePlan finds room on the nodes of `plan`.
 // It is 0 if they cannot hold one page.
 int64_t MostCacheTokens(const model::ModelDescription& model, const PlanOptions& options,
                         const Plan& plan, int64_t most);

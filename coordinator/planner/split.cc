@@ -12,7 +12,7 @@ namespace ringlet::coordinator {
 namespace {
 
 // Cuts one axis after another. Each rank gets the whole units of its share, and the spare units go
-// to the ranks that have been shorted most so far. With equal shares they therefore rotate.
+// to the ranks that are furthest below their share so far. With equal shares they therefore rotate.
 class Dealer {
  public:
   explicit Dealer(std::span<const double> shares)
@@ -35,7 +35,7 @@ class Dealer {
       spare -= counts[r];
       by_debt[r] = r;
     }
-    // Debts are rounded so that equal ones tie, and the lower rank goes first.
+    // Deficits are rounded so that equal ones tie, and the lower rank goes first.
     std::sort(by_debt.begin(), by_debt.end(), [&](size_t a, size_t b) {
       return std::pair(-std::llround(owed_[a] * 1e3), a) <
              std::pair(-std::llround(owed_[b] * 1e3), b);

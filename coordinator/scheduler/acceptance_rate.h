@@ -6,32 +6,34 @@
 
 namespace ringlet::coordinator {
 
-// How a sequence's drafts have fared of late, and so how many are worth their rows.
+// A sequence's recent acceptance rate, which sets how many tokens to draft for it.
 class AcceptanceRate {
  public:
-  // `load` is the rows that the step has without drafts.
+  // A draft token is added while its chance of acceptance exceeds the cost of verifying it. `load`
+  // is the tokens that the step has without drafts.
   int32_t DraftsWorthTrying(int32_t most, int64_t load) const {
-    // What one more row costs, as a share of what the step pays for each of those.
+    // The cost of one more token, over the step's mean cost per token.
     const double rows = kRowCost * static_cast<double>(load);
-    const double price = rows / (1 + rows);
-    const double chance = (hits_ + kFirstGuess) / (hits_ + misses_ + 1);
+    const double cost = rows / (1 + rows);
+    const double chance = (hits_ + kPrior) / (hits_ + misses_ + 1);
     int32_t drafts = 0;
-    double reached = chance;
-    for (; drafts < most && reached > price; ++drafts) reached *= chance;
+    double accepted = chance;
+    for (; drafts < most && accepted > cost; ++drafts) accepted *= chance;
     return drafts;
   }
 
-  // For every decode step. A sequence that is allowed no drafts forgets why, and so tries again.
+  // Call it for every decode step. Old counts decay, so a sequence that stopped drafting resumes.
   void Record(int32_t allowed, const Acceptance& acceptance) {
     if (allowed > 0 && acceptance.drafted == 0) return;
-    hits_ = hits_ * kMemory + acceptance.accepted;
-    misses_ = misses_ * kMemory + (acceptance.accepted < acceptance.drafted ? 1 : 0);
+    hits_ = hits_ * kDecay + acceptance.accepted;
+    misses_ = misses_ * kDecay + (acceptance.accepted < acceptance.drafted ? 1 : 0);
   }
 
  private:
-  static constexpr double kRowCost = 0.25;  // Beside that of reading the weights once.
-  static constexpr double kFirstGuess = 0.95;
-  static constexpr double kMemory = 0.9;
+  static constexpr double kRowCost =
+      0.25;  // A token's compute time, over that of reading the weights.
+  static constexpr double kPrior = 0.95;
+  static constexpr double kDecay = 0.9;
 
   double hits_ = 0;
   double misses_ = 0;

@@ -9,13 +9,13 @@
 
 namespace ringlet::coordinator {
 
-// Names all the tokens up to the end of a page. It is a SHA-256, so that no client can make a
-// prompt that passes for another's.
+// The hash of all tokens up to the end of a page. It is a SHA-256, so that no client can craft a
+// prompt that collides with another's.
 using PrefixKey = std::array<unsigned char, 32>;
 PrefixKey ExtendKey(const PrefixKey& earlier, std::span<const std::byte> more);
 
-// Numbered blocks of the workers' memory: pages, or snapshots. Several sequences may hold one.
-// A published block can be found by its key until it has been released by all and taken anew.
+// Numbered blocks of the workers' memory: KV pages, or snapshots. Several sequences may hold one.
+// A published block can be found by its key until it is evicted: released, and taken again.
 class BlockPool {
  public:
   explicit BlockPool(int64_t count = 0);
@@ -23,7 +23,7 @@ class BlockPool {
   // Those that nobody holds, published or not.
   int64_t free() const { return std::ssize(blank_) + std::ssize(idle_); }
 
-  // Holds a free block, of which there must be one: a blank, or else the longest idle.
+  // Holds a free block, of which there must be one: an unpublished one, or else the LRU one.
   int32_t Take();
   void Hold(int32_t block);
   void Release(int32_t block);

@@ -15,7 +15,7 @@ namespace ringlet::coordinator {
 
 enum class RequestId : uint64_t {};
 
-// All that a request is. The coordinator holds it; a worker's cache can be recomputed from it.
+// All that a request is. The coordinator holds it; a worker's KV cache can be recomputed from it.
 struct Request {
   RequestId id{};
   std::vector<int32_t> prompt;
@@ -23,14 +23,14 @@ struct Request {
   std::optional<int64_t> max_tokens;  // With 0, the prompt is only scored.
   std::vector<int32_t> stop_tokens;
   std::optional<int64_t> score_from;  // The first prompt token to score: 1 or later.
-  int32_t top_logprobs = 0;           // To list for each scored or drawn token.
+  int32_t top_logprobs = 0;           // To list for each scored or sampled token.
   std::map<int32_t, float> bias;
   std::string cache_salt;  // Only requests with the same one share cached prefixes.
 };
 
 enum class FinishReason { kStop, kLength };
 
-// A scored or drawn token, and the likeliest in its place, from the best down.
+// A scored or sampled token, and the top logprobs at its position, in descending order.
 struct Outcome {
   ScoredToken token;
   std::vector<ScoredToken> top_logprobs;
@@ -46,7 +46,7 @@ struct Started {
 struct Progress {
   RequestId id{};
   std::vector<Outcome> scored;
-  std::vector<Outcome> drawn;
+  std::vector<Outcome> sampled;
   std::optional<FinishReason> finish;  // Set on the last.
   Acceptance acceptance;
 };

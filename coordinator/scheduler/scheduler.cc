@@ -9,10 +9,10 @@
 namespace ringlet::coordinator {
 namespace {
 
-// No more sequences start in a step that carries this many Penalties, to keep it a small message.
+// No more sequences start in a step that has this many penalty states, to keep it small.
 constexpr size_t kMaxPenaltiesInStep = size_t{1} << 19;
 
-// Each rank lists the likeliest of its own share of the vocabulary.
+// Each rank lists the top logprobs of its own share of the vocabulary.
 std::vector<ScoredToken> MergeTopLogprobs(const std::map<WorkerId, StepResult>& answers,
                                           size_t first, size_t count) {
   std::vector<ScoredToken> merged;
@@ -41,7 +41,7 @@ std::vector<Scheduler::Effect> Scheduler::Apply(const Event& event) {
 }
 
 void Scheduler::On(const Request& request) {
-  if (std::optional<Rejection> rejection = Judge(request)) {
+  if (std::optional<Rejection> rejection = Validate(request)) {
     replies_.emplace_back(std::move(*rejection));
     return;
   }
@@ -54,7 +54,7 @@ void Scheduler::On(const Request& request) {
   sequences_.emplace(request.id, std::move(sequence));
 }
 
-std::optional<Rejection> Scheduler::Judge(const Request& request) const {
+std::optional<Rejection> Scheduler::Validate(const Request& request) const {
   using Kind = Rejection::Kind;
   const auto reject = [&](Kind kind, std::string cause) {
     return Rejection{request.id, kind, std::move(cause), kind == Kind::kInvalid ? "prompt" : ""};
@@ -91,7 +91,7 @@ void Scheduler::On(const Cancel& cancel) {
 void Scheduler::On(const RingUp& up) {
   ring_ = up;
   slots_ = BlockPool(up.engine.max_num_seqs);
-  cache_ = PagedCache(up.engine);
+  cache_ = KvCacheManager(up.engine);
   max_model_len_ = up.engine.max_model_len;
   refusal_.reset();
   for (auto& [id, sequence] : sequences_) FitToContext(sequence);
@@ -189,7 +189,7 @@ void Scheduler::Complete(const QueuedStep& step) {
                       .acceptance = run.max_drafts > 0 ? *acceptance++ : Acceptance{}};
     for (int64_t i = 0; i < run.targets + (run.sample ? 1 + progress.acceptance.accepted : 0);
          ++i) {
-      (i < run.targets ? progress.scored : progress.drawn)
+      (i < run.targets ? progress.scored : progress.sampled)
           .push_back({*next++, MergeTopLogprobs(step.answers, listed, run.top_logprobs)});
       listed += run.top_logprobs;
     }
@@ -211,7 +211,8 @@ void Scheduler::Complete(const QueuedStep& step) {
 
 void Scheduler::Record(Sequence& sequence, Progress progress) {
   const auto broken = [](const Outcome& outcome) { return !std::isfinite(outcome.token.logprob); };
-  if (std::ranges::any_of(progress.drawn, broken) || std::ranges::any_of(progress.scored, broken)) {
+  if (std::ranges::any_of(progress.sampled, broken) ||
+      std::ranges::any_of(progress.scored, broken)) {
     return Fail(
         sequence, Rejection::Kind::kInternal,
         fmt::format(
@@ -234,7 +235,8 @@ bool Scheduler::ReleaseIdle() {
   bool released = false;
   for (auto& [id, sequence] : sequences_) {
     std::optional<Sequence::RunningState>& running = sequence.running;
-    if (!running || running->steps_in_flight > 0 || !(sequence.ended || running->evicted)) continue;
+    if (!running || running->steps_in_flight > 0 || !(sequence.ended || running->preempted))
+      continue;
     slots_.Release(running->slot);
     cache_.Close(std::move(running->lease), sequence.keys, running->computed);
     running.reset();
@@ -245,22 +247,22 @@ bool Scheduler::ReleaseIdle() {
   return released;
 }
 
-void Scheduler::EvictYoungest() {
+void Scheduler::PreemptYoungest() {
   Sequence* youngest = nullptr;
   for (auto& [id, sequence] : sequences_) {
     if (!sequence.running) continue;
     if (!sequence.runnable()) return;  // Its pages are about to come free.
     youngest = &sequence;
   }
-  youngest->running->evicted = true;
+  youngest->running->preempted = true;
   ++preemptions_;
 }
 
 bool Scheduler::TryStart(Sequence& sequence, const NextStep& next) {
-  if (next.spare_rows == 0 || next.penalties > kMaxPenaltiesInStep || slots_.free() == 0)
+  if (next.token_budget == 0 || next.penalties > kMaxPenaltiesInStep || slots_.free() == 0)
     return false;
-  const PagedCache::Match match = cache_.Find(sequence.keys, sequence.reusable());
-  // If this step makes the next page that it needs, it does better to wait for that.
+  const KvCacheManager::Match match = cache_.Find(sequence.keys, sequence.reusable());
+  // If this step computes the next page of its prompt for another sequence, it waits to share that.
   const int64_t page = match.known_pages;
   const auto makes_page = [&](const Sequence* other) {
     return other->running->lease.published <= page &&
@@ -281,9 +283,10 @@ bool Scheduler::TryStart(Sequence& sequence, const NextStep& next) {
   return true;
 }
 
-// Drafts take only spare rows, and a page only if that leaves one for every running sequence.
+// Drafts take only spare token budget, and a page only if that leaves one for every running
+// sequence.
 int32_t Scheduler::AllowDrafts(Sequence& sequence, const NextStep& next) {
-  // A rejected draft would leave its mark on what penalties count.
+  // A rejected draft would stay in the penalty state.
   if (sequence.uncomputed() > 0 || sequence.request.sampling.penalised()) return 0;
   Sequence::RunningState& running = *sequence.running;
   const int64_t wanted = std::min<int64_t>(
@@ -295,21 +298,21 @@ int32_t Scheduler::AllowDrafts(Sequence& sequence, const NextStep& next) {
 
 void Scheduler::AddRun(Sequence& sequence, NextStep& next) {
   Step::Run& run =
-      next.step.runs.emplace_back(sequence.NextRun(next.spare_rows, AllowDrafts(sequence, next)));
+      next.step.runs.emplace_back(sequence.NextRun(next.token_budget, AllowDrafts(sequence, next)));
   run.save = cache_.TakeSnapshot(sequence.running->lease, sequence.running->computed);
   next.sequences.push_back(&sequence);
-  next.spare_rows -= run.rows() + run.max_drafts;
+  next.token_budget -= run.rows() + run.max_drafts;
   next.spare_for_drafts -= run.max_drafts;
   next.penalties += run.penalties ? run.penalties->size() : 0;
 }
 
-// Returns the one sequence that may run, if any is under suspicion.
+// If a sequence has kStrikesToIsolate strikes, preempts the others and returns it.
 Sequence* Scheduler::IsolateSuspect() {
   const auto found = std::ranges::find_if(
       sequences_, [](const auto& entry) { return entry.second.strikes >= kStrikesToIsolate; });
   if (found == sequences_.end()) return nullptr;
   for (auto& [id, other] : sequences_) {
-    if (other.running && id != found->first) other.running->evicted = true;
+    if (other.running && id != found->first) other.running->preempted = true;
   }
   return &found->second;
 }
@@ -323,11 +326,11 @@ Scheduler::NextStep Scheduler::Compose() {
       short_of_pages = true;
     }
   }
-  if (short_of_pages) EvictYoungest();
+  if (short_of_pages) PreemptYoungest();
 
   // Decodes go first, so that a long prompt slows the running streams but does not stall them.
   std::vector<Sequence*> order;
-  NextStep next{.spare_rows = ring_->engine.max_num_batched_tokens};
+  NextStep next{.token_budget = ring_->engine.max_num_batched_tokens};
   for (auto& [id, sequence] : sequences_) {
     if (!sequence.runnable() || sequence.running->reach() > sequence.running->room()) continue;
     order.push_back(&sequence);
@@ -337,10 +340,11 @@ Scheduler::NextStep Scheduler::Compose() {
   const bool could_start =
       slots_.free() > 0 &&
       std::ranges::any_of(sequences_, [](const auto& entry) { return !entry.second.running; });
-  next.spare_for_drafts = std::max<int64_t>(next.spare_rows - next.load - (could_start ? 1 : 0), 0);
+  next.spare_for_drafts =
+      std::max<int64_t>(next.token_budget - next.load - (could_start ? 1 : 0), 0);
   std::ranges::stable_partition(order, [](const Sequence* s) { return s->uncomputed() <= 1; });
   for (Sequence* sequence : order) {
-    if (next.spare_rows > 0) AddRun(*sequence, next);
+    if (next.token_budget > 0) AddRun(*sequence, next);
   }
 
   // In order of arrival, so that a long prompt is not overtaken for ever.
@@ -352,8 +356,8 @@ Scheduler::NextStep Scheduler::Compose() {
   return next;
 }
 
-// Where messages take a core from the kernels, one order makes several tokens. Never while a
-// request waits, which would then wait longer.
+// Multi-step decoding, for hosts on which messages take a core from the kernels. It is not used
+// while a request waits, since that would wait longer.
 void Scheduler::ExtendToBurst(NextStep& next) {
   if (ring_->engine.speculation.max_drafts > 0 ||
       std::ranges::any_of(sequences_, [](const auto& entry) { return !entry.second.running; })) {
@@ -362,7 +366,7 @@ void Scheduler::ExtendToBurst(NextStep& next) {
   int64_t more = kMaxPasses - 1;
   for (const Sequence* sequence : next.sequences) {
     const Sequence::RunningState& running = *sequence->running;
-    // If it is what brought the last ring down, single steps find the place again.
+    // Tokens that were lost with a ring are redone one by one, so that strikes name the culprit.
     if (running.pass_time <= Duration{} || running.computed <= sequence->lost_until) return;
     more = std::min<int64_t>({more, ring_->burst / running.pass_time - 1,
                               sequence->max_length - running.reach(),

@@ -19,15 +19,15 @@ struct SchedulerLoad {
   bool operator==(const SchedulerLoad&) const = default;
 };
 
-// Turns requests into steps: continuous batching, prompts in chunks, cached prefixes, and
-// recomputing the youngest sequence when pages run out. It keeps kStepsInFlight steps queued, so
-// that workers never wait for it. Requests outlast the ring, and are recomputed on the next.
-// No clock, socket or thread.
+// Turns requests into steps: continuous batching, chunked prefill, prefix caching, and preemption
+// of the youngest sequence, by recomputation, when the KV cache is full. It keeps kStepsInFlight
+// steps queued, so that workers never wait for it. Requests outlast the ring, and are recomputed on
+// the next. No clock, socket or thread.
 class Scheduler {
  public:
   static constexpr size_t kMaxRequests = 1024;
-  // A request with this many strikes runs alone until it gets further, so that if it is what
-  // brings rings down, it alone comes to have the number at which it fails.
+  // A request gets a strike when a ring is lost during one of its steps. With two it runs alone, so
+  // that one that crashes rings cannot take others with it. With four it fails.
   static constexpr int kStrikesToIsolate = 2;
   static constexpr int kStrikesToFail = 4;
 
@@ -68,7 +68,7 @@ class Scheduler {
       int32_t max_drafts;
     };
 
-    // Whether a rank's result has the lengths that the runs and its own verdicts call for.
+    // Whether a rank's result has the lengths that the runs and its own acceptances call for.
     bool Fits(const StepResult& result) const;
 
     uint64_t number = 0;
@@ -82,9 +82,9 @@ class Scheduler {
   struct NextStep {
     Step step;
     std::vector<Sequence*> sequences;  // One for each run.
-    int64_t spare_rows = 0;
-    int64_t load = 0;              // The rows that running sequences want, without drafts.
-    int64_t spare_for_drafts = 0;  // What those leave.
+    int64_t token_budget = 0;
+    int64_t load = 0;              // The tokens that running sequences need, without drafts.
+    int64_t spare_for_drafts = 0;  // The token budget less `load`.
     size_t penalties = 0;
   };
 
@@ -96,7 +96,7 @@ class Scheduler {
   void On(const RingDown& down);
   void On(const RingOverdue& overdue);
 
-  std::optional<Rejection> Judge(const Request& request) const;
+  std::optional<Rejection> Validate(const Request& request) const;
   void FitToContext(Sequence& sequence);
   void Fail(Sequence& sequence, Rejection::Kind kind, std::string cause);
   void Complete(const QueuedStep& step);
@@ -104,7 +104,7 @@ class Scheduler {
 
   void QueueSteps();
   bool ReleaseIdle();
-  void EvictYoungest();
+  void PreemptYoungest();
   bool TryStart(Sequence& sequence, const NextStep& next);
   int32_t AllowDrafts(Sequence& sequence, const NextStep& next);
   void AddRun(Sequence& sequence, NextStep& next);
@@ -121,7 +121,7 @@ class Scheduler {
       "The ring has not formed yet. Try again once it is serving.";
   std::map<RequestId, Sequence> sequences_;  // The oldest first.
   BlockPool slots_;
-  PagedCache cache_;
+  KvCacheManager cache_;
   std::deque<QueuedStep> queued_;
   bool paused_ = false;
   uint64_t next_step_ = 1;

@@ -80,17 +80,17 @@ void Sequence::Interrupt() {
 }
 
 void Sequence::Record(Progress& progress) {
-  for (size_t i = 0; i < progress.drawn.size(); ++i) {
-    tokens.push_back(progress.drawn[i].token.id);
+  for (size_t i = 0; i < progress.sampled.size(); ++i) {
+    tokens.push_back(progress.sampled[i].token.id);
     if (std::ranges::count(request.stop_tokens, tokens.back()) == 0) continue;
     progress.finish = FinishReason::kStop;
-    progress.drawn.resize(i + 1);
+    progress.sampled.resize(i + 1);
   }
   keys.Cover(tokens);
   scores_heard += std::ssize(progress.scored);
   const bool all_scored = scores_heard + 1 == std::ssize(request.prompt);
   if (!progress.finish && std::ssize(tokens) == max_length &&
-      (!progress.drawn.empty() || all_scored)) {
+      (!progress.sampled.empty() || all_scored)) {
     progress.finish = FinishReason::kLength;
   }
   ended = progress.finish.has_value();

@@ -18,8 +18,7 @@ struct Security {
   bool local_workers = false;
 };
 
-// Whether an Authorization header shows the secret. The time that it takes does not tell how near a
-// guess came.
+// Whether an Authorization header has the secret. It compares in constant time.
 bool Shows(std::string_view authorization, std::string_view secret);
 
 inline constexpr const char* kWrongApiKey =

@@ -24,9 +24,9 @@ Delta Choice::Read(const Progress& progress) {
   counted_pieces_ = 0;
   const bool by_token = progress.finish == FinishReason::kStop;
   bool cut = false;
-  for (const Outcome& outcome : progress.drawn) {
-    delta.drawn.push_back(outcome);
-    if (by_token && !include_stop_ && delta.drawn.size() == progress.drawn.size()) break;
+  for (const Outcome& outcome : progress.sampled) {
+    delta.sampled.push_back(outcome);
+    if (by_token && !include_stop_ && delta.sampled.size() == progress.sampled.size()) break;
     reader_.Push(outcome.token.id, delta.pieces);
     cut = CountCalls(delta.pieces);
     if (cut || reader_.stopped_by()) break;
@@ -44,8 +44,8 @@ Delta Choice::Read(const Progress& progress) {
   } else if (calls_ > 0) {
     ending.reason = Ending::Reason::kToolCalls;
   } else if (!ending.stop_string &&
-             std::ranges::count(named_stop_tokens_, delta.drawn.back().token.id) > 0) {
-    ending.stop_token = delta.drawn.back().token.id;
+             std::ranges::count(named_stop_tokens_, delta.sampled.back().token.id) > 0) {
+    ending.stop_token = delta.sampled.back().token.id;
   }
   return delta;
 }

@@ -4,7 +4,7 @@
 
 namespace ringlet::coordinator {
 
-// Turns one request's tokens into a reply, and says where that ends.
+// Detokenises one request's tokens into text, reasoning and tool calls, and finds its stop strings.
 class Choice {
  public:
   // `tokenizer` must outlive the choice.
@@ -14,7 +14,7 @@ class Choice {
   Delta Read(const Progress& progress);
 
  private:
-  // Whether the pieces went on to a call too many, which it has then cut off.
+  // Cuts off a second tool call if only one is allowed, and returns whether it did.
   bool CountCalls(std::vector<text::ReplyPiece>& pieces);
 
   text::ReplyReader reader_;

@@ -117,14 +117,14 @@ std::vector<prometheus::MetricFamily> ClusterMetrics(const ClusterView& view,
           view.admitted ? view.admitted->assignments.size() : 0);
   out.Add("workers", "Workers that have joined, spares included.", view.workers.size());
   out.Add("coordinator_resident_bytes", "Memory that the coordinator holds.", ResidentBytes());
-  out.Add("num_requests_running", "Requests that have a place in the cache.", load.running);
+  out.Add("num_requests_running", "Requests that hold a slot and KV cache.", load.running);
   out.Add("num_requests_waiting", "Requests in the queue.", load.waiting);
-  out.Add("num_preemptions_total", "Requests set back for lack of cache.", load.preemptions);
+  out.Add("num_preemptions_total", "Requests preempted for lack of KV cache.", load.preemptions);
   if (view.phase == ClusterView::Phase::kServing) {
     const model::EngineConfig& engine = view.admitted->plan.engine;
-    out.Add("kv_cache_usage_perc", "The share of the cache that requests hold, from 0 to 1.",
+    out.Add("kv_cache_usage_perc", "The share of the KV cache that requests hold, from 0 to 1.",
             1 - static_cast<double>(load.free_pages) / static_cast<double>(engine.cache_pages));
-    out.Add("cache_config_info", "Always 1. It gives the cache's size.", 1,
+    out.Add("cache_config_info", "Always 1. It gives the KV cache's size.", 1,
             {{"block_size", std::to_string(kPageTokens)},
              {"num_gpu_blocks", std::to_string(engine.cache_pages)},
              {"enable_prefix_caching", engine.prefix_cache ? "True" : "False"}});

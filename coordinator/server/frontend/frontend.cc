@@ -37,7 +37,7 @@ std::optional<Rejection> Attempt(const std::function<void()>& task) {
   }
 }
 
-// The scheduler has the last word, but by then a prompt has been copied for each choice.
+// The scheduler checks this too, but by then a prompt has been copied for each choice.
 void CheckLength(const Prompt& prompt, int64_t tokens, int64_t room) {
   if (tokens <= room) return;
   throw FieldError(FieldOf(prompt),
@@ -169,7 +169,7 @@ void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
           static_cast<int32_t>(std::min(context, std::ssize(tokens) + job.min_tokens));
     }
     for (int choice = 0; choice < job.choices_per_prompt; ++choice) {
-      // A given seed draws the same for a prompt in a batch as for that prompt alone.
+      // A given seed samples the same for a prompt in a batch as for that prompt alone.
       request.sampling.seed = accepted.seed + (job.seed ? choice : parts.size());
       parts.push_back({request, Choice(model().tokenizer, syntax, job)});
     }

@@ -28,7 +28,7 @@ class Frontend {
   // The threads that it needs of the loop, so as not to hold up the actors.
   static constexpr int kThreads = 3;
 
-  // The switchboard has a model. Throws InputError. Stop `loop` before destroying the front.
+  // The switchboard has a model. Throws InputError. Stop `loop` before destroying it.
   Frontend(EventLoop& loop, Switchboard& switchboard, const FrontendOptions& options);
 
   const Switchboard& switchboard() const { return switchboard_; }

@@ -62,8 +62,8 @@ void Generation::Deliver(size_t index, const Progress& progress) {
   if (!open.choice) return;
   Delta delta = open.choice->Read(progress);
   delta.choice = static_cast<int>(index);
-  usage_.completion_tokens += std::ssize(delta.drawn);
-  metrics_.OnTokens(open.times, std::ssize(delta.drawn));
+  usage_.completion_tokens += std::ssize(delta.sampled);
+  metrics_.OnTokens(open.times, std::ssize(delta.sampled));
   metrics_.OnAcceptance(progress.acceptance);
   if (delta.ending) {
     metrics_.OnSuccess(open.times, NameOf(delta.ending->reason));

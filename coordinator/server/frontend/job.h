@@ -77,7 +77,7 @@ constexpr const char* NameOf(Ending::Reason reason) {
 struct Delta {
   int choice = 0;
   std::vector<Outcome> scored;
-  std::vector<Outcome> drawn;
+  std::vector<Outcome> sampled;
   std::vector<text::ReplyPiece> pieces;
   std::optional<Ending> ending;
 };

@@ -67,7 +67,7 @@ struct Metrics::Series {
       Counters("spec_decode_num_drafts_total", "Times that a sequence was given drafts.").Add({});
   Counter& drafted = Counters("spec_decode_num_draft_tokens_total", "Drafted tokens.").Add({});
   Counter& accepted =
-      Counters("spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.").Add({});
+      Counters("spec_decode_num_accepted_tokens_total", "Draft tokens that were accepted.").Add({});
   prometheus::Family<Counter>& accepted_by_position = Counters(
       "spec_decode_num_accepted_tokens_per_pos_total", "The same, by their place in the draft.");
   Counter& AcceptedAt(int32_t position) {

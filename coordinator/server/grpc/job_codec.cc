@@ -83,9 +83,9 @@ void Write(const std::vector<Outcome>& outcomes, google::protobuf::RepeatedField
     logprobs->Add(token.logprob);
     if (top_logprobs.empty()) continue;
     v1::TopLogprobs* top = tops->Add();
-    for (const ScoredToken& alternative : top_logprobs) {
-      top->add_token_ids(alternative.id);
-      top->add_logprobs(alternative.logprob);
+    for (const ScoredToken& listed : top_logprobs) {
+      top->add_token_ids(listed.id);
+      top->add_logprobs(listed.logprob);
     }
   }
 }
@@ -153,8 +153,8 @@ void Write(const Delta& delta, v1::GenerateResponse& out) {
   constexpr std::array kReasons = {v1::FINISH_REASON_STOP, v1::FINISH_REASON_LENGTH,
                                    v1::FINISH_REASON_TOOL_CALLS};
   Write(delta.scored, out.mutable_prompt_logprobs(), out.mutable_prompt_top_logprobs());
-  Write(delta.drawn, out.mutable_logprobs(), out.mutable_top_logprobs());
-  for (const Outcome& outcome : delta.drawn) out.add_token_ids(outcome.token.id);
+  Write(delta.sampled, out.mutable_logprobs(), out.mutable_top_logprobs());
+  for (const Outcome& outcome : delta.sampled) out.add_token_ids(outcome.token.id);
   for (const text::ReplyPiece& piece : delta.pieces) Write(piece, out);
   if (!delta.ending) return;
   out.set_finish_reason(kReasons.at(static_cast<size_t>(delta.ending->reason)));

@@ -52,7 +52,7 @@ Json ChoiceWriter::Write(const Delta& delta) {
   if (style_.token_ids) {
     if (first_ && !style_.chat) choice["prompt_token_ids"] = prompt_;
     Json& ids = choice["token_ids"] = Json::array();
-    for (const Outcome& outcome : delta.drawn) ids.push_back(outcome.token.id);
+    for (const Outcome& outcome : delta.sampled) ids.push_back(outcome.token.id);
   }
   first_ = false;
   return choice;
@@ -112,9 +112,9 @@ Json ChoiceWriter::ChatLogprobs(const Delta& delta) const {
   };
   Json logprobs;
   Json& content = logprobs["content"] = Json::array();
-  for (const Outcome& outcome : delta.drawn) {
+  for (const Outcome& outcome : delta.sampled) {
     Json& top = content.emplace_back(entry(outcome.token))["top_logprobs"] = Json::array();
-    for (const ScoredToken& alternative : outcome.top_logprobs) top.push_back(entry(alternative));
+    for (const ScoredToken& listed : outcome.top_logprobs) top.push_back(entry(listed));
   }
   return logprobs;
 }
@@ -138,7 +138,7 @@ Json ChoiceWriter::CompletionLogprobs(const Delta& delta) {
     add(token, nullptr, nullptr,
         !tokenizer_.IsSpecial(token) || echo_.starts_with(tokenizer_.TokenBytes(token)));
   }
-  for (const std::vector<Outcome>* outcomes : {&delta.scored, &delta.drawn}) {
+  for (const std::vector<Outcome>* outcomes : {&delta.scored, &delta.sampled}) {
     for (const auto& [token, top_logprobs] : *outcomes) {
       Json top = Json::object();
       for (const ScoredToken& other : top_logprobs) top[NameOf(other.id)] = Finite(other.logprob);

@@ -90,7 +90,7 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
 
  private:
   void Keep(Delta delta) {
-    for (const auto* outcomes : {&delta.scored, &delta.drawn}) {
+    for (const auto* outcomes : {&delta.scored, &delta.sampled}) {
       for (const Outcome& outcome : *outcomes) kept_tokens_ += 1 + outcome.top_logprobs.size();
     }
     if (style_.logprobs && kept_tokens_ > kMaxListedTokens) {
@@ -101,7 +101,7 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
     }
     Delta& whole = wholes_[delta.choice];
     Append(whole.scored, delta.scored);
-    Append(whole.drawn, delta.drawn);
+    Append(whole.sampled, delta.sampled);
     Append(whole.pieces, delta.pieces);
     whole.ending = std::move(delta.ending);
   }
@@ -141,7 +141,7 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
   std::vector<ChoiceWriter> writers_;
   bool begun_ = false;
   std::vector<Delta> wholes_;
-  size_t kept_tokens_ = 0;  // With their alternatives.
+  size_t kept_tokens_ = 0;  // With their top logprobs.
   size_t kept_prompt_tokens_ = 0;
 };
 

@@ -34,7 +34,7 @@ struct Stream {
   void Add(const Progress& progress) {
     EXPECT_FALSE(finish) << "A stream goes on after its end.";
     for (const Outcome& scored : progress.scored) prompt_logprobs.push_back(scored.token.logprob);
-    for (const Outcome& drawn : progress.drawn) tokens.push_back(drawn.token.id);
+    for (const Outcome& sampled : progress.sampled) tokens.push_back(sampled.token.id);
     finish = progress.finish;
     acceptances.push_back(progress.acceptance);
   }

@@ -225,7 +225,7 @@ TEST(Scheduler, TheTokensOfLostBurstsAreMadeOneByOne) {
   EXPECT_THAT(simulation.passes, testing::ElementsAre(1, 1, 1, 1, 1, 1, 1, 1, 4));
 }
 
-TEST(Scheduler, WhatABurstDrawsPastAStopCannotFailTheRequest) {
+TEST(Scheduler, WhatABurstSamplesPastAStopCannotFailTheRequest) {
   Simulation simulation({kPageTokens, 1, 8, 1}, 1, 4 * kPassTime);
   const RequestId id = simulation.Submit({.prompt = {1, 2}, .stop_tokens = {kVocabulary}});
   for (int step = 0; step < 3; ++step) simulation.Answer(0);
@@ -391,7 +391,7 @@ TEST_P(PrefixTest, TheLongestUnusedPrefixMakesRoom) {
   EXPECT_EQ(CachedOf(old), 0);
 }
 
-TEST(Scheduler, MergesTheRanksAlternatives) {
+TEST(Scheduler, MergesTheRanksTopLogprobs) {
   Scheduler scheduler(100);
   (void)scheduler.Apply(RingUp{1, {64, 1, 10, 1}, {WorkerId{1}, WorkerId{2}}});
   (void)scheduler.Apply(
@@ -402,7 +402,7 @@ TEST(Scheduler, MergesTheRanksAlternatives) {
   (void)answer(WorkerId{2}, {{70, -2}, {ScoredToken::kNone, 0}, {ScoredToken::kNone, 0}});
   const auto effects = answer(WorkerId{1}, {{9, -1}, {4, -2}, {5, -3}});
   EXPECT_EQ(std::get<Progress>(std::get<Scheduler::Replies>(effects.back()).at(0))
-                .drawn.at(0)
+                .sampled.at(0)
                 .top_logprobs,
             (std::vector<ScoredToken>{{9, -1}, {4, -2}, {70, -2}}));
 }

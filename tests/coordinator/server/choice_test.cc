@@ -14,7 +14,7 @@ class ChoiceTest : public testing::Test {
   // One step that gives a token for each byte.
   Delta Read(const Job& job, std::string_view bytes, std::optional<FinishReason> finish = {}) {
     Progress progress{.finish = finish};
-    for (const unsigned char byte : bytes) progress.drawn.push_back({{1 + byte, 0}});
+    for (const unsigned char byte : bytes) progress.sampled.push_back({{1 + byte, 0}});
     return Choice(tokenizer_, nullptr, job).Read(progress);
   }
 
@@ -40,7 +40,7 @@ TEST_F(ChoiceTest, AStopAmidSixTokensOfOneStepDropsTheRest) {
   for (const auto finish : {std::optional<FinishReason>(), std::optional(FinishReason::kLength)}) {
     const Delta delta = Read(job, "abcdef", finish);
     EXPECT_EQ(TextOf(delta), "ab");
-    EXPECT_EQ(delta.drawn.size(), 4);
+    EXPECT_EQ(delta.sampled.size(), 4);
     EXPECT_EQ(delta.ending.value().reason, Ending::Reason::kStop);
     EXPECT_EQ(delta.ending.value().stop_string, "cd");
   }
@@ -68,7 +68,7 @@ TEST_F(ChoiceTest, AStopTokenCountsAndAddsTextOnlyIfAsked) {
   job.stop_token_ids = {1 + 'c'};
   const Delta delta = Read(job, "abc", FinishReason::kStop);
   EXPECT_EQ(TextOf(delta), "ab");
-  EXPECT_EQ(delta.drawn.size(), 3);
+  EXPECT_EQ(delta.sampled.size(), 3);
   EXPECT_EQ(delta.ending.value().stop_token, 1 + 'c');
   job.reply.include_stop_string = true;
   EXPECT_EQ(TextOf(Read(job, "abc", FinishReason::kStop)), "abc");

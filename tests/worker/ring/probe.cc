@@ -115,7 +115,7 @@ class Client final : public coordinator::ClientPort {
   void Deliver(const coordinator::Progress& progress) override {
     for (const coordinator::Outcome& scored : progress.scored)
       answer_["prompt_logprobs"].push_back(scored.token.logprob);
-    for (const coordinator::Outcome& sampled : progress.drawn) {
+    for (const coordinator::Outcome& sampled : progress.sampled) {
       answer_["token_ids"].push_back(sampled.token.id);
       answer_["logprobs"].push_back(sampled.token.logprob);
     }

@@ -8,17 +8,17 @@
 
 namespace ringlet::coordinator {
 
-// Who holds which page of the workers' caches, and which prefixes those still know. Workers run
-// steps in order, so a page is as good as written once its step has been queued.
+// Allocates the pages of the workers' KV cache, and keeps the prefix cache. Workers run steps in
+// order, so a page can be shared once the step that writes it has been queued.
 //
-// Where a model has windows or compressors, pages are not all that a sequence needs. A prefix can
-// then be resumed only where there is also a snapshot of its slot.
-class PagedCache {
+// With sliding windows or compressors, a sequence also has state outside its pages. A prefix can
+// then be resumed only where there is a snapshot of that state.
+class KvCacheManager {
  public:
   // What one running sequence holds.
   struct Lease {
     std::vector<int32_t> pages;
-    int64_t published = 0;             // Leading pages that have been offered to others.
+    int64_t published = 0;             // Leading pages that are in the prefix cache.
     std::vector<int64_t> save_points;  // Lengths at which to make snapshots, the nearest last.
   };
 
@@ -40,12 +40,12 @@ class PagedCache {
     std::optional<int32_t> snapshot;
   };
 
-  PagedCache() = default;
-  explicit PagedCache(const model::EngineConfig& engine);
+  KvCacheManager() = default;
+  explicit KvCacheManager(const model::EngineConfig& engine);
 
   int64_t free_pages() const { return pages_.free(); }
 
-  // The longest prefix of at most `limit` tokens. It holds until the cache next changes.
+  // The longest prefix of at most `limit` tokens. It is valid until pages are next allocated.
   Match Find(const Keys& keys, int64_t limit) const;
   // Pages for all `tokens`, the matched ones first. Nothing if there are too few.
   std::optional<Lease> Open(const Keys& keys, const Match& match, int64_t tokens);
@@ -54,7 +54,7 @@ class PagedCache {
   // The snapshot to write if the sequence has reached a save point. Others can find it only after
   // Publish, since a step reads snapshots before it writes any.
   std::optional<int32_t> TakeSnapshot(Lease& lease, int64_t computed);
-  // Call it once the step that feeds the sequence up to `fed` has been put together.
+  // Call it once the step that brings the sequence to `computed` tokens has been composed.
   void Publish(Lease& lease, const Keys& keys, int64_t computed, std::optional<int32_t> snapshot);
   void Close(Lease lease, const Keys& keys, int64_t computed);
 

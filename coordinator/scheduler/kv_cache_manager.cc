@@ -1,28 +1,28 @@
-#include "coordinator/scheduler/paged_cache.h"
+#include "coordinator/scheduler/kv_cache_manager.h"
 
 #include <algorithm>
 #include <ranges>
 
 namespace ringlet::coordinator {
 
-PagedCache::Keys::Keys(std::string_view salt)
-    // A root of its own keeps a salt from passing for a page.
+KvCacheManager::Keys::Keys(std::string_view salt)
+    // The salt is hashed from a root of its own, so that it cannot collide with a page.
     : keys_{ExtendKey({1}, std::as_bytes(std::span(salt)))} {}
 
-void PagedCache::Keys::Cover(std::span<const int32_t> tokens) {
+void KvCacheManager::Keys::Cover(std::span<const int32_t> tokens) {
   for (size_t page = of_pages().size(); page < tokens.size() / kPageTokens; ++page) {
     keys_.push_back(
         ExtendKey(keys_.back(), std::as_bytes(tokens.subspan(page * kPageTokens, kPageTokens))));
   }
 }
 
-PagedCache::PagedCache(const model::EngineConfig& engine)
+KvCacheManager::KvCacheManager(const model::EngineConfig& engine)
     : reuses_(engine.prefix_cache),
       needs_snapshots_(engine.snapshots > 0),
       pages_(engine.cache_pages),
       snapshots_(engine.snapshots) {}
 
-PagedCache::Match PagedCache::Find(const Keys& keys, int64_t limit) const {
+KvCacheManager::Match KvCacheManager::Find(const Keys& keys, int64_t limit) const {
   Match match;
   for (const PrefixKey& key : keys.of_pages().first(limit / kPageTokens)) {
     if (!pages_.Find(key)) break;
@@ -35,8 +35,8 @@ PagedCache::Match PagedCache::Find(const Keys& keys, int64_t limit) const {
   return match;
 }
 
-std::optional<PagedCache::Lease> PagedCache::Open(const Keys& keys, const Match& match,
-                                                  int64_t tokens) {
+std::optional<KvCacheManager::Lease> KvCacheManager::Open(const Keys& keys, const Match& match,
+                                                          int64_t tokens) {
   Lease lease{.published = match.tokens / kPageTokens};
   for (const PrefixKey& key : keys.of_pages().first(lease.published)) {
     pages_.Hold(lease.pages.emplace_back(pages_.Find(key).value()));
@@ -49,7 +49,7 @@ std::optional<PagedCache::Lease> PagedCache::Open(const Keys& keys, const Match&
     snapshots_.Hold(*match.snapshot);
     snapshots_.Release(*match.snapshot);
   }
-  // Later prompts will likely repeat or extend this one, or part from it where it left the last.
+  // Later prompts will likely repeat or extend this one, or diverge where this one diverged.
   for (const int64_t pages : {(tokens - 1) / kPageTokens, match.known_pages}) {
     const int64_t point = pages * kPageTokens;
     if (needs_snapshots_ && point > match.tokens && !snapshots_.Find(keys.of_pages()[pages - 1]) &&
@@ -60,23 +60,23 @@ std::optional<PagedCache::Lease> PagedCache::Open(const Keys& keys, const Match&
   return lease;
 }
 
-bool PagedCache::Grow(Lease& lease, int64_t tokens) {
+bool KvCacheManager::Grow(Lease& lease, int64_t tokens) {
   const int64_t missing = DivideUp(tokens, kPageTokens) - std::ssize(lease.pages);
   if (missing > pages_.free()) return false;
   for (int64_t i = 0; i < missing; ++i) lease.pages.push_back(pages_.Take());
   return true;
 }
 
-std::optional<int32_t> PagedCache::TakeSnapshot(Lease& lease, int64_t computed) {
+std::optional<int32_t> KvCacheManager::TakeSnapshot(Lease& lease, int64_t computed) {
   if (lease.save_points.empty() || lease.save_points.back() != computed) return std::nullopt;
   lease.save_points.pop_back();
   return snapshots_.free() > 0 ? std::optional(snapshots_.Take()) : std::nullopt;
 }
 
-void PagedCache::Publish(Lease& lease, const Keys& keys, int64_t computed,
-                         std::optional<int32_t> snapshot) {
+void KvCacheManager::Publish(Lease& lease, const Keys& keys, int64_t computed,
+                             std::optional<int32_t> snapshot) {
   if (!reuses_) return;
-  // A step may be fed a token that the coordinator has yet to hear of.
+  // `computed` may count a sampled token that the coordinator has not received yet.
   const int64_t whole = std::min(computed / kPageTokens, std::ssize(keys.of_pages()));
   for (; lease.published < whole; ++lease.published) {
     pages_.Publish(lease.pages[lease.published], keys.of_pages()[lease.published]);
@@ -86,10 +86,10 @@ void PagedCache::Publish(Lease& lease, const Keys& keys, int64_t computed,
   snapshots_.Release(*snapshot);
 }
 
-void PagedCache::Close(Lease lease, const Keys& keys, int64_t computed) {
-  lease.published = 0;  // A page that was a second copy may be the only one by now.
+void KvCacheManager::Close(Lease lease, const Keys& keys, int64_t computed) {
+  lease.published = 0;  // A page that duplicated a cached one may now be the only copy.
   Publish(lease, keys, computed, std::nullopt);
-  // The deepest are then reused first, which leaves a shorter prefix and not a useless tail.
+  // The last pages are then evicted first, so that what stays cached is still a prefix.
   for (const int32_t page : std::views::reverse(lease.pages)) pages_.Release(page);
 }
 
