@@ -9,12 +9,13 @@ namespace {
 
 using model::PartKind;
 
-std::unique_ptr<Drafter> MakeDrafter(const LayerContext& context, const Batch& empty_batch) {
+std::unique_ptr<Drafter> MakeDrafter(const LayerContext& context, const Batch& empty_batch,
+                                     GraphRunner run_graph) {
   switch (context.engine.speculation.method) {
     case Speculation::Method::kNgram:
       return MakeNgramDrafter(context.engine, context.memory.Of(PartKind::kDrafter));
     case Speculation::Method::kDspark:
-      return MakeDsparkDrafter(context, empty_batch);
+      return MakeDsparkDrafter(context, empty_batch, std::move(run_graph));
     case Speculation::Method::kNone:
       break;
   }
@@ -56,7 +57,9 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
                   .digest = buffers.Span<uint64_t>("digest"),
                   .collective = &collective,
                   .reducer = reducer_.get()};
-  drafter_ = drafter ? std::move(drafter) : MakeDrafter({rank, memory_}, empty_batch_);
+  drafter_ = drafter ? std::move(drafter)
+                     : MakeDrafter({rank, memory_}, empty_batch_,
+                                   std::bind_front(&ModelRunner::RunGraph, this));
   states_ = {&memory_, &layers_};
   if (drafter_) states_.push_back(drafter_.get());
 
@@ -80,7 +83,7 @@ const StepResult& ModelRunner::Run(const Step& step) {
   };
   // Decode steps repeat a few shapes and are too short to hide launch costs: use a CUDA graph.
   if (std::ranges::all_of(step.runs, [](const Step::Run& run) { return run.rows() == 1; })) {
-    backend_.RunGraph(GraphKey(), enqueue);
+    RunGraph(GraphKey(), enqueue);
   } else {
     enqueue();
   }
@@ -144,6 +147,10 @@ uint64_t ModelRunner::GraphKey() const {
     rest = rest.subspan(count);
   }
   return key;
+}
+
+void ModelRunner::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
+  backend_.RunGraph(key, enqueue);
 }
 
 Matrix<const float> ModelRunner::RunLayers(const Batch& batch) {

@@ -32,6 +32,8 @@ class ModelRunner {
   Batch Upload(const Step& step);
   // Of the step's CUDA graph, for Device::RunGraph.
   uint64_t GraphKey() const;
+  // Every CUDA graph is launched here, the drafter's too.
+  void RunGraph(uint64_t key, FunctionRef<void()> enqueue);
   Matrix<const float> RunLayers(const Batch& batch);
   void ChooseTokens(Matrix<const float> hidden, const Batch& batch);
   void DownloadResult();

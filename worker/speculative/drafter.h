@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -30,7 +31,10 @@ class Drafter : public SequenceState {
 
 std::unique_ptr<Drafter> MakeNgramDrafter(const model::EngineConfig& engine,
                                           const PartBuffers& buffers);
+// The model runner's own way to call Device::RunGraph.
+using GraphRunner = std::function<void(uint64_t key, FunctionRef<void()> enqueue)>;
 // `batch` has no rows, and what it refers to must outlive the drafter.
-std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch);
+std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch,
+                                           GraphRunner run_graph);
 
 }  // namespace ringlet::worker

@@ -18,8 +18,9 @@ namespace {
 // would cost more all-reduces than they save.
 class DsparkDrafter final : public Drafter {
  public:
-  DsparkDrafter(const LayerContext& context, const Batch& batch)
+  DsparkDrafter(const LayerContext& context, const Batch& batch, GraphRunner run_graph)
       : backend_(context.backend),
+        run_graph_(std::move(run_graph)),
         model_(context.model),
         drafter_(*model_.drafter),
         batch_(batch),
@@ -104,8 +105,7 @@ class DsparkDrafter final : public Drafter {
     backend_.Upload(device_rows_, rows_);
     backend_.Upload(device_predecessors_, predecessors_);
     backend_.Upload(device_requests_, requests_);
-    backend_.RunGraph(Mix(Mix(MixText(0, "DSpark"), blocks), places),
-                      [&] { Enqueue(blocks, places); });
+    run_graph_(Mix(Mix(MixText(0, "DSpark"), blocks), places), [&] { Enqueue(blocks, places); });
     backend_.Download(chosen_.data(), device_chosen_);
     backend_.Synchronize();
 
@@ -140,6 +140,7 @@ class DsparkDrafter final : public Drafter {
   }
 
   kernels::Backend& backend_;
+  GraphRunner run_graph_;
   const model::ModelDescription& model_;
   const model::DraftModel& drafter_;
   Batch batch_;
@@ -174,8 +175,9 @@ class DsparkDrafter final : public Drafter {
 
 }  // namespace
 
-std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch) {
-  return std::make_unique<DsparkDrafter>(context, batch);
+std::unique_ptr<Drafter> MakeDsparkDrafter(const LayerContext& context, const Batch& batch,
+                                           GraphRunner run_graph) {
+  return std::make_unique<DsparkDrafter>(context, batch, std::move(run_graph));
 }
 
 }  // namespace ringlet::worker
