@@ -27,6 +27,7 @@ struct EngineConfig {
   int64_t snapshots = 0;
   bool exact = false;  // Results have the same bits however the work is divided.
   Speculation speculation;
+  bool enforce_eager = false;  // No CUDA graph is captured.
 
   int64_t pages_per_sequence() const { return DivideUp(max_model_len, kPageTokens); }
   // Snapshots are kept as further slots, which no run names.

@@ -28,6 +28,8 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
                "Reuse the KV cache of a prefix that prompts share [on]")
       ->default_str("");
   app.add_flag("--exact", engine.exact, "The same bits on any number of workers, in any batch");
+  app.add_flag("--enforce-eager", engine.enforce_eager,
+               "Capture no CUDA graphs: launch every kernel");
   app.add_option_function<std::string>(
       "--speculative-config",
       [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },

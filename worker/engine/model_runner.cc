@@ -150,6 +150,7 @@ uint64_t ModelRunner::GraphKey() const {
 }
 
 void ModelRunner::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
+  if (engine_.enforce_eager) return enqueue();
   backend_.RunGraph(key, enqueue);
 }
 
