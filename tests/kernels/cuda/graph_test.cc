@@ -26,6 +26,28 @@ TEST(Graphs, ADecodeStepIsOneLaunchAndAllocatesNothing) {
       });
 }
 
+TEST(Graphs, EnforceEagerLaunchesNoneForTheModelOrTheDrafterAndChangesNoToken) {
+  worker::TinyModel model(model::SynthPreset("tiny-dspark"), {.with_drafter = true});
+  model.engine.speculation = {Speculation::Method::kDspark, 1};
+  const auto decode = [&](bool eager) {
+    model.engine.enforce_eager = eager;
+    std::vector<ScoredToken> tokens;
+    model.Serve(
+        model.Split(1), [] { return MakeGpuBackend(); },
+        [&](worker::ModelRunner& runner, Backend&, int) {
+          Step::Run run = worker::Continue(0);
+          run.max_drafts = 1;
+          runner.Run({1, {worker::Chunk(0, 0, 2)}});
+          const int64_t before = simt::CallsOfThisThread().graphs;
+          runner.Run({2, {run}});
+          tokens = runner.Run({3, {run}}).tokens;
+          EXPECT_EQ(simt::CallsOfThisThread().graphs - before, eager ? 0 : 2);
+        });
+    return tokens;
+  };
+  EXPECT_EQ(decode(true), decode(false));
+}
+
 // Each call stands for a slow kernel, and ends only once those before it have shown as progress.
 TEST(Progress, ShowsWhileTheHostWaitsForTheDevice) {
   constexpr int kCalls = 40;
