@@ -24,7 +24,9 @@ def quantize(weight):
     groups = weight.float().unflatten(1, (-1, 32))
     exponents = (groups.abs().amax(-1, keepdim=True) / 6).clamp(min=2.0**-100).log2().ceil()
     values = torch.tensor(FP4_VALUES)
-    codes = ((groups / exponents.exp2())[..., None] - values).abs().argmin(-1)
+    scaled = groups / exponents.exp2()
+    codes = torch.bucketize(scaled.abs(), (values[:7] + values[1:8]) / 2)
+    codes += 8 * ((scaled < 0) & (codes > 0))
     pairs = codes.flatten(1).to(torch.uint8)
     return (
         (pairs[:, 0::2] | pairs[:, 1::2] << 4).contiguous(),
