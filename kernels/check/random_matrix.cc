@@ -29,7 +29,7 @@ RandomMatrix::RandomMatrix(const quant::WeightFormat& format, int64_t rows, int6
       }
       break;
     case quant::Encoding::kFp8:
-      DrawCodes(rows * cols, seed);
+      RandomCodes(rows * cols, seed);
       for (uint8_t& code : codes_) code = std::isnan(quant::kE4m3.of[code]) ? code & 0x80 : code;
       scales_ = RandomFloats(
           seed, DivideUp(rows, format.block_rows) * DivideUp(cols, format.block_cols), 0.01F);
@@ -38,7 +38,7 @@ RandomMatrix::RandomMatrix(const quant::WeightFormat& format, int64_t rows, int6
     case quant::Encoding::kMxfp4Csf:
       rows_ = RoundUp(rows, quant::UnitsOf(format).rows);
       cols_ = RoundUp(cols, quant::kMxGroup);
-      DrawCodes(rows_ * cols_ / 2, seed);
+      RandomCodes(rows_ * cols_ / 2, seed);
       exponents_.resize(rows_ * cols_ / quant::kMxGroup);
       // Two scales, and a third for a few exceptions.
       for (size_t i = 0; i < exponents_.size(); ++i) exponents_[i] = 126 - Mix(~seed, i) % 33 / 16;
@@ -49,14 +49,14 @@ RandomMatrix::RandomMatrix(const quant::WeightFormat& format, int64_t rows, int6
     case quant::Encoding::kExl3:
       rows = RoundUp(rows, quant::kHadamardBlock);
       cols = RoundUp(cols, quant::kHadamardBlock);
-      DrawCodes(rows * cols * format.half_bits / 16, seed);
+      RandomCodes(rows * cols * format.half_bits / 16, seed);
       for (const float scale : RandomFloats(seed, rows + cols))
         halves_.push_back(FloatToF16(scale));
       break;
   }
 }
 
-void RandomMatrix::DrawCodes(int64_t bytes, uint64_t seed) {
+void RandomMatrix::RandomCodes(int64_t bytes, uint64_t seed) {
   codes_.resize(bytes);
   for (int64_t i = 0; i < bytes; ++i) codes_[i] = Mix(seed, i);
 }

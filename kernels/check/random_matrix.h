@@ -23,7 +23,7 @@ class RandomMatrix {
  private:
   quant::PackedMatrix Rows(int64_t first) const;
   quant::PackedMatrix Columns(int64_t first) const;
-  void DrawCodes(int64_t bytes, uint64_t seed);
+  void RandomCodes(int64_t bytes, uint64_t seed);
 
   quant::WeightFormat format_;
   int64_t rows_;

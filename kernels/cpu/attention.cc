@@ -82,7 +82,7 @@ class QueryBlock {
     for (int64_t first = 0; first < cache_.head_dim; first += kBlockOutputs) {
       const int64_t channels = std::min(kBlockOutputs, cache_.head_dim - first);
       Panels values = PanelsOf(page.values, cache_.dtype, kPageTokens, first, channels);
-      values.depth = tokens;  // The rest of the page is stale, and need not be finite.
+      values.size_k = tokens;  // The rest of the page is stale, and need not be finite.
       simd_.multiply(probabilities.data(), count_, values, mixed.data());
       for (int64_t q = 0; q < count_; ++q) {
         float* sum = queries_[q].output + first;

@@ -6,7 +6,7 @@ CpuBackend::CpuBackend(int threads, Activations activations, const Simd& simd)
     : simd_(simd), pool_(threads) {
   if (activations == Activations::kF32) simd_.mxfp4 = simd_.fp8 = nullptr;
   BindAttention(*this);
-  BindProjections(*this);
+  BindGemm(*this);
   BindRowAttention(*this);
   BindRowOperations(*this);
   BindWeights(*this);

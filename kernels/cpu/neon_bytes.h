@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/neon_vector.h"
 
-// The MXFP4 product of NEON with dot products, on which that of I8MM builds. A panel's sums for a
+// The MXFP4 GEMM of NEON with dot products, on which that of I8MM builds. A panel's sums for a
 // row are four registers, its quarters.
 namespace ringlet::kernels::simd {
 

@@ -16,7 +16,7 @@ struct Panels {
   const std::byte* data;
   DType dtype;
   int64_t count;   // Panels.
-  int64_t depth;   // Inputs to sum over.
+  int64_t size_k;  // Inputs to sum over.
   int64_t stride;  // Bytes from one panel to the next.
   int64_t pitch;   // And from one input to the next.
 };
@@ -61,7 +61,7 @@ struct PackedPanels {
   int64_t scale_stride;
   const std::byte* rest;
   int64_t count;
-  int64_t depth;
+  int64_t size_k;
   // CSF's scales cannot be entered in the middle. The first group to use, and the groups of a row.
   int64_t first_group;
   int64_t groups;

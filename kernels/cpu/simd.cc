@@ -10,9 +10,9 @@
 namespace ringlet::kernels {
 namespace {
 
-// Newer instructions help only with rounded products, so the rest is shared.
-[[maybe_unused]] Simd Extended(Simd base, const char* name, const RoundedProduct* mxfp4,
-                               const RoundedProduct* fp8) {
+// Newer instructions help only with rounded GEMMs, so the rest is shared.
+[[maybe_unused]] Simd Extended(Simd base, const char* name, const RoundedGemm* mxfp4,
+                               const RoundedGemm* fp8) {
   base.name = name;
   base.mxfp4 = mxfp4;
   base.fp8 = fp8;

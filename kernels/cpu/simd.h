@@ -17,9 +17,9 @@ struct FloatRows {
 
 // As Simd::multiply_scaled, for inputs that are rounded first, once for any number of outputs. They
 // are kept in groups of kMxGroup, as [group][row].
-struct RoundedProduct {
+struct RoundedGemm {
   int64_t group_bytes;
-  void (*round)(const float* const* x, int64_t rows, int64_t depth, std::byte* rounded);
+  void (*round)(const float* const* x, int64_t rows, int64_t size_k, std::byte* rounded);
   void (*multiply)(const std::byte* rounded, int64_t rows, const PackedPanels& panels,
                    float* block);
 };
@@ -30,8 +30,8 @@ struct Simd {
   const char* name;
 
   // Null where multiply_scaled is all that there is.
-  const RoundedProduct* mxfp4;  // To 8 bits, for MXFP4-CSF too.
-  const RoundedProduct* fp8;    // To BF16 or not at all, if the blocks of scales are whole groups.
+  const RoundedGemm* mxfp4;  // To 8 bits, for MXFP4-CSF too.
+  const RoundedGemm* fp8;    // To BF16 or not at all, if the blocks of scales are whole groups.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
@@ -44,7 +44,7 @@ struct Simd {
                            float* block);
 
   // y[i * pitch + j] = a[i] . b[j]. Each sum's bits depend on its two rows alone.
-  void (*dots)(FloatRows a, FloatRows b, int64_t depth, float* y, int64_t pitch);
+  void (*dots)(FloatRows a, FloatRows b, int64_t size_k, float* y, int64_t pitch);
   // As UnpackRow.
   void (*unpack)(const quant::RowFormat& format, const std::byte* row, float* y);
 
@@ -60,7 +60,7 @@ struct Simd {
   void (*rms_norm)(const float* x, const float* weight, float epsilon, int64_t count, float* y);
   // y += a * max(0, x).
   void (*add_positive)(float a, const float* x, int64_t count, float* y);
-  // Turns x[i] with x[half + i] by the cosine turns[i] and the sine turns[half + i].
+  // RoPE: rotates x[i] with x[half + i] by cos_sin[i] and cos_sin[half + i].
   void (*rotate)(float* x, const float* cos_sin, int64_t half);
 
   float (*max)(const float* x, int64_t count);
@@ -78,13 +78,13 @@ struct Simd {
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
-extern const RoundedProduct kAvx512Mxfp4;
-extern const RoundedProduct kAvx512Fp8;
-extern const RoundedProduct kAvx512Fp8InBf16;
+extern const RoundedGemm kAvx512Mxfp4;
+extern const RoundedGemm kAvx512Fp8;
+extern const RoundedGemm kAvx512Fp8InBf16;
 extern const Simd kNeonSimd;
-extern const RoundedProduct kDotProductMxfp4;
-extern const RoundedProduct kI8mmMxfp4;
-extern const RoundedProduct kBfdotFp8;
+extern const RoundedGemm kDotProductMxfp4;
+extern const RoundedGemm kI8mmMxfp4;
+extern const RoundedGemm kBfdotFp8;
 
 // The instruction sets that this CPU has, the fastest first.
 std::vector<const Simd*> SupportedSimd();

@@ -70,7 +70,7 @@ struct Mxfp4Tiles {
   }
 };
 
-constexpr RoundedProduct kMxfp4 = MakeRoundedProduct<V, Mxfp4Tiles>();
+constexpr RoundedGemm kMxfp4 = MakeRoundedGemm<V, Mxfp4Tiles>();
 
 }  // namespace
 }  // namespace simd

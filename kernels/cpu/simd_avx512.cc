@@ -179,11 +179,11 @@ struct Fp8Tiles : Way {
 }  // namespace
 }  // namespace simd
 
-constinit const RoundedProduct kAvx512Mxfp4 = simd::MakeRoundedProduct<simd::V, simd::Mxfp4Tiles>();
-constinit const RoundedProduct kAvx512Fp8 =
-    simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles<simd::InF32>>();
-constinit const RoundedProduct kAvx512Fp8InBf16 =
-    simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles<simd::InBf16>>();
+constinit const RoundedGemm kAvx512Mxfp4 = simd::MakeRoundedGemm<simd::V, simd::Mxfp4Tiles>();
+constinit const RoundedGemm kAvx512Fp8 =
+    simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles<simd::InF32>>();
+constinit const RoundedGemm kAvx512Fp8InBf16 =
+    simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles<simd::InBf16>>();
 
 }  // namespace ringlet::kernels
 

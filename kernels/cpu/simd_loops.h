@@ -194,7 +194,7 @@ float RepeatFma(int64_t operations) {
 }
 
 template <class V>
-constexpr Simd MakeSimd(const char* name, const RoundedProduct* mxfp4 = nullptr) noexcept {
+constexpr Simd MakeSimd(const char* name, const RoundedGemm* mxfp4 = nullptr) noexcept {
   return {.name = name,
           .mxfp4 = mxfp4,
           .multiply = Multiply<V>,

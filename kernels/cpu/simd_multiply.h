@@ -36,14 +36,14 @@ void MultiplyTile(const float* const* x, const std::byte* panel, const Panels& p
                   float* block) {
   const int64_t stride = panels.stride;
   const int64_t pitch = panels.pitch;
-  const int64_t depth = panels.depth;
+  const int64_t size_k = panels.size_k;
   V sums[kRows][kPanels][2] = {};
   const float* rows[kRows];
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) rows[r] = x[r];
 
 #pragma GCC unroll 2
-  for (int64_t k = 0; k < depth; ++k) {
+  for (int64_t k = 0; k < size_k; ++k) {
     const int64_t ahead = Ahead(kPanels, stride, stride - k * pitch);
 #pragma GCC unroll 8
     for (int p = 0; p < kPanels; ++p) {

@@ -10,8 +10,7 @@ using V = simd::NeonVector<struct Local>;
 
 }  // namespace
 
-constinit const RoundedProduct kDotProductMxfp4 =
-    simd::MakeRoundedProduct<V, simd::DotProductTiles<V>>();
+constinit const RoundedGemm kDotProductMxfp4 = simd::MakeRoundedGemm<V, simd::DotProductTiles<V>>();
 
 }  // namespace ringlet::kernels
 

@@ -114,8 +114,8 @@ struct Fp8Tiles {
 }  // namespace
 }  // namespace simd
 
-constinit const RoundedProduct kI8mmMxfp4 = simd::MakeRoundedProduct<simd::V, simd::Mxfp4Tiles>();
-constinit const RoundedProduct kBfdotFp8 = simd::MakeRoundedProduct<simd::V, simd::Fp8Tiles>();
+constinit const RoundedGemm kI8mmMxfp4 = simd::MakeRoundedGemm<simd::V, simd::Mxfp4Tiles>();
+constinit const RoundedGemm kBfdotFp8 = simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles>();
 
 }  // namespace ringlet::kernels
 

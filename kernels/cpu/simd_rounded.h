@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/simd_scaled.h"
 
-// The loops of a RoundedProduct; see simd_loops.h. An instruction set supplies a class of Tiles:
+// The loops of a RoundedGemm; see simd_loops.h. An instruction set supplies a class of Tiles:
 //
 //   Group                      kMxGroup inputs of one row, rounded.
 //   Round(x, group)
@@ -46,7 +46,7 @@ inline constexpr E4m3AsBf16 kE4m3AsBf16;
 
 inline constexpr int kMostPanels = 4;
 
-// Some groups of some rows and panels, whose products are to be added to a block.
+// Some groups of some rows and panels, whose sums are to be added to a block.
 template <class Group>
 struct Tile {
   const Group* inputs;
@@ -61,16 +61,16 @@ struct Tile {
 };
 
 template <class Tiles>
-void RoundRows(const float* const* x, int64_t rows, int64_t depth, std::byte* to) {
+void RoundRows(const float* const* x, int64_t rows, int64_t size_k, std::byte* to) {
   auto* groups = reinterpret_cast<typename Tiles::Group*>(to);
-  const int64_t whole = depth / quant::kMxGroup;
+  const int64_t whole = size_k / quant::kMxGroup;
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t g = 0; g < whole; ++g)
       Tiles::Round(x[r] + g * quant::kMxGroup, groups[g * rows + r]);
-    if (depth % quant::kMxGroup == 0) continue;
+    if (size_k % quant::kMxGroup == 0) continue;
     float padded[quant::kMxGroup] = {};
     __builtin_memcpy(padded, x[r] + whole * quant::kMxGroup,
-                     depth % quant::kMxGroup * sizeof(float));
+                     size_k % quant::kMxGroup * sizeof(float));
     Tiles::Round(padded, groups[whole * rows + r]);
   }
 }
@@ -101,7 +101,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   const int64_t per_scale = panels.format.encoding == quant::Encoding::kFp8
                                 ? panels.format.block_cols / quant::kMxGroup
                                 : 1;
-  const int64_t groups = panels.depth / quant::kMxGroup;
+  const int64_t groups = panels.size_k / quant::kMxGroup;
   const int64_t widest = Tiles::PanelsFor(static_cast<int>(Least(rows, Tiles::kMostRows)));
   GroupScales scales[kMostPanels];
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
@@ -121,7 +121,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   }
 
   // Only FP8 can end within a group, and it is stored in pairs of inputs.
-  const int64_t ragged = (panels.depth % quant::kMxGroup + 1) / 2 * 2;
+  const int64_t ragged = (panels.size_k % quant::kMxGroup + 1) / 2 * 2;
   for (int64_t p = 0; ragged > 0 && p < panels.count; ++p) {
     alignas(64) std::byte padded[quant::kMxGroup * kPanelRows] = {};
     __builtin_memcpy(padded, panels.codes + p * panels.stride + groups * Tiles::kCodeBytes,
@@ -134,7 +134,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
 }
 
 template <class V, class Tiles>
-constexpr RoundedProduct MakeRoundedProduct() noexcept {
+constexpr RoundedGemm MakeRoundedGemm() noexcept {
   return {sizeof(typename Tiles::Group), RoundRows<Tiles>, MultiplyRounded<V, Tiles>};
 }
 

@@ -9,12 +9,13 @@ namespace ringlet::kernels::simd {
 
 // kRows rows of `a` against up to four of `b`.
 template <class V, int kRows>
-void DotTile(const float* a, int64_t a_pitch, FloatRows b, int64_t depth, float* y, int64_t pitch) {
+void DotTile(const float* a, int64_t a_pitch, FloatRows b, int64_t size_k, float* y,
+             int64_t pitch) {
   const float* others[4];
 #pragma GCC unroll 4
   for (int j = 0; j < 4; ++j) others[j] = b.data + Least(j, b.count - 1) * b.pitch;
   V sums[kRows][4] = {};
-  ForLanes<V>(depth, [&](auto at) __attribute__((always_inline)) {
+  ForLanes<V>(size_k, [&](auto at) __attribute__((always_inline)) {
     V rows[kRows];
 #pragma GCC unroll 4
     for (int i = 0; i < kRows; ++i) rows[i] = at.Load(a + i * a_pitch);
@@ -34,12 +35,12 @@ void DotTile(const float* a, int64_t a_pitch, FloatRows b, int64_t depth, float*
 }
 
 template <class V>
-void Dots(FloatRows a, FloatRows b, int64_t depth, float* y, int64_t pitch) {
+void Dots(FloatRows a, FloatRows b, int64_t size_k, float* y, int64_t pitch) {
   constexpr decltype(&DotTile<V, 1>) kTiles[] = {DotTile<V, 1>, DotTile<V, 2>, DotTile<V, 3>};
   for (int64_t j = 0; j < b.count; j += 4) {
     for (int64_t i = 0; i < a.count; i += 3) {
       kTiles[Least(3, a.count - i) - 1](a.data + i * a.pitch, a.pitch,
-                                        {b.data + j * b.pitch, b.count - j, b.pitch}, depth,
+                                        {b.data + j * b.pitch, b.count - j, b.pitch}, size_k,
                                         y + i * pitch + j, pitch);
     }
   }

@@ -47,7 +47,7 @@ struct Fp4Codes {
 struct Stretch {
   const std::byte* values;
   int64_t first_input;
-  int64_t depth;
+  int64_t size_k;
   int64_t group;
   const GroupScales* scales;
 };
@@ -141,9 +141,9 @@ void AddToTile(const float* const* x, const Stretch& stretch, float* block) {
   const float* rows[kRows];
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) rows[r] = x[r] + stretch.first_input;
-  for (int64_t g = 0, k = 0; k < stretch.depth; ++g) {
+  for (int64_t g = 0, k = 0; k < stretch.size_k; ++g) {
     GroupSums<V, kType, kRows, 1> sums;
-    const int64_t end = Least(stretch.depth, k + stretch.group);
+    const int64_t end = Least(stretch.size_k, k + stretch.group);
 #pragma GCC unroll 2
     for (; k < end; ++k) sums.Add(rows, k, 0, stretch.values + k * kPanelRows * BytesOf(kType));
     sums.ScaleInto(block, stretch.scales, g);
@@ -169,16 +169,16 @@ void MultiplyByStretches(const float* const* x, int64_t rows, const PackedPanels
   const int64_t length = Least(kStretchInputs, kStretchGroups * group);
   alignas(64) std::byte values[kStretchInputs * kColumnBytes];
   GroupScales scales;
-  for (int64_t k = 0; k < panels.depth; k += length) {
-    const int64_t depth = Least(length, panels.depth - k);
+  for (int64_t k = 0; k < panels.size_k; k += length) {
+    const int64_t size_k = Least(length, panels.size_k - k);
     for (int64_t p = first_panel; p < panels.count; ++p) {
-      ExpandScales<V>(panels, p, k / group, (depth + group - 1) / group, scales);
+      ExpandScales<V>(panels, p, k / group, (size_k + group - 1) / group, scales);
       const std::byte* codes = panels.codes + p * panels.stride + k * Codes::kBytesPerInput;
-      for (int64_t i = 0; i < depth; i += Codes::kInputs) {
+      for (int64_t i = 0; i < size_k; i += Codes::kInputs) {
         __builtin_prefetch(codes + panels.stride + i * Codes::kBytesPerInput);
         Codes::Unpack(codes + i * Codes::kBytesPerInput, values + i * kColumnBytes);
       }
-      AddStretch<V, Codes::kType>(x, rows, {values, k, depth, group, &scales},
+      AddStretch<V, Codes::kType>(x, rows, {values, k, size_k, group, &scales},
                                   block + p * kPanelRows);
     }
   }
@@ -188,14 +188,14 @@ void MultiplyByStretches(const float* const* x, int64_t rows, const PackedPanels
 inline constexpr int64_t kRoundInputs = 8;
 
 // Few rows of FP8 against kPanels panels from `first`, at the steady pace that keeps memory busy.
-// Group and depth are whole rounds.
+// Group and K are whole rounds.
 template <class V, int kRows, int kPanels>
 void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first, float* block) {
   using Codes = Fp8Codes<V>;
   constexpr int64_t kColumnBytes = kPanelRows * BytesOf(Codes::kType);
   const std::byte* const codes = panels.codes + first * panels.stride;
   const int64_t stride = panels.stride;
-  const int64_t depth = panels.depth;
+  const int64_t size_k = panels.size_k;
   const int64_t group = panels.format.block_cols;
   const float* rows[kRows];
 #pragma GCC unroll 8
@@ -220,14 +220,14 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
   std::byte* next = ring[1];
   unpack(0, current);
   GroupScales scales[kPanels];
-  for (int64_t g = 0, k = 0; k < depth; ++g) {
+  for (int64_t g = 0, k = 0; k < size_k; ++g) {
     for (int p = 0; g % kStretchGroups == 0 && p < kPanels; ++p) {
-      ExpandScales<V>(panels, first + p, g, Least(kStretchGroups, (depth - k + group - 1) / group),
+      ExpandScales<V>(panels, first + p, g, Least(kStretchGroups, (size_k - k + group - 1) / group),
                       scales[p]);
     }
     GroupSums<V, Codes::kType, kRows, kPanels> sums;
-    for (const int64_t end = Least(depth, k + group); k < end; k += kRoundInputs) {
-      unpack(Least(k + kRoundInputs, depth - kRoundInputs), next);
+    for (const int64_t end = Least(size_k, k + group); k < end; k += kRoundInputs) {
+      unpack(Least(k + kRoundInputs, size_k - kRoundInputs), next);
 #pragma GCC unroll 32
       for (int i = 0; i < kRoundInputs * kPanels; ++i) {
         sums.Add(rows, k + i / kPanels, i % kPanels,
@@ -249,7 +249,7 @@ void MultiplyScaled(const float* const* x, int64_t rows, const PackedPanels& pan
   }
   const int64_t group = panels.format.block_cols;
   int64_t p = 0;
-  if (group % kRoundInputs == 0 && panels.depth % kRoundInputs == 0) {
+  if (group % kRoundInputs == 0 && panels.size_k % kRoundInputs == 0) {
     for (; rows == 1 && p + 4 <= panels.count; p += 4) StreamFp8<V, 1, 4>(x, panels, p, block);
     for (; rows == 2 && p + 2 <= panels.count; p += 2) StreamFp8<V, 2, 2>(x, panels, p, block);
   }

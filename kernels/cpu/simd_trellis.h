@@ -88,17 +88,18 @@ void MultiplyTrellis(const float* const* x, int64_t rows, const PackedPanels& pa
   for (float& scale : scales.of[0]) scale = 1.0F / quant::kHadamardBlock;
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
 
-  for (int64_t k = 0; k < panels.depth; k += quant::kHadamardBlock) {
-    alignas(64) float turned[kBlockRows][quant::kHadamardBlock];
+  for (int64_t k = 0; k < panels.size_k; k += quant::kHadamardBlock) {
+    alignas(64) float transformed[kBlockRows][quant::kHadamardBlock];
     const float* inputs[kBlockRows];
-    const int64_t depth = Least(quant::kHadamardBlock, panels.depth - k);
+    const int64_t size_k = Least(quant::kHadamardBlock, panels.size_k - k);
     for (int64_t r = 0; r < rows; ++r) {
-      if (depth < quant::kHadamardBlock) __builtin_memset(turned[r], 0, sizeof turned[r]);
-      ForLanes<V>(depth, [&](auto at) {
-        at.Store(at.Load(x[r] + k) * V::LoadF16(panels.rest + 2 * (k + at.first)), turned[r]);
+      if (size_k < quant::kHadamardBlock)
+        __builtin_memset(transformed[r], 0, sizeof transformed[r]);
+      ForLanes<V>(size_k, [&](auto at) {
+        at.Store(at.Load(x[r] + k) * V::LoadF16(panels.rest + 2 * (k + at.first)), transformed[r]);
       });
-      Butterflies<V>(turned[r]);
-      inputs[r] = turned[r];
+      Butterflies<V>(transformed[r]);
+      inputs[r] = transformed[r];
     }
     for (int64_t p = 0; p < quant::kHadamardBlock / kPanelRows; ++p) {
       alignas(64) float unpacked[quant::kHadamardBlock][kPanelRows];

@@ -168,8 +168,8 @@ PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs
           weight.cols / quant::kMxGroup};
 }
 
-PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t depth) {
-  panels.depth = depth;
+PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t size_k) {
+  panels.size_k = size_k;
   if (first == 0) return panels;
   // What the earlier inputs would take up by themselves.
   const quant::ResidentSize skipped = quant::ResidentSizeOf(panels.format, kPanelRows, first);

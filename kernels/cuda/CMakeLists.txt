@@ -15,7 +15,7 @@ endif()
 # The runtime is linked statically, so the program starts on a machine with no driver.
 ringlet_library(cuda
   SOURCES ${kernels}
-  APART ${CMAKE_CURRENT_SOURCE_DIR}/projections.cu  # It takes as long as all the others.
+  APART ${CMAKE_CURRENT_SOURCE_DIR}/gemm.cu  # It takes as long as all the others.
   PUBLIC ringlet_kernels
   PRIVATE ringlet_cuda_host CUDA::cudart_static)
 # A kernel without launch bounds may have 512 threads, and so 128 registers.

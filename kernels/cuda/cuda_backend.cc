@@ -38,7 +38,7 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
   BindCachedRows(*this);
   BindHyperConnections(*this);
   BindIndexer(*this);
-  BindProjections(*this);
+  BindGemm(*this);
   BindRouting(*this);
   BindRows(*this);
   BindSampling(*this);

@@ -111,7 +111,7 @@ void BindAttention(CudaBackend& gpu);
 void BindCachedRows(CudaBackend& gpu);
 void BindHyperConnections(CudaBackend& gpu);
 void BindIndexer(CudaBackend& gpu);
-void BindProjections(CudaBackend& gpu);
+void BindGemm(CudaBackend& gpu);
 void BindRouting(CudaBackend& gpu);
 void BindRows(CudaBackend& gpu);
 void BindSampling(CudaBackend& gpu);

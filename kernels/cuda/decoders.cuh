@@ -65,7 +65,7 @@ __device__ inline uint32_t MultiplyBf16(uint32_t a, uint32_t b) {
 }
 
 // The small floats at the top of both halves of `word`, as BF16. Their bits are moved to where BF16
-// has them, and a product then corrects the exponent's bias.
+// has them, and a multiplication then corrects the exponent's bias.
 template <int kExponentBits, int kMantissaBits>
 __device__ uint32_t WidenPair(uint32_t word) {
   constexpr uint32_t kSizes = ((1U << (kExponentBits + kMantissaBits)) - 1) * 0x10001

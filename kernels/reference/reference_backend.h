@@ -44,12 +44,12 @@ class ReferenceBackend final : public HostBackend {
 
 // Each binds the kernels in the file of its name.
 void BindAttention(ReferenceBackend& host);
-void BindProjections(ReferenceBackend& host);
+void BindGemm(ReferenceBackend& host);
 void BindRowOperations(ReferenceBackend& host);
 
 inline ReferenceBackend::ReferenceBackend() {
   BindAttention(*this);
-  BindProjections(*this);
+  BindGemm(*this);
   BindRowOperations(*this);
 }
 

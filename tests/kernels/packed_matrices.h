@@ -23,7 +23,7 @@ inline RandomMatrix RandomPacked(quant::Encoding encoding, int64_t most_rows, in
   return {format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30))};
 }
 
-// Rounding errors grow with the root of the depth, as does the sum. One wrong weight is off by
+// Rounding errors grow with the root of K, as does the sum. One wrong weight is off by
 // about 1.
 inline Tolerance ToleranceFor(const RandomMatrix& matrix) {
   return {32, static_cast<double>(std::max<int64_t>(matrix.cols(), 128))};

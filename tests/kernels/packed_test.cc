@@ -4,7 +4,7 @@
 namespace ringlet::kernels {
 namespace {
 
-TEST_F(BackendTest, ProjectFromEveryFormat) {
+TEST_F(BackendTest, LinearFromEveryFormat) {
   const auto check = [&](int64_t rows, const RandomMatrix& matrix) {
     AssertAgreement(ToleranceFor(matrix),
                     [&](Rig& rig) { return Times(rig, rig.Next(rows * matrix.cols()), matrix); });
@@ -16,7 +16,7 @@ TEST_F(BackendTest, ProjectFromEveryFormat) {
   EXPECT_TRUE(rc::check("ragged", [&] {
     check(OneOf({int64_t{1}, int64_t{2}, AnySize(52)}), RandomPacked(any(), 200, 200));
   }));
-  EXPECT_TRUE(rc::check("deep", [&] {
+  EXPECT_TRUE(rc::check("large K", [&] {
     check(Between(1, 3),
           RandomPacked(OneOf({quant::Encoding::kFp8, quant::Encoding::kMxfp4Csf}), 70, 4500));
   }));

@@ -1,4 +1,4 @@
-// The CPU's products that round their inputs. Some CPUs have none, so no GPU suite links this.
+// The CPU's GEMMs that round their inputs. Some CPUs have none, so no GPU suite links this.
 #include "tests/kernels/packed_matrices.h"
 
 namespace ringlet::kernels {
@@ -22,18 +22,18 @@ Floats RoundedToBf16(Floats values) {
   return values;
 }
 
-Floats AsRoundedFor(const RoundedProduct* Simd::* product, const Simd& simd, const Floats& values) {
-  if (product == &Simd::mxfp4) return RoundedToBytes(values);
+Floats AsRoundedFor(const RoundedGemm* Simd::* gemm, const Simd& simd, const Floats& values) {
+  if (gemm == &Simd::mxfp4) return RoundedToBytes(values);
   return std::string_view(simd.name).ends_with("bf16") ? RoundedToBf16(values) : values;
 }
 
-// For each instruction set that has the product: the reference gives the same from inputs that
+// For each instruction set that has the GEMM: the reference gives the same from inputs that
 // were rounded beforehand, a row's bits do not depend on its batch, and NaN gets through.
-void ExpectOnlyInputsRounded(const RoundedProduct* Simd::* product,
+void ExpectOnlyInputsRounded(const RoundedGemm* Simd::* gemm,
                              const std::function<RandomMatrix()>& any_matrix) {
   std::vector<const Simd*> sets = SupportedSimd();
-  std::erase_if(sets, [&](const Simd* simd) { return simd->*product == nullptr; });
-  if (sets.empty()) GTEST_SKIP() << "This CPU's kernels have no such product.";
+  std::erase_if(sets, [&](const Simd* simd) { return simd->*gemm == nullptr; });
+  if (sets.empty()) GTEST_SKIP() << "This CPU's kernels have no such GEMM.";
   EXPECT_TRUE(rc::check([&] {
     const RandomMatrix matrix = any_matrix();
     Floats inputs =
@@ -45,7 +45,7 @@ void ExpectOnlyInputsRounded(const RoundedProduct* Simd::* product,
     for (const Simd* simd : sets) {
       RC_LOG() << simd->name << '\n';
       const Floats expected =
-          Times({*MakeReferenceBackend()}, AsRoundedFor(product, *simd, inputs), matrix);
+          Times({*MakeReferenceBackend()}, AsRoundedFor(gemm, *simd, inputs), matrix);
       CpuBackend backend(2, Activations::kMayRound, *simd);
       const Floats got = Times({backend}, inputs, matrix);
       for (size_t i = 0; i < got.size(); ++i) {
@@ -60,14 +60,14 @@ void ExpectOnlyInputsRounded(const RoundedProduct* Simd::* product,
   }));
 }
 
-TEST(RoundedProducts, Mxfp4RoundsOnlyItsInputs) {
+TEST(RoundedGemms, Mxfp4RoundsOnlyItsInputs) {
   ExpectOnlyInputsRounded(&Simd::mxfp4, [] {
     return RandomPacked(OneOf({quant::Encoding::kMxfp4, quant::Encoding::kMxfp4Csf}),
                         OneOf({20, 200}), OneOf({300, 300, 9000}));
   });
 }
 
-TEST(RoundedProducts, Fp8RoundsOnlyItsInputs) {
+TEST(RoundedGemms, Fp8RoundsOnlyItsInputs) {
   ExpectOnlyInputsRounded(&Simd::fp8, [] {
     const quant::WeightFormat format{.encoding = quant::Encoding::kFp8,
                                      .block_rows = OneOf({1, 32, 128}),

@@ -9,7 +9,7 @@ namespace ringlet::model {
 inline constexpr std::string_view kHasNan = "has a value that is not a number";
 
 // Whether the magnitude of any Element, taken as bits, is above `largest`. A NaN in a router would
-// change the picks and show nowhere else.
+// change the top-k experts and show nowhere else.
 template <class Element>
 bool HasBitsAbove(const quant::Plane& plane, Element largest) {
   constexpr Element kSign = 1U << (8 * sizeof(Element) - 1);

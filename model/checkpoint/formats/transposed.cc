@@ -6,13 +6,13 @@ namespace {
 
 quant::Plane Transpose(const quant::Plane& plane, int64_t element, PartReader& reader) {
   const int64_t cols = plane.row_bytes / element;
-  std::vector<std::byte> turned(plane.rows * plane.row_bytes);
+  std::vector<std::byte> transposed(plane.rows * plane.row_bytes);
   for (int64_t r = 0; r < plane.rows; ++r) {
     for (int64_t c = 0; c < cols; ++c) {
-      std::memcpy(&turned[(c * plane.rows + r) * element], plane.Row(r) + c * element, element);
+      std::memcpy(&transposed[(c * plane.rows + r) * element], plane.Row(r) + c * element, element);
     }
   }
-  return reader.Keep(std::move(turned), cols);
+  return reader.Keep(std::move(transposed), cols);
 }
 
 class Transposed final : public StoredMatrix {

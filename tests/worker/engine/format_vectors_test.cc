@@ -53,10 +53,10 @@ class FormatVectors : public VectorTest {
     return model::CsfParts::Find(catalogue, name, shape[0], shape[1])->Read(reader);
   }
 
-  // The tuned kernel's product of the file's `x`, or of its columns from `first_col`.
-  std::vector<float> Product(const quant::PackedMatrix& matrix, const std::vector<float>& x,
-                             int64_t rows, int64_t first_col = 0,
-                             const std::vector<float>& bias = {}) {
+  // The tuned kernel's GEMM of the file's `x`, or of its columns from `first_col`.
+  std::vector<float> Linear(const quant::PackedMatrix& matrix, const std::vector<float>& x,
+                            int64_t rows, int64_t first_col = 0,
+                            const std::vector<float>& bias = {}) {
     std::vector<float> part;
     for (int64_t r = 0; r < rows; ++r) {
       std::copy_n(x.begin() + r * std::ssize(x) / rows + first_col, matrix.cols,
@@ -78,7 +78,7 @@ class FormatVectors : public VectorTest {
     EXPECT_TRUE(Same(quant::Unpack(matrix), expected)) << module;
     std::vector<float> identity(matrix.cols * matrix.cols);
     for (int64_t k = 0; k < matrix.cols; ++k) identity[k * matrix.cols + k] = 1;
-    const std::vector<float> columns = Product(matrix, identity, matrix.cols);
+    const std::vector<float> columns = Linear(matrix, identity, matrix.cols);
     for (int64_t i = 0; i < std::ssize(expected); ++i) {
       ASSERT_EQ(columns[i % matrix.cols * matrix.rows + i / matrix.cols], expected[i])
           << module << " " << i;
@@ -245,24 +245,23 @@ TEST_F(FormatVectors, Exl3Layers) {
     const std::vector<float> bias =
         tensors.contains("proj.bias") ? Floats("proj.bias") : std::vector<float>{};
     EXPECT_LT(ErrorOf(quant::Unpack(matrix), Floats("expected.weight")), 1e-5) << name;
-    EXPECT_LT(ErrorOf(Product(matrix, Floats("x"), 4, 0, bias), Floats("expected.y")), 1e-5)
-        << name;
+    EXPECT_LT(ErrorOf(Linear(matrix, Floats("x"), 4, 0, bias), Floats("expected.y")), 1e-5) << name;
   }
 }
 
 TEST_F(FormatVectors, Exl3Shards) {
   Open("exl3_shards");
-  const auto product = [&](const Region& region) {
-    return Product(Read("proj", {384, 384}, region), Floats("x"), 4, region.first_col);
+  const auto linear = [&](const Region& region) {
+    return Linear(Read("proj", {384, 384}, region), Floats("x"), 4, region.first_col);
   };
   const std::vector<float> whole = Floats("expected.y");
-  EXPECT_LT(ErrorOf(product({0, 384, 0, 384}), whole), 1e-5);
-  EXPECT_LT(ErrorOf(product({0, 384, 0, 256}), Floats("expected.y_in0_256")), 1e-5);
-  EXPECT_LT(ErrorOf(product({0, 384, 256, 128}), Floats("expected.y_in256_384")), 1e-5);
+  EXPECT_LT(ErrorOf(linear({0, 384, 0, 384}), whole), 1e-5);
+  EXPECT_LT(ErrorOf(linear({0, 384, 0, 256}), Floats("expected.y_in0_256")), 1e-5);
+  EXPECT_LT(ErrorOf(linear({0, 384, 256, 128}), Floats("expected.y_in256_384")), 1e-5);
   std::vector<float> columns;
   for (int r = 0; r < 4; ++r)
     std::copy_n(whole.begin() + r * 384 + 128, 256, std::back_inserter(columns));
-  EXPECT_LT(ErrorOf(product({128, 256, 0, 384}), columns), 1e-5);
+  EXPECT_LT(ErrorOf(linear({128, 256, 0, 384}), columns), 1e-5);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ std::vector<Piece>& PiecesOf(const Weight& weight) {
   return *reinterpret_cast<std::vector<Piece>*>(weight.data);
 }
 
-// Calls add(row, output, product) with what each piece gives for each of `rows` inputs.
+// Calls add(row, output, dot) with what each piece gives for each of `rows` inputs.
 template <class Input, class Add>
 void Multiply(int64_t rows, const Input& input, const Weight& weight, const Add& add) {
   if (rows == 0 || weight.data == nullptr) return;
@@ -35,7 +35,7 @@ template <class Input>
 std::vector<double> Times(int64_t rows, const Input& input, const Weight& weight) {
   std::vector<double> y(rows * weight.rows);
   Multiply(rows, input, weight,
-           [&](int64_t r, int64_t n, double product) { y[r * weight.rows + n] += product; });
+           [&](int64_t r, int64_t n, double dot) { y[r * weight.rows + n] += dot; });
   return y;
 }
 
@@ -44,10 +44,9 @@ void AddCells(const float* x, const Weight& weight, int64_t cell, float factor, 
   for (int64_t first = 0; first < weight.cols; first += cell) {
     std::vector<float> only_cell(weight.cols);
     std::copy_n(x + first, std::min(cell, weight.cols - first), only_cell.begin() + first);
-    const std::vector<double> products =
-        Times(1, [&](int64_t) { return only_cell.data(); }, weight);
+    const std::vector<double> dots = Times(1, [&](int64_t) { return only_cell.data(); }, weight);
     for (int64_t n = 0; n < weight.rows; ++n) {
-      const auto term = static_cast<float>(factor * products[n]);
+      const auto term = static_cast<float>(factor * dots[n]);
       FitsFixed(term) ? sums[n] += ToFixed(term) : sums[weight.rows] = 1;
     }
   }
@@ -68,22 +67,22 @@ void Embed(ReferenceBackend& host, const Weight& table, Extent<Vocabulary> token
 
 void Linear(ReferenceBackend&, Matrix<const float> x, const Weight& weight,
             DeviceSpan<const float> bias, float scale, Matrix<float> y) {
-  const std::vector<double> products = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
-  for (int64_t i = 0; i < std::ssize(products); ++i) {
-    y.data[i] = static_cast<float>(scale * products[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
+  const std::vector<double> dots = Times(y.rows, [&](int64_t r) { return x.Row(r); }, weight);
+  for (int64_t i = 0; i < std::ssize(dots); ++i) {
+    y.data[i] = static_cast<float>(scale * dots[i] + (bias.size > 0 ? bias[i % bias.size] : 0));
   }
 }
 
 void GroupedLinear(ReferenceBackend&, Matrix<const float> x, const LinearGroups& table,
                    Matrix<float> y) {
-  for (const LinearGroup& block : std::span(table.blocks.data, table.blocks.size)) {
-    const Weight& weight = block.weight;
-    const auto input = [&](int64_t r) { return x.Row(r) + block.first_input; };
-    const std::vector<double> products = Times(y.rows, input, weight);
+  for (const LinearGroup& group : std::span(table.blocks.data, table.blocks.size)) {
+    const Weight& weight = group.weight;
+    const auto input = [&](int64_t r) { return x.Row(r) + group.first_input; };
+    const std::vector<double> dots = Times(y.rows, input, weight);
     for (int64_t r = 0; r < y.rows; ++r) {
-      float* output = std::copy_n(products.begin() + r * weight.rows, weight.rows,
-                                  y.Row(r) + block.first_output);
-      std::copy_n(input(r) + weight.cols, block.carried, output);
+      float* output =
+          std::copy_n(dots.begin() + r * weight.rows, weight.rows, y.Row(r) + group.first_output);
+      std::copy_n(input(r) + weight.cols, group.carried, output);
     }
   }
 }
@@ -113,9 +112,9 @@ void ExpertsDown(ReferenceBackend& host, Matrix<const float> hidden, const Routi
     Multiply(
         routing.offsets[e + 1] - first, [&](int64_t p) { return hidden.Row(first + p); },
         experts[e].down,
-        [&](int64_t p, int64_t n, double product) {
+        [&](int64_t p, int64_t n, double dot) {
           const Routing::Assignment& assignment = routing.assignments[first + p];
-          y.Row(assignment.row)[n] += static_cast<float>(assignment.weight * product);
+          y.Row(assignment.row)[n] += static_cast<float>(assignment.weight * dot);
         });
   }
 }
@@ -160,7 +159,7 @@ void ReferenceBackend::WritePiece(const Weight& weight, int64_t first_row, int64
                 {first_row, first_col, copy});
 }
 
-void BindProjections(ReferenceBackend& host) {
+void BindGemm(ReferenceBackend& host) {
   host.Embed.Bind(Embed, host);
   host.Linear.Bind(Linear, host);
   host.GroupedLinear.Bind(GroupedLinear, host);

@@ -9,16 +9,16 @@
 
 namespace ringlet::kernels::cuda {
 
-// Every operation that multiplies by weights, in one form. A line is one input vector for one job,
-// and a job's lines are consecutive.
+// Every GEMM operation, in one form. A row is one input vector for one job, and a job's rows are
+// consecutive.
 //
-//   kind      a job is       a line is               a job's matrices
-//   kDense    the only one   a row                   one
-//   kBlocks   a block        a row, for each block   one
-//   kUp       an expert      a pick                  gate, then up
-//   kDown     an expert      a pick                  down
-struct Products {
-  enum class Kind { kDense, kBlocks, kUp, kDown };
+//   kind       a job is        a row is                  a job's matrices
+//   kDense     the only one    a token                   one
+//   kGrouped   a LinearGroup   a token, for each group   one
+//   kUp        an expert       an assignment             gate, then up
+//   kDown      an expert       an assignment             down
+struct GemmProblem {
+  enum class Kind { kDense, kGrouped, kUp, kDown };
 
   // Without rounding, an input is the sum of three 16-bit terms. Each is kept multiplied by this
   // more than the one before, so that F16 does not lose the small ones.
@@ -30,33 +30,32 @@ struct Products {
   constexpr bool has_partials() const { return splits > 1 && cell == 0; }
   constexpr bool of_experts() const { return kind == Kind::kUp || kind == Kind::kDown; }
 
-  __device__ int JobOf(int line) const {
-    return of_experts() ? routing.assignments[line].expert : line / static_cast<int>(x.rows);
+  __device__ int JobOf(int row) const {
+    return of_experts() ? routing.assignments[row].expert : row / static_cast<int>(x.rows);
   }
 
   // Within the pass. `job` may be one past the last.
-  __device__ int FirstLineOf(int job) const {
-    return Min(
-        Max(of_experts() ? routing.offsets[job] : job * static_cast<int>(x.rows), first_line),
-        first_line + lines);
+  __device__ int FirstRowOf(int job) const {
+    return Min(Max(of_experts() ? routing.offsets[job] : job * static_cast<int>(x.rows), first_row),
+               first_row + rows);
   }
 
   __device__ const Weight& WeightOf(int job, int matrix) const {
     if (kind == Kind::kDense) return weight;
-    if (kind == Kind::kBlocks) return blocks[job].weight;
+    if (kind == Kind::kGrouped) return groups[job].weight;
     return kind == Kind::kDown ? experts[job].down
            : matrix == 0       ? experts[job].gate
                                : experts[job].up;
   }
 
-  __device__ const float* InputOf(int job, int line) const {
-    if (kind == Kind::kBlocks) return x.Row(line - job * x.rows) + blocks[job].first_input;
-    return x.Row(kind == Kind::kUp ? routing.assignments[line].row : line);
+  __device__ const float* InputOf(int job, int row) const {
+    if (kind == Kind::kGrouped) return x.Row(row - job * x.rows) + groups[job].first_input;
+    return x.Row(kind == Kind::kUp ? routing.assignments[row].row : row);
   }
 
-  __device__ float* OutputOf(int job, int line) const {
-    if (kind == Kind::kBlocks) return y.Row(line - job * x.rows) + blocks[job].first_output;
-    return y.Row(kind == Kind::kDown ? line - first_line : line);
+  __device__ float* OutputOf(int job, int row) const {
+    if (kind == Kind::kGrouped) return y.Row(row - job * x.rows) + groups[job].first_output;
+    return y.Row(kind == Kind::kDown ? row - first_row : row);
   }
 
   // Gate and up share their staged inputs unless they want them in different forms.
@@ -67,33 +66,33 @@ struct Products {
                                                                                                : 1;
   }
 
-  __device__ uint16_t* Staged(int matrix, int term, int line) const {
-    return staged + (int64_t{matrix * terms() + term} * lines + line - first_line) * depth;
+  __device__ uint16_t* Staged(int matrix, int term, int row) const {
+    return staged + (int64_t{matrix * terms() + term} * rows + row - first_row) * size_k;
   }
 
-  // Adds a cell's product to the fixed-point sums.
-  __device__ void AddCell(int line, int output, float product) const {
+  // Adds a cell's dot product to the fixed-point sums.
+  __device__ void AddCell(int row, int output, float dot) const {
     using Sum = unsigned long long;  // The type that atomicAdd takes.
     const bool selected = kind == Kind::kDown;
-    const float term = selected ? routing.assignments[line].weight * product : product;
-    auto* row = reinterpret_cast<Sum*>(sums.Row(selected ? routing.assignments[line].row : line));
+    const float term = selected ? routing.assignments[row].weight * dot : dot;
+    auto* to = reinterpret_cast<Sum*>(sums.Row(selected ? routing.assignments[row].row : row));
     const bool fits = FitsFixed(term);
-    atomicAdd(row + (fits ? output : sums.cols - 1), static_cast<Sum>(fits ? ToFixed(term) : 1));
+    atomicAdd(to + (fits ? output : sums.cols - 1), static_cast<Sum>(fits ? ToFixed(term) : 1));
   }
 
-  __device__ float* Partial(int matrix, int split, int line) const {
-    return partials + (int64_t{matrix * splits + split} * lines + line - first_line) * width;
+  __device__ float* Partial(int matrix, int split, int row) const {
+    return partials + (int64_t{matrix * splits + split} * rows + row - first_row) * size_n;
   }
 
   Kind kind = Kind::kDense;
   int jobs = 1;
   Matrix<const float> x;
-  Matrix<float> y;  // For kDown, a row for each line of the pass.
+  Matrix<float> y;  // For kDown, only the rows of the pass.
 
   Weight weight;  // kDense, as are the next two.
   DeviceSpan<const float> bias;
   float scale = 1;
-  const LinearGroup* blocks = nullptr;
+  const LinearGroup* groups = nullptr;
   const Expert* experts = nullptr;
   Routing routing;
   float limit = 0;
@@ -104,13 +103,13 @@ struct Products {
   Matrix<int64_t> sums;
 
   bool may_round = false;
-  int depth = 0;   // No weight has more inputs. It is a multiple of kHadamardBlock...
-  int width = 0;   // ...as is this, for the outputs.
+  int size_k = 0;  // No weight has more inputs. It is a multiple of kHadamardBlock...
+  int size_n = 0;  // ...as is this, for the outputs.
   int splits = 1;  // Blocks that share each sum.
 
-  // One pass takes as many lines as scratch memory has room for.
-  int first_line = 0;
-  int lines = 0;
+  // One pass takes as many rows as scratch memory has room for.
+  int first_row = 0;
+  int rows = 0;
   uint16_t* staged = nullptr;
   float* partials = nullptr;
   unsigned* counters = nullptr;

@@ -1,76 +1,74 @@
 #pragma once
 
-#include "kernels/cuda/products.cuh"
+#include "kernels/cuda/gemm_problem.cuh"
 
-// The one matrix kernel. A block multiplies 128 outputs by kOctets * 8 lines on the tensor cores,
+// The one GEMM kernel. A block multiplies 128 outputs by kOctets * 8 rows on the tensor cores,
 // with the weights as the 16-row operand, so a single token wastes no weight traffic and unpacks
 // each weight once. Packed weights and staged inputs flow through a ring of stages in shared
 // memory, 16 bytes at a time.
 namespace ringlet::kernels::cuda {
 
 inline constexpr int kTileOutputs = quant::kHadamardBlock;
-inline constexpr int kMultiplyWarps = 4;
-inline constexpr int kWarpPanels = kTileOutputs / kPanelRows / kMultiplyWarps;
+inline constexpr int kGemmWarps = 4;
+inline constexpr int kWarpPanels = kTileOutputs / kPanelRows / kGemmWarps;
 inline constexpr int kSumPitch = kTileOutputs + 4;  // Spreads a warp's stores over the banks.
 
 // Small tiles leave room for several blocks on a multiprocessor, and so for more loads in flight.
-constexpr int MultiplySharedBytes(int octets) {
+constexpr int GemmSharedBytes(int octets) {
   return (octets == 1 ? 36 : octets <= 4 ? 48 : 80) * kKiB;
 }
 
-// Some lines of one job. There are none for a block that has nothing to do.
+// Some rows of one job. There are none for a block that has nothing to do.
 struct Piece {
   int job = 0;
-  int first_line = 0;
-  int lines = 0;
+  int first_row = 0;
+  int rows = 0;
 };
 
-// The host does not know how picks fall on experts, so it launches enough blocks for any routing.
-constexpr int MostPieces(int lines, int jobs, int piece_lines) {
-  return Min(lines, jobs + (lines - 1) / piece_lines);
+// The host does not know the routing, so it launches enough blocks for any.
+constexpr int MostPieces(int rows, int jobs, int piece_rows) {
+  return Min(rows, jobs + (rows - 1) / piece_rows);
 }
 
-__device__ inline Piece FindPiece(const Products& p, int index, int piece_lines) {
+__device__ inline Piece FindPiece(const GemmProblem& p, int index, int piece_rows) {
   int job = 0;
-  int first = p.first_line + index;
-  if (MostPieces(p.lines, p.jobs, piece_lines) == p.lines) {  // A block for each line.
+  int first = p.first_row + index;
+  if (MostPieces(p.rows, p.jobs, piece_rows) == p.rows) {  // A block for each row.
     job = p.JobOf(first);
-    if ((first - p.FirstLineOf(job)) % piece_lines != 0) return {};
+    if ((first - p.FirstRowOf(job)) % piece_rows != 0) return {};
   } else {
     // Starting each job's blocks here leaves room for those before it, and needs no running sum.
-    const auto start = [&](int of) {
-      return of + (p.FirstLineOf(of) - p.first_line) / piece_lines;
-    };
+    const auto start = [&](int of) { return of + (p.FirstRowOf(of) - p.first_row) / piece_rows; };
     for (int end = p.jobs; job + 1 < end;) {
       const int middle = (job + end) / 2;
       (start(middle) <= index ? job : end) = middle;
     }
-    first = p.FirstLineOf(job) + (index - start(job)) * piece_lines;
+    first = p.FirstRowOf(job) + (index - start(job)) * piece_rows;
   }
-  return {job, first, Min(piece_lines, p.FirstLineOf(job + 1) - first)};
+  return {job, first, Min(piece_rows, p.FirstRowOf(job + 1) - first)};
 }
 
 template <int kOctets>
 using TileSums = float[kWarpPanels][kOctets][4];
 
-// Adds the products of this block's split of the inputs, for one term of them.
+// Adds the sums of this block's split of the inputs, for one term of them.
 template <int kOctets, class Decoder>
-__device__ void Accumulate(const Products& p, const Weight& weight, const uint16_t* staged,
-                           int lines, TileSums<kOctets>& sums) {
-  // A stage is [panel][group] weights, and then [group][line][32] inputs.
+__device__ void Accumulate(const GemmProblem& p, const Weight& weight, const uint16_t* staged,
+                           int rows, TileSums<kOctets>& sums) {
+  // A stage is [panel][group] weights, and then [group][row][32] inputs.
   constexpr int kGroups = Min(Max(1088 / Decoder::kMaxGroupBytes, 1), kOctets > 4 ? 2 : 4);
   constexpr int kPanelBytes = kGroups * Decoder::kMaxGroupBytes;
-  constexpr int kInputsAt = kMultiplyWarps * kWarpPanels * kPanelBytes;
+  constexpr int kInputsAt = kGemmWarps * kWarpPanels * kPanelBytes;
   constexpr int kInputGroupBytes = kOctets * 8 * kGroupInputs * 2;
   constexpr int kStageBytes = kInputsAt + kGroups * kInputGroupBytes;
-  constexpr int kStages = MultiplySharedBytes(kOctets) / kStageBytes;
+  constexpr int kStages = GemmSharedBytes(kOctets) / kStageBytes;
   static_assert(kStages >= 2 && kWarpPanels == 2);
 
   const WeightLayout layout(weight.format, weight.rows, weight.cols);
   const int share = p.cell > 0 ? p.cell / kGroupInputs : (layout.groups + p.splits - 1) / p.splits;
   const int begin = static_cast<int>(blockIdx.z) * share;
   const int end = Min(layout.groups, begin + share);
-  const int first_panel = (static_cast<int>(blockIdx.y) * kMultiplyWarps + Warp()) * kWarpPanels;
+  const int first_panel = (static_cast<int>(blockIdx.y) * kGemmWarps + Warp()) * kWarpPanels;
   // A warp whose second panel is past the end takes the first twice, and its sums are dropped.
   const int panels[] = {Min(first_panel, layout.panels - 1),
                         Min(first_panel + 1, layout.panels - 1)};
@@ -93,12 +91,12 @@ __device__ void Accumulate(const Products& p, const Weight& weight, const uint16
       }
     }
 #pragma unroll 1
-    for (int i = Thread(); i < lines * kGroups * 4; i += kMultiplyWarps * kLanes) {
-      const int line = i / (kGroups * 4);
+    for (int i = Thread(); i < rows * kGroups * 4; i += kGemmWarps * kLanes) {
+      const int row = i / (kGroups * 4);
       const int group = i / 4 % kGroups;
       if (group >= groups) continue;
-      CopyAsync(stage + kInputsAt + group * kInputGroupBytes + (line * 4 + i % 4) * 16,
-                staged + int64_t{line} * p.depth + (first + group) * kGroupInputs + i % 4 * 8);
+      CopyAsync(stage + kInputsAt + group * kInputGroupBytes + (row * 4 + i % 4) * 16,
+                staged + int64_t{row} * p.size_k + (first + group) * kGroupInputs + i % 4 * 8);
     }
     CommitCopies();
   };
@@ -125,8 +123,8 @@ __device__ void Accumulate(const Products& p, const Weight& weight, const uint16
       }
 #pragma unroll
       for (int octet = 0; octet < kOctets; ++octet) {
-        if (octet * 8 >= lines) break;
-        // Past the last line these are stale, and spoil only their own columns.
+        if (octet * 8 >= rows) break;
+        // Past the last row these are stale, and spoil only their own columns.
         const uint4 inputs = reinterpret_cast<const uint4*>(
             stage + kInputsAt + group * kInputGroupBytes)[octet * kLanes + Lane()];
 #pragma unroll
@@ -145,10 +143,10 @@ __device__ void Accumulate(const Products& p, const Weight& weight, const uint16
   __syncthreads();  // Shared memory is free again: the batches that are still open are empty.
 }
 
-// Leaves this block's sums in shared memory, as [line][kSumPitch].
+// Leaves this block's sums in shared memory, as [row][kSumPitch].
 template <int kOctets, class Decoder>
-__device__ void MultiplyTile(const Products& p, const Piece& piece, int matrix) {
-  static_assert(kOctets * 8 * kSumPitch * sizeof(float) <= MultiplySharedBytes(kOctets));
+__device__ void MultiplyTile(const GemmProblem& p, const Piece& piece, int matrix) {
+  static_assert(kOctets * 8 * kSumPitch * sizeof(float) <= GemmSharedBytes(kOctets));
   const Weight& weight = p.WeightOf(piece.job, matrix);
   TileSums<kOctets> sums = {};
   const auto for_sums = [&](const auto& visit) {
@@ -162,21 +160,21 @@ __device__ void MultiplyTile(const Products& p, const Piece& piece, int matrix) 
   };
 #pragma unroll 1
   for (int term = p.terms() - 1; term >= 0; --term) {
-    const uint16_t* staged = p.Staged(p.StagedFor(piece.job, matrix), term, piece.first_line);
-    Accumulate<kOctets, Decoder>(p, weight, staged, piece.lines, sums);
-    if (term > 0) for_sums([](float& sum, int, int) { sum *= 1 / Products::kTermRatio; });
+    const uint16_t* staged = p.Staged(p.StagedFor(piece.job, matrix), term, piece.first_row);
+    Accumulate<kOctets, Decoder>(p, weight, staged, piece.rows, sums);
+    if (term > 0) for_sums([](float& sum, int, int) { sum *= 1 / GemmProblem::kTermRatio; });
   }
-  for_sums(
-      [](float sum, int line, int output) { Shared<float>()[line * kSumPitch + output] = sum; });
+  for_sums([](float sum, int row, int output) { Shared<float>()[row * kSumPitch + output] = sum; });
   __syncthreads();
 }
 
-// A warp takes one line's sums to the output. sums[j] is that of the tile's output Lane() + 32 * j.
-__device__ inline void Finish(const Products& p, int job, int matrix, int line, float (&sums)[4]) {
+// A warp takes one row's sums to the output. sums[j] is that of the tile's output Lane() + 32 * j.
+__device__ inline void Finish(const GemmProblem& p, int job, int matrix, int row,
+                              float (&sums)[4]) {
   const Weight& weight = p.WeightOf(job, matrix);
   const bool trellis = weight.format.encoding == quant::Encoding::kExl3;
   if (trellis) WarpHadamard(sums);
-  float* y = p.OutputOf(job, line);
+  float* y = p.OutputOf(job, row);
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const int output = static_cast<int>(blockIdx.y) * kTileOutputs + Lane() + j * kLanes;
@@ -186,9 +184,9 @@ __device__ inline void Finish(const Products& p, int job, int matrix, int line, 
       value *= TrellisScale(weight, WeightLayout(weight.format, weight.rows, weight.cols).scales,
                             output);
     if (p.cell > 0) {
-      p.AddCell(line, output, value);
-    } else if (p.kind != Products::Kind::kUp) {
-      const int64_t bias_row = p.bias.size > weight.rows ? line * weight.rows : 0;
+      p.AddCell(row, output, value);
+    } else if (p.kind != GemmProblem::Kind::kUp) {
+      const int64_t bias_row = p.bias.size > weight.rows ? row * weight.rows : 0;
       y[output] = p.scale * value + (p.bias.size > 0 ? p.bias[bias_row + output] : 0);
     } else if (matrix == 0) {
       const float gate = Min(value, p.limit);
@@ -202,13 +200,13 @@ __device__ inline void Finish(const Products& p, int job, int matrix, int line, 
 // Block (x, y, z) is a piece, a tile of outputs and a split of the inputs. The last of a tile's
 // splits to finish adds them, in their order, so the bits do not depend on which that is.
 template <int kOctets>
-__global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
-                                                          : kOctets <= 4 ? 2
-                                                                         : 1)
-    MultiplyKernel(const __grid_constant__ Products p) {
+__global__ void __launch_bounds__(kGemmWarps* kLanes, kOctets == 1   ? 4
+                                                      : kOctets <= 4 ? 2
+                                                                     : 1)
+    GemmKernel(const __grid_constant__ GemmProblem p) {
   const Piece piece = FindPiece(p, static_cast<int>(blockIdx.x), kOctets * 8);
   const int first_output = static_cast<int>(blockIdx.y) * kTileOutputs;
-  if (piece.lines <= 0 || first_output >= p.WeightOf(piece.job, 0).rows) return;
+  if (piece.rows <= 0 || first_output >= p.WeightOf(piece.job, 0).rows) return;
   if (p.cell > 0 && static_cast<int>(blockIdx.z) * p.cell >= p.WeightOf(piece.job, 0).cols) return;
 
 #pragma unroll 1
@@ -218,17 +216,17 @@ __global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
                   MultiplyTile<kOctets, Decoder>(p, piece, matrix);
                 });
 #pragma unroll 1
-    for (int i = Warp(); i < piece.lines; i += kMultiplyWarps) {
-      const int line = piece.first_line + i;
+    for (int i = Warp(); i < piece.rows; i += kGemmWarps) {
+      const int row = piece.first_row + i;
       float sums[4];
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         sums[j] = Shared<float>()[i * kSumPitch + Lane() + j * kLanes];
         if (p.has_partials())
-          p.Partial(matrix, static_cast<int>(blockIdx.z),
-                    line)[first_output + Lane() + j * kLanes] = sums[j];
+          p.Partial(matrix, static_cast<int>(blockIdx.z), row)[first_output + Lane() + j * kLanes] =
+              sums[j];
       }
-      if (!p.has_partials()) Finish(p, piece.job, matrix, line, sums);
+      if (!p.has_partials()) Finish(p, piece.job, matrix, row, sums);
     }
     __syncthreads();
   }
@@ -237,17 +235,16 @@ __global__ void __launch_bounds__(kMultiplyWarps* kLanes, kOctets == 1   ? 4
     return;
 
 #pragma unroll 1
-  for (int line = piece.first_line + Warp(); line < piece.first_line + piece.lines;
-       line += kMultiplyWarps) {
+  for (int row = piece.first_row + Warp(); row < piece.first_row + piece.rows; row += kGemmWarps) {
 #pragma unroll 1
     for (int matrix = 0; matrix < p.matrices(); ++matrix) {
       float sums[4] = {};
       for (int split = 0; split < p.splits; ++split) {
 #pragma unroll
         for (int j = 0; j < 4; ++j)
-          sums[j] += __ldcg(p.Partial(matrix, split, line) + first_output + Lane() + j * kLanes);
+          sums[j] += __ldcg(p.Partial(matrix, split, row) + first_output + Lane() + j * kLanes);
       }
-      Finish(p, piece.job, matrix, line, sums);
+      Finish(p, piece.job, matrix, row, sums);
     }
   }
 }

@@ -29,23 +29,23 @@ Range PieceOf(int64_t size, int64_t unit, int64_t index, int64_t pieces) {
 }
 
 // Null if the inputs are to be read where they are.
-const RoundedProduct* RoundedProductFor(const Simd& simd, const Weight& weight) {
+const RoundedGemm* RoundedGemmFor(const Simd& simd, const Weight& weight) {
   const quant::Encoding encoding = weight.format.encoding;
-  const RoundedProduct* way = nullptr;
+  const RoundedGemm* gemm = nullptr;
   if (encoding == quant::Encoding::kMxfp4 || encoding == quant::Encoding::kMxfp4Csf)
-    way = simd.mxfp4;
+    gemm = simd.mxfp4;
   if (encoding == quant::Encoding::kFp8 && weight.format.block_cols % quant::kMxGroup == 0)
-    way = simd.fp8;
-  return way != nullptr &&
-                 DivideUp(weight.cols, quant::kMxGroup) * way->group_bytes <= kRoundedBytes
-             ? way
+    gemm = simd.fp8;
+  return gemm != nullptr &&
+                 DivideUp(weight.cols, quant::kMxGroup) * gemm->group_bytes <= kRoundedBytes
+             ? gemm
              : nullptr;
 }
 
 int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
   const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, quant::kMxGroup));
-  if (const RoundedProduct* way = RoundedProductFor(simd, weight))
-    return std::min(kBlockRows, kRoundedBytes / (groups * way->group_bytes));
+  if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight))
+    return std::min(kBlockRows, kRoundedBytes / (groups * gemm->group_bytes));
   // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
   if (weight.format.encoding != quant::Encoding::kPlain) return kBlockRows;
   return std::clamp<int64_t>(kCachedRowBytes / (groups * quant::kMxGroup * 4), 12, kBlockRows);
@@ -73,24 +73,25 @@ class Block {
     }
   }
 
-  struct Product {
+  struct Result {
     int64_t first_row;
     alignas(64) std::array<float, kBlockRows * kBlockOutputs> values;
     const float* Row(int64_t row) const { return &values[(row - first_row) * kBlockOutputs]; }
   };
 
-  Product Times(const Simd& simd, const Weight& weight) const {
+  Result Times(const Simd& simd, const Weight& weight) const {
     return Times(simd, weight, {0, weight.cols});
   }
 
-  // Adds each cell's product to the fixed-point sums. target(r) gives row r's factor and its sums.
+  // Adds each cell's dot products to the fixed-point sums. target(r) gives row r's factor and its
+  // sums.
   template <class Target>
   void AddCells(const Simd& simd, const Weight& weight, int64_t cell, const Target& target) const {
     for (int64_t first = 0; first < weight.cols; first += cell) {
-      const Product product = Times(simd, weight, {first, std::min(weight.cols, first + cell)});
+      const Result result = Times(simd, weight, {first, std::min(weight.cols, first + cell)});
       for (int64_t r = rows.begin; r < rows.end; ++r) {
         const auto [factor, sums] = target(r);
-        if (simd.add_fixed(factor, product.Row(r), outputs.size(), sums + outputs.begin)) continue;
+        if (simd.add_fixed(factor, result.Row(r), outputs.size(), sums + outputs.begin)) continue;
         std::atomic_ref(sums[weight.rows]).store(1, std::memory_order_relaxed);
       }
     }
@@ -100,9 +101,9 @@ class Block {
   Range outputs;
 
  private:
-  Product Times(const Simd& simd, const Weight& weight, Range inputs) const {
-    Product product;
-    product.first_row = rows.begin;
+  Result Times(const Simd& simd, const Weight& weight, Range inputs) const {
+    Result result;
+    result.first_row = rows.begin;
     std::array<const float*, kBlockRows> x;
     for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + inputs.begin;
     const quant::WeightFormat& format = weight.format;
@@ -110,27 +111,27 @@ class Block {
       Panels panels =
           PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size());
       panels.data += inputs.begin * panels.pitch;
-      panels.depth = inputs.size();
-      simd.multiply(x.data(), rows.size(), panels, product.values.data());
-      return product;
+      panels.size_k = inputs.size();
+      simd.multiply(x.data(), rows.size(), panels, result.values.data());
+      return result;
     }
     const PackedPanels panels = WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()),
                                            inputs.begin, inputs.size());
-    if (const RoundedProduct* way = RoundedProductFor(simd, weight)) {
-      if (std::exchange(rounded_for_, way) != way)
-        way->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
-      way->multiply(&rounded_[inputs.begin / quant::kMxGroup * rows.size() * way->group_bytes],
-                    rows.size(), panels, product.values.data());
+    if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight)) {
+      if (std::exchange(rounded_for_, gemm) != gemm)
+        gemm->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
+      gemm->multiply(&rounded_[inputs.begin / quant::kMxGroup * rows.size() * gemm->group_bytes],
+                     rows.size(), panels, result.values.data());
     } else {
       (format.encoding == quant::Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_scaled)(
-          x.data(), rows.size(), panels, product.values.data());
+          x.data(), rows.size(), panels, result.values.data());
     }
-    return product;
+    return result;
   }
 
   std::array<const float*, kBlockRows> inputs_;
   // Made on first use, and kept for the band's other outputs and weights.
-  mutable const RoundedProduct* rounded_for_ = nullptr;
+  mutable const RoundedGemm* rounded_for_ = nullptr;
   alignas(64) mutable std::array<std::byte, kRoundedBytes> rounded_;
 };
 
@@ -152,15 +153,15 @@ void Linear(CpuBackend& cpu, Matrix<const float> x, const Weight& weight,
         {0, y.rows}, PieceOf(y.cols, kBlockOutputs, piece, pieces), RowsThatFit(cpu.simd(), weight),
         [&](int64_t r) { return x.Row(r); },
         [&](const Block& block) {
-          const auto product = block.Times(cpu.simd(), weight);
+          const auto result = block.Times(cpu.simd(), weight);
           const auto [first, end] = block.outputs;
           for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
             float* out = y.Row(r) + first;
             if (bias.size > 0) {
-              cpu.simd().combine(scale, product.Row(r), 1, &bias[r * y.cols % bias.size + first],
+              cpu.simd().combine(scale, result.Row(r), 1, &bias[r * y.cols % bias.size + first],
                                  end - first, out);
             } else {
-              cpu.simd().scale(scale, product.Row(r), end - first, out);
+              cpu.simd().scale(scale, result.Row(r), end - first, out);
             }
           }
         });
@@ -169,32 +170,32 @@ void Linear(CpuBackend& cpu, Matrix<const float> x, const Weight& weight,
 
 void GroupedLinear(CpuBackend& cpu, Matrix<const float> x, const LinearGroups& table,
                    Matrix<float> y) {
-  const DeviceSpan<const LinearGroup> blocks = table.blocks;
-  if (blocks.size == 0) return;
-  const int64_t pieces = std::max<int64_t>(1, PiecesFor(cpu.pool(), y.cols, blocks.size));
-  cpu.pool().For(blocks.size * pieces, [&](int64_t task) {
-    const LinearGroup& projection = blocks[task / pieces];
-    const Weight& weight = projection.weight;
-    const auto input = [&](int64_t r) { return x.Row(r) + projection.first_input; };
-    const auto output = [&](int64_t r) { return y.Row(r) + projection.first_output; };
+  const DeviceSpan<const LinearGroup> groups = table.blocks;
+  if (groups.size == 0) return;
+  const int64_t pieces = std::max<int64_t>(1, PiecesFor(cpu.pool(), y.cols, groups.size));
+  cpu.pool().For(groups.size * pieces, [&](int64_t task) {
+    const LinearGroup& group = groups[task / pieces];
+    const Weight& weight = group.weight;
+    const auto input = [&](int64_t r) { return x.Row(r) + group.first_input; };
+    const auto output = [&](int64_t r) { return y.Row(r) + group.first_output; };
     Block::ForEach({0, y.rows}, PieceOf(weight.rows, kBlockOutputs, task % pieces, pieces),
                    RowsThatFit(cpu.simd(), weight), input, [&](const Block& block) {
-                     const auto product = block.Times(cpu.simd(), weight);
+                     const auto result = block.Times(cpu.simd(), weight);
                      for (int64_t r = block.rows.begin; r < block.rows.end; ++r) {
-                       std::copy_n(product.Row(r), block.outputs.size(),
+                       std::copy_n(result.Row(r), block.outputs.size(),
                                    output(r) + block.outputs.begin);
                      }
                    });
     for (int64_t r = 0; task % pieces == 0 && r < y.rows; ++r) {
-      std::copy_n(input(r) + weight.cols, projection.carried, output(r) + weight.rows);
+      std::copy_n(input(r) + weight.cols, group.carried, output(r) + weight.rows);
     }
   });
 }
 
 void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
                DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
-  // Tasks go by pick, and the first pick of each expert does that expert's work, so the experts
-  // that nobody picked cost nothing.
+  // Tasks go by assignment, and the first of each expert does that expert's work, so an expert
+  // without tokens costs nothing.
   const int64_t busy = std::clamp<int64_t>(routing.assignments.size, 1, experts.size);
   const bool by_assignment = routing.assignments.size < experts.size;
   const int64_t pieces = PiecesFor(cpu.pool(), hidden.cols, DivideUp(busy, 2));
@@ -232,11 +233,11 @@ void ExpertsDown(CpuBackend& cpu, Matrix<const float> hidden, const Routing& rou
           AssignmentsOf(routing, e), outputs, RowsThatFit(cpu.simd(), down),
           [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
-            const auto product = block.Times(cpu.simd(), down);
+            const auto result = block.Times(cpu.simd(), down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
               const Routing::Assignment& assignment = routing.assignments[p];
               float* sum = y.Row(assignment.row) + block.outputs.begin;
-              cpu.simd().combine(assignment.weight, product.Row(p), 1, sum, block.outputs.size(),
+              cpu.simd().combine(assignment.weight, result.Row(p), 1, sum, block.outputs.size(),
                                  sum);
             }
           });
@@ -280,7 +281,7 @@ void ExpertsDownCells(CpuBackend& cpu, Matrix<const float> hidden, const Routing
 
 }  // namespace
 
-void BindProjections(CpuBackend& cpu) {
+void BindGemm(CpuBackend& cpu) {
   cpu.Linear.Bind(Linear, cpu);
   cpu.GroupedLinear.Bind(GroupedLinear, cpu);
   cpu.ExpertsUp.Bind(ExpertsUp, cpu);

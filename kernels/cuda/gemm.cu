@@ -1,26 +1,26 @@
-// Every use of a weight: stages the inputs, chooses a tile and launches the kernel of multiply.cuh.
+// Every GEMM: stages the inputs, chooses a tile and launches the kernel of gemm_kernel.cuh.
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/multiply.cuh"
+#include "kernels/cuda/gemm_kernel.cuh"
 
 namespace ringlet::kernels::cuda {
 namespace {
 
-using Kind = Products::Kind;
+using Kind = GemmProblem::Kind;
 
 constexpr int kStageWarps = 4;
 
-// Puts each line's inputs as the matrix kernel wants them: gathered, padded with zeros, in 16-bit
+// Puts each row's inputs as the GEMM kernel wants them: gathered, padded with zeros, in 16-bit
 // terms, in its decoder's order and, for EXL3, transformed. So that kernel has no ragged edge in
-// its loop. Block (x, y, z) is a line, 128 inputs for each warp, and a matrix.
-__global__ void StageKernel(const __grid_constant__ Products p) {
-  const int line = p.first_line + static_cast<int>(blockIdx.x);
-  const int job = p.JobOf(line);
+// its loop. Block (x, y, z) is a row, 128 inputs for each warp, and a matrix.
+__global__ void StageKernel(const __grid_constant__ GemmProblem p) {
+  const int row = p.first_row + static_cast<int>(blockIdx.x);
+  const int job = p.JobOf(row);
   const auto matrix = static_cast<int>(blockIdx.z);
   const Weight& weight = p.WeightOf(job, matrix);
-  const float* x = p.InputOf(job, line);
-  if (p.kind == Kind::kBlocks && blockIdx.y == 0) {
-    for (int64_t i = Thread(); i < p.blocks[job].carried; i += Threads())
-      p.OutputOf(job, line)[weight.rows + i] = x[weight.cols + i];
+  const float* x = p.InputOf(job, row);
+  if (p.kind == Kind::kGrouped && blockIdx.y == 0) {
+    for (int64_t i = Thread(); i < p.groups[job].carried; i += Threads())
+      p.OutputOf(job, row)[weight.rows + i] = x[weight.cols + i];
   }
   const int first = (static_cast<int>(blockIdx.y) * kStageWarps + Warp()) *
                     static_cast<int>(quant::kHadamardBlock);
@@ -43,25 +43,24 @@ __global__ void StageKernel(const __grid_constant__ Products p) {
     float rest = __shfl_sync(kAllLanes, values[j], InputAt(encoding, Lane()));
     for (int term = 0; term < p.terms(); ++term) {
       const auto bits = static_cast<uint16_t>(trellis ? PackF16(rest, 0) : PackBf16(rest, 0));
-      p.Staged(matrix, term, line)[first + Lane() + j * kLanes] = bits;
-      rest = (rest - (trellis ? WidenF16(bits) : FirstBf16(bits))) * Products::kTermRatio;
+      p.Staged(matrix, term, row)[first + Lane() + j * kLanes] = bits;
+      rest = (rest - (trellis ? WidenF16(bits) : FirstBf16(bits))) * GemmProblem::kTermRatio;
     }
   }
 }
 
-// Adds a pass's weighted products to their rows. Route has noted where each row's picks went.
-__global__ void CombineKernel(const __grid_constant__ Products p, int experts_per_token,
+// Adds a pass's weighted results to their tokens. Route has noted where each assignment went.
+__global__ void CombineKernel(const __grid_constant__ GemmProblem p, int experts_per_token,
                               Matrix<float> y) {
   const int64_t output = int64_t{blockIdx.y} * Threads() + Thread();
   if (output >= y.cols) return;
-  float sum = p.first_line == 0 ? 0 : y.Row(blockIdx.x)[output];
+  float sum = p.first_row == 0 ? 0 : y.Row(blockIdx.x)[output];
   for (int i = 0; i < experts_per_token; ++i) {
     const Routing::Assignment note = p.routing.scratch[int64_t{blockIdx.x} * experts_per_token + i];
-    const int line = note.row;
-    if (line < p.first_line || line >= p.first_line + p.lines ||
-        p.experts[note.expert].down.cols == 0)
+    const int row = note.row;
+    if (row < p.first_row || row >= p.first_row + p.rows || p.experts[note.expert].down.cols == 0)
       continue;
-    sum += note.weight * p.OutputOf(note.expert, line)[output];
+    sum += note.weight * p.OutputOf(note.expert, row)[output];
   }
   y.Row(blockIdx.x)[output] = sum;
 }
@@ -98,66 +97,64 @@ __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const Token
 
 struct Tile {
   int octets;
-  void (*kernel)(Products);
+  void (*kernel)(GemmProblem);
   int64_t wanted_blocks;  // To fill a large GPU. With more, sums are not split.
 };
 
-// By the lines that a job has on average.
-Tile TileFor(int64_t lines, int64_t jobs) {
-  const int64_t each = DivideUp(lines, std::min(lines, jobs));
-  if (each <= (jobs > 1 ? 4 : 8)) return {1, MultiplyKernel<1>, 768};
-  if (each <= 32) return {4, MultiplyKernel<4>, 512};
-  return {16, MultiplyKernel<16>, 256};
+// By the rows that a job has on average.
+Tile TileFor(int64_t rows, int64_t jobs) {
+  const int64_t each = DivideUp(rows, std::min(rows, jobs));
+  if (each <= (jobs > 1 ? 4 : 8)) return {1, GemmKernel<1>, 768};
+  if (each <= 32) return {4, GemmKernel<4>, 512};
+  return {16, GemmKernel<16>, 256};
 }
 
 struct Extents {
-  int64_t lines;
+  int64_t rows;
   int64_t most_inputs;
   int64_t most_outputs;
 };
 
 // For kDown, p.y is the final output.
-void Multiply(Stream& stream, const Scratch& scratch, Products p, const Extents& extents) {
-  if (extents.lines == 0 || extents.most_outputs == 0) return;
+void RunGemm(Stream& stream, const Scratch& scratch, GemmProblem p, const Extents& extents) {
+  if (extents.rows == 0 || extents.most_outputs == 0) return;
   const Matrix<float> output = p.y;
-  const Tile tile = TileFor(extents.lines, p.jobs);
-  p.depth = static_cast<int>(RoundUp(extents.most_inputs, quant::kHadamardBlock));
-  p.width = static_cast<int>(RoundUp(extents.most_outputs, kTileOutputs));
-  const int tiles = p.width / kTileOutputs;
-  const auto pieces = [&](int64_t lines) {
-    return MostPieces(static_cast<int>(lines), p.jobs, 8 * tile.octets);
+  const Tile tile = TileFor(extents.rows, p.jobs);
+  p.size_k = static_cast<int>(RoundUp(extents.most_inputs, quant::kHadamardBlock));
+  p.size_n = static_cast<int>(RoundUp(extents.most_outputs, kTileOutputs));
+  const int tiles = p.size_n / kTileOutputs;
+  const auto pieces = [&](int64_t rows) {
+    return MostPieces(static_cast<int>(rows), p.jobs, 8 * tile.octets);
   };
   // Each split has enough groups to fill the pipeline.
-  p.splits = SplitsFor(int64_t{pieces(extents.lines)} * tiles, tile.wanted_blocks,
-                       std::min(scratch.may_split ? 32 : 1, p.depth / 256));
+  p.splits = SplitsFor(int64_t{pieces(extents.rows)} * tiles, tile.wanted_blocks,
+                       std::min(scratch.may_split ? 32 : 1, p.size_k / 256));
   if (p.cell > 0) p.splits = static_cast<int>(DivideUp(extents.most_inputs, p.cell));
   const bool combines = p.kind == Kind::kDown && p.cell == 0;
   RINGLET_CHECK(tile.wanted_blocks <= Scratch::kCounters);
 
-  const int64_t staged_bytes = int64_t{2} * p.matrices() * p.terms() * p.depth;
+  const int64_t staged_bytes = int64_t{2} * p.matrices() * p.terms() * p.size_k;
   const int64_t partial_bytes =
-      p.has_partials() ? int64_t{4} * p.matrices() * p.splits * p.width : 0;
-  const int64_t line_bytes = staged_bytes + partial_bytes + (combines ? 4 * output.cols : 0);
-  const int64_t most_lines = scratch.bytes / std::max<int64_t>(line_bytes, 1);
-  RINGLET_CHECK(most_lines > 0);
+      p.has_partials() ? int64_t{4} * p.matrices() * p.splits * p.size_n : 0;
+  const int64_t row_bytes = staged_bytes + partial_bytes + (combines ? 4 * output.cols : 0);
+  const int64_t most_rows = scratch.bytes / std::max<int64_t>(row_bytes, 1);
+  RINGLET_CHECK(most_rows > 0);
   p.counters = scratch.counters;
-  for (; p.first_line < extents.lines; p.first_line += p.lines) {
-    p.lines = static_cast<int>(std::min(most_lines, extents.lines - p.first_line));
+  for (; p.first_row < extents.rows; p.first_row += p.rows) {
+    p.rows = static_cast<int>(std::min(most_rows, extents.rows - p.first_row));
     p.staged = reinterpret_cast<uint16_t*>(scratch.data);
-    p.partials = reinterpret_cast<float*>(scratch.data + p.lines * staged_bytes);
-    if (combines) p.y = {p.partials + p.lines * partial_bytes / 4, p.lines, output.cols};
+    p.partials = reinterpret_cast<float*>(scratch.data + p.rows * staged_bytes);
+    if (combines) p.y = {p.partials + p.rows * partial_bytes / 4, p.rows, output.cols};
     Launch(stream, StageKernel,
-           {p.lines, std::max<int64_t>(1, DivideUp(p.depth, kStageWarps * quant::kHadamardBlock)),
+           {p.rows, std::max<int64_t>(1, DivideUp(p.size_k, kStageWarps * quant::kHadamardBlock)),
             p.matrices(), kStageWarps * kLanes},
            p);
     Launch(stream, tile.kernel,
-           {pieces(p.lines), tiles, p.splits, kMultiplyWarps * kLanes,
-            MultiplySharedBytes(tile.octets)},
-           p);
+           {pieces(p.rows), tiles, p.splits, kGemmWarps * kLanes, GemmSharedBytes(tile.octets)}, p);
     if (!combines) continue;
     Launch(stream, CombineKernel,
            {.x = output.rows, .y = DivideUp(output.cols, 128), .threads = 128}, p,
-           static_cast<int>(extents.lines / output.rows), output);
+           static_cast<int>(extents.rows / output.rows), output);
   }
 }
 
@@ -169,80 +166,80 @@ void Embed(CudaBackend& gpu, const Weight& table, Extent<Vocabulary> tokens,
 
 void Linear(CudaBackend& gpu, Matrix<const float> x, const Weight& weight,
             DeviceSpan<const float> bias, float scale, Matrix<float> y) {
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.x = x.Top(y.rows),
-            .y = y,
-            .weight = weight,
-            .bias = bias,
-            .scale = scale,
-            .may_round = gpu.may_round()},
-           {y.rows, weight.cols, weight.rows});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.x = x.Top(y.rows),
+           .y = y,
+           .weight = weight,
+           .bias = bias,
+           .scale = scale,
+           .may_round = gpu.may_round()},
+          {y.rows, weight.cols, weight.rows});
 }
 
 void GroupedLinear(CudaBackend& gpu, Matrix<const float> x, const LinearGroups& table,
                    Matrix<float> y) {
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.kind = Kind::kBlocks,
-            .jobs = static_cast<int>(table.blocks.size),
-            .x = x.Top(y.rows),
-            .y = y,
-            .blocks = table.blocks.data,
-            .may_round = gpu.may_round()},
-           {table.blocks.size * y.rows, table.most_inputs, table.most_outputs});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.kind = Kind::kGrouped,
+           .jobs = static_cast<int>(table.blocks.size),
+           .x = x.Top(y.rows),
+           .y = y,
+           .groups = table.blocks.data,
+           .may_round = gpu.may_round()},
+          {table.blocks.size * y.rows, table.most_inputs, table.most_outputs});
 }
 
 void ExpertsUp(CudaBackend& gpu, Matrix<const float> x, const Routing& routing,
                DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.kind = Kind::kUp,
-            .jobs = static_cast<int>(experts.size),
-            .x = x,
-            .y = hidden,
-            .experts = experts.data,
-            .routing = routing,
-            .limit = limit,
-            .may_round = gpu.may_round()},
-           {routing.assignments.size, x.cols, hidden.cols});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.kind = Kind::kUp,
+           .jobs = static_cast<int>(experts.size),
+           .x = x,
+           .y = hidden,
+           .experts = experts.data,
+           .routing = routing,
+           .limit = limit,
+           .may_round = gpu.may_round()},
+          {routing.assignments.size, x.cols, hidden.cols});
 }
 
 void ExpertsDown(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
                  DeviceSpan<const Expert> experts, Matrix<float> y) {
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.kind = Kind::kDown,
-            .jobs = static_cast<int>(experts.size),
-            .x = hidden,
-            .y = y,
-            .experts = experts.data,
-            .routing = routing,
-            .may_round = gpu.may_round()},
-           {routing.assignments.size, hidden.cols, y.cols});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.kind = Kind::kDown,
+           .jobs = static_cast<int>(experts.size),
+           .x = hidden,
+           .y = y,
+           .experts = experts.data,
+           .routing = routing,
+           .may_round = gpu.may_round()},
+          {routing.assignments.size, hidden.cols, y.cols});
 }
 
 void LinearCells(CudaBackend& gpu, Matrix<const float> x, const Weight& weight, int64_t cell,
                  Matrix<int64_t> sums) {
   gpu.Zero(sums.Flat());
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.x = x.Top(sums.rows),
-            .weight = weight,
-            .cell = static_cast<int>(cell),
-            .sums = sums,
-            .may_round = gpu.may_round()},
-           {sums.rows, weight.cols, weight.rows});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.x = x.Top(sums.rows),
+           .weight = weight,
+           .cell = static_cast<int>(cell),
+           .sums = sums,
+           .may_round = gpu.may_round()},
+          {sums.rows, weight.cols, weight.rows});
 }
 
 void ExpertsDownCells(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
                       DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
   gpu.Zero(sums.Flat());
-  Multiply(gpu.stream(), gpu.scratch(),
-           {.kind = Kind::kDown,
-            .jobs = static_cast<int>(experts.size),
-            .x = hidden,
-            .experts = experts.data,
-            .routing = routing,
-            .cell = kExpertCell,
-            .sums = sums,
-            .may_round = gpu.may_round()},
-           {routing.assignments.size, hidden.cols, sums.cols - 1});
+  RunGemm(gpu.stream(), gpu.scratch(),
+          {.kind = Kind::kDown,
+           .jobs = static_cast<int>(experts.size),
+           .x = hidden,
+           .experts = experts.data,
+           .routing = routing,
+           .cell = kExpertCell,
+           .sums = sums,
+           .may_round = gpu.may_round()},
+          {routing.assignments.size, hidden.cols, sums.cols - 1});
 }
 
 void WidenSums(CudaBackend& gpu, Matrix<const int64_t> sums, Matrix<float> y) {
@@ -252,7 +249,7 @@ void WidenSums(CudaBackend& gpu, Matrix<const int64_t> sums, Matrix<float> y) {
 
 }  // namespace
 
-void BindProjections(CudaBackend& gpu) {
+void BindGemm(CudaBackend& gpu) {
   gpu.Embed.Bind(Embed, gpu);
   gpu.Linear.Bind(Linear, gpu);
   gpu.GroupedLinear.Bind(GroupedLinear, gpu);
