@@ -18,14 +18,6 @@ std::optional<DType> DTypeNamed(std::string_view name) {
   return std::nullopt;
 }
 
-float F16ToFloat(uint16_t bits) {
-  const uint32_t sign = (bits & 0x8000U) << 16;
-  const uint32_t shifted = (bits & 0x7FFFU) << 13;
-  if ((bits & 0x7C00) == 0x7C00) return std::bit_cast<float>(sign | 0x7F800000 | shifted);
-  // The multiplication corrects the exponent's bias and normalises subnormals.
-  return std::bit_cast<float>(sign | shifted) * 0x1p112F;
-}
-
 uint16_t FloatToF16(float value) {
   const uint32_t sign = std::signbit(value) ? 0x8000 : 0;
   const float size = std::fabs(value);

@@ -24,7 +24,13 @@ constexpr uint16_t FloatToBf16(float value) {
   if ((bits & 0x7FFFFFFF) > 0x7F800000) return 0x7FC0;
   return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 }
-float F16ToFloat(uint16_t bits);
+constexpr float F16ToFloat(uint16_t bits) {
+  const uint32_t sign = (bits & 0x8000U) << 16;
+  const uint32_t shifted = (bits & 0x7FFFU) << 13;
+  if ((bits & 0x7C00) == 0x7C00) return std::bit_cast<float>(sign | 0x7F800000 | shifted);
+  // The multiplication corrects the exponent's bias and normalises subnormals.
+  return std::bit_cast<float>(sign | shifted) * 0x1p112F;
+}
 uint16_t FloatToF16(float value);
 
 // Element `index` of an array of `dtype`, which need not be aligned.

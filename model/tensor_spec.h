@@ -83,7 +83,7 @@ enum class Precision {
   kF32,
   kLinear,
   kRoutedExpert,
-  kSharedRows,  // A linear layer that is read in parts, which of all formats only FP8 allows.
+  kSharedRows,  // A linear layer that is read in parts, some of them transposed.
 };
 
 struct Split {

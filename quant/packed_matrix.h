@@ -1,16 +1,19 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
+#include "core/host_device.h"
 #include "quant/csf_plane.h"
 #include "quant/weight_format.h"
 
 namespace ringlet::quant {
 
-// Rows of bytes in host memory, with no alignment.
+// Rows of bytes. In host memory they have no alignment.
 struct Plane {
   const std::byte* data = nullptr;
   int64_t rows = 0;
@@ -23,20 +26,24 @@ struct Plane {
     return {std::as_bytes(values).data(), rows, row_bytes, row_bytes};
   }
 
-  const std::byte* Row(int64_t row) const { return data + row * pitch; }
+  constexpr const std::byte* Row(int64_t row) const { return data + row * pitch; }
   const uint8_t* Bytes(int64_t row) const { return reinterpret_cast<const uint8_t*>(Row(row)); }
+
+  // A GPU's planes are aligned to their elements.
+  template <class T>
+  RINGLET_HOST_DEVICE T At(int64_t row, int64_t index) const {
+#ifdef __CUDA_ARCH__
+    return reinterpret_cast<const T*>(Row(row))[index];
+#else
+    T value;
+    std::memcpy(&value, Row(row) + index * sizeof(T), sizeof(T));
+    return value;
+#endif
+  }
 };
 
 // A matrix, or a piece of one that is cut at its format's units, as readers hand it to back ends.
-//
-//              codes                        scales                    extras
-//   plain      [rows, cols] values
-//   FP8        [rows, cols] E4M3            a grid of F32, by block
-//   MXFP4      [rows, cols] E2M1 pairs      [rows, cols / 32] E8M0
-//   MXFP4-CSF  the same                     one row: the slabs        one row: the exceptions
-//   EXL3       [cols / 16, rows / 16] tiles one row: F16, by output   one row: F16, by input
-//
-// EXL3's planes have both sizes rounded up to kHadamardBlock.
+// Its format's file in quant/weights/ says what the planes hold.
 struct PackedMatrix {
   WeightFormat format;
   int64_t rows = 0;
@@ -46,9 +53,14 @@ struct PackedMatrix {
   Plane extras;
 };
 
+// In the order of PlaneGrids.
+inline constexpr std::array kPlanes = {&PackedMatrix::codes, &PackedMatrix::scales,
+                                       &PackedMatrix::extras};
+
+// Of an MXFP4-CSF matrix.
 CsfPlane CsfPlaneOf(const PackedMatrix& matrix);
 
-// The slow, obvious decoder, which defines each format: [rows, cols] values.
+// [rows, cols] values, by the reference decoder that defines the format.
 std::vector<float> Unpack(const PackedMatrix& matrix);
 
 }  // namespace ringlet::quant

@@ -4,18 +4,26 @@
 #include <cstdint>
 
 #include "core/dtype.h"
-#include "quant/small_floats.h"
+#include "quant/cache/e2m1.h"
+#include "quant/cache/e4m3.h"
+#include "quant/cache/fine_e2m1.h"
 
 namespace ringlet::quant {
 
-// How a row of a cache or a lookup table is packed: the codes of its leading channels, a scale byte
-// for each block of them, and then the other channels as plain values.
+// Returns use(RowCodeTraits<code>()). It does not compile while a RowCode has no file above.
+template <int kFirst = 0, class Use>
+constexpr auto WithRowCode(RowCode code, const Use& use) {
+  constexpr auto kCode = static_cast<RowCode>(kFirst);
+  if constexpr (kFirst + 1 < static_cast<int>(RowCode::kCount)) {
+    if (code != kCode) return WithRowCode<kFirst + 1>(code, use);
+  }
+  return use(RowCodeTraits<kCode>());
+}
+
+// How a row of the KV cache or a lookup table is packed: the codes of its leading channels, a scale
+// byte for each block of them, and then the other channels as plain values.
 struct RowFormat {
-  enum class Code : uint8_t {
-    kE4m3,      // With E8M0 scales.
-    kE2m1,      // With E8M0 scales.
-    kFineE2m1,  // With E4M3 scales.
-  };
+  using Code = RowCode;
 
   int64_t width = 0;
   DType dtype = DType::kF32;  // Of the plain values.
@@ -23,7 +31,9 @@ struct RowFormat {
   Code code = Code::kE4m3;
   int64_t block = 32;  // Even.
 
-  constexpr int64_t code_bytes() const { return code == Code::kE4m3 ? coded : (coded + 1) / 2; }
+  constexpr int64_t code_bytes() const {
+    return WithRowCode(code, [&]<class C>(C) { return (coded * C::kBits + 7) / 8; });
+  }
   constexpr int64_t scale_bytes() const { return (coded + block - 1) / block; }
   constexpr int64_t bytes() const {
     return code_bytes() + scale_bytes() + (width - coded) * BytesOf(dtype);
@@ -43,10 +53,7 @@ constexpr uint8_t ScaleFor(RowFormat::Code code, const float* values, int64_t co
   for (int64_t i = 0; i < count; ++i) bits = std::max(bits, MagnitudeBits(values[i]));
   if (bits >= 0x7F800000) return 0xFF;  // NaN in both kinds of scale.
   const auto largest = std::bit_cast<float>(bits);
-  if (code == RowFormat::Code::kE4m3) return CeilingToE8m0(std::max(largest, 1e-4F) / kLargestE4m3);
-  if (code == RowFormat::Code::kE2m1)
-    return CeilingToE8m0(std::max(largest / kLargestE2m1, 0x1p-126F));
-  return FloatToE4m3(std::max(largest / kLargestE2m1, 0x1p-9F));
+  return WithRowCode(code, [&]<class C>(C) { return C::ScaleFor(largest); });
 }
 
 // Rounds as DeepSeek's models were trained to. A block that is not finite unpacks as NaN.

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/host_device.h"
+
 // The 8-bit and 4-bit floats. Narrowing clamps to the range, and rounds to nearest, ties to even.
 namespace ringlet::quant {
 
@@ -37,6 +39,24 @@ inline constexpr CodeValues kE8m0 = [] {
 
 inline constexpr float kE2m1[16] = {0,     0.5F,  1,  1.5F,  2,  3,  4,  6,
                                     -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
+
+// For code that runs on a GPU too, which can index a table only if a function of its own holds it.
+RINGLET_HOST_DEVICE float E4m3ToFloat(uint8_t code) {
+  static constexpr CodeValues kValues = kE4m3;
+  return kValues.of[code];
+}
+RINGLET_HOST_DEVICE float E8m0ToFloat(uint8_t code) {
+  static constexpr CodeValues kValues = kE8m0;
+  return kValues.of[code];
+}
+RINGLET_HOST_DEVICE float E2m1ToFloat(uint8_t code) {
+  static constexpr CodeValues kValues = [] {
+    CodeValues values{};
+    for (int i = 0; i < 16; ++i) values.of[i] = kE2m1[i];
+    return values;
+  }();
+  return kValues.of[code];
+}
 
 // Value `index` of E2M1 pairs, the even one in the low nibble.
 inline float E2m1At(const uint8_t* pairs, int64_t index) {

@@ -1,74 +1,79 @@
 #include "quant/weight_format.h"
 
 #include <numeric>
+#include <utility>
 
-#include "core/tiles.h"
-#include "core/units.h"
-#include "quant/csf_plane.h"
-#include "quant/trellis.h"
+#include "quant/weights/all.h"
 
 namespace ringlet::quant {
 
-CutUnits UnitsOf(const WeightFormat& format) {
-  switch (format.encoding) {
-    case Encoding::kFp8:
-      return {format.block_rows, format.block_cols};
-    case Encoding::kMxfp4:
-      return {1, kMxGroup};
-    case Encoding::kMxfp4Csf:
-      return {kCsfSlabRows, kMxGroup};
-    case Encoding::kExl3:
-      return {kHadamardBlock, kHadamardBlock};
-    case Encoding::kPlain:
+int64_t PlaneGrid::element_bytes() const {
+  switch (element) {
+    case Element::kF32:
+      return 4;
+    case Element::kBf16:
+    case Element::kF16:
+      return 2;
+    case Element::kE4m3:
+    case Element::kE8m0:
+    case Element::kNibbles:
+      return 1;
+    case Element::kNone:
       break;
   }
-  return {1, 1};
+  return 0;
+}
+
+int64_t BytesIn(const PlaneGrids& grids, int64_t rows, int64_t cols) {
+  int64_t bytes = 0;
+  for (const PlaneGrid& grid : grids) bytes += grid.rows(rows) * grid.row_bytes(cols);
+  return bytes;
+}
+
+FormatTraits TraitsOf(const WeightFormat& format) {
+  return WithFormat(format.encoding, [&]<class F>(F) {
+    FormatTraits traits{F::kName, F::Units(format)};
+    if constexpr (Elementwise<F>) traits.grids = F::Grids(format);
+    return traits;
+  });
+}
+
+int64_t StoredBytes(const WeightFormat& format, int64_t rows, int64_t cols) {
+  return WithFormat(format.encoding, [&]<class F>(F) {
+    if constexpr (requires { &F::StoredBytes; }) {
+      return F::StoredBytes(format, rows, cols);
+    } else {
+      return BytesIn(F::Grids(format), rows, cols);
+    }
+  });
 }
 
 int64_t CellOf(const WeightFormat& format, int64_t stride) {
   return std::lcm(std::lcm(stride, kMxGroup), UnitsOf(format).cols);
 }
 
-int64_t StoredBytes(const WeightFormat& format, int64_t rows, int64_t cols) {
-  switch (format.encoding) {
-    case Encoding::kFp8:
-      return rows * cols + DivideUp(rows, format.block_rows) * DivideUp(cols, format.block_cols) *
-                               (format.e8m0_scales ? 1 : 4);
-    case Encoding::kMxfp4:
-      return rows * (cols / 2 + cols / kMxGroup);
-    case Encoding::kMxfp4Csf:
-      return rows * cols / 2 + rows / kCsfSlabRows * CsfSlabBytes(cols / kMxGroup) +
-             4 * format.exceptions;
-    case Encoding::kExl3:
-      return ResidentSizeOf(format, rows, cols).bytes();
-    case Encoding::kPlain:
-      break;
-  }
-  return rows * cols * BytesOf(format.dtype);
+std::optional<WeightFormat> Transposed(const WeightFormat& format) {
+  std::optional<PlaneGrids> grids = TraitsOf(format).grids;
+  if (!grids) return std::nullopt;
+  for (PlaneGrid& grid : *grids) std::swap(grid.block_rows, grid.block_cols);
+  WeightFormat transposed = format;
+  std::swap(transposed.block_rows, transposed.block_cols);
+  if (TraitsOf(transposed).grids != grids) return std::nullopt;
+  return transposed;
 }
 
-ResidentSize ResidentSizeOf(const WeightFormat& format, int64_t rows, int64_t cols) {
-  if (rows == 0 || cols == 0) return {};
-  const int64_t panels = DivideUp(rows, kPanelRows);
-  switch (format.encoding) {
-    case Encoding::kFp8:
-      return {panels, kPanelRows * RoundUp(cols, 2),
-              (format.block_rows < kPanelRows ? kPanelRows : 1) * 4 *
-                  DivideUp(cols, format.block_cols)};
-    case Encoding::kMxfp4:
-      return {panels, kPanelRows * cols / 2, kPanelRows * cols / kMxGroup};
-    case Encoding::kMxfp4Csf:
-      // A base for each row, the bounds of the panel's exceptions, and a bit for each scale.
-      return {panels, kPanelRows * cols / 2, kPanelRows + 8 + RoundUp(2 * cols / kMxGroup, 4),
-              4 * int64_t{format.exceptions}};
-    case Encoding::kExl3:
-      rows = RoundUp(rows, kHadamardBlock);
-      cols = RoundUp(cols, kHadamardBlock);
-      return {rows / kPanelRows, cols * format.half_bits, 2 * kPanelRows, 2 * cols};
-    case Encoding::kPlain:
-      break;
-  }
-  return {panels, kPanelRows * cols * BytesOf(format.dtype)};
+std::optional<RowFormat> RowFormatOf(const WeightFormat& format, int64_t cols) {
+  return WithFormat(format.encoding, [&]<class F>(F) -> std::optional<RowFormat> {
+    if constexpr (requires { &F::AsRows; }) return F::AsRows(format, cols);
+    return std::nullopt;
+  });
+}
+
+std::vector<WeightFormat> Examples() {
+  std::vector<WeightFormat> examples(static_cast<size_t>(Encoding::kCount));
+  for (size_t i = 0; i < examples.size(); ++i)
+    examples[i] = WithFormat(static_cast<Encoding>(i), []<class F>(F) { return F::kExample; });
+  return examples;
 }
 
 }  // namespace ringlet::quant

@@ -322,7 +322,7 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
     checks.push_back({std::move(name), ErrorOf(operation(ours), operation(theirs)), allowed});
   };
   const double gemm_tolerance = activations == Activations::kMayRound ? kRounded : kReordered;
-  for (const NamedFormat& named : kTypicalFormats) {
+  for (const NamedFormat& named : FormatsToCheck()) {
     for (const int64_t rows : {1, 9, 33}) {
       check(fmt::format("{} in a batch of {}", named.name, rows), gemm_tolerance,
             [&](Rig& rig) { return Linear(rig, named.format, rows); });

@@ -12,8 +12,52 @@ namespace {
 
 constexpr int64_t kBand = 128;
 
-quant::Plane Band(quant::Plane plane, int64_t first, int64_t count) {
-  return {plane.Row(first), std::min(count, plane.rows - first), plane.row_bytes, plane.pitch};
+using RandomPlane = std::vector<uint8_t>;
+
+template <class Byte>
+RandomPlane BytesFrom(int64_t count, const Byte& byte) {
+  RandomPlane plane(count);
+  for (int64_t i = 0; i < count; ++i) plane[i] = static_cast<uint8_t>(byte(i));
+  return plane;
+}
+
+RandomPlane AnyBytes(int64_t count, uint64_t seed) {
+  return BytesFrom(count, [&](int64_t i) { return Mix(seed, i); });
+}
+
+// `reach` is the largest magnitude, where the element leaves that open.
+RandomPlane RandomElements(quant::Element element, int64_t count, uint64_t seed, float reach) {
+  const auto floats = [&](DType dtype) {
+    RandomPlane plane(count * BytesOf(dtype));
+    for (int64_t i = 0; const float value : RandomFloats(seed, count, reach))
+      StoreElement(dtype, reinterpret_cast<std::byte*>(plane.data()), i++, value);
+    return plane;
+  };
+  switch (element) {
+    case quant::Element::kF32:
+      return floats(DType::kF32);
+    case quant::Element::kBf16:
+      return floats(DType::kBf16);
+    case quant::Element::kF16:
+      return floats(DType::kF16);
+    case quant::Element::kE4m3:
+      return BytesFrom(count, [&](int64_t i) {
+        const auto code = static_cast<uint8_t>(Mix(seed, i));
+        return std::isnan(quant::kE4m3.of[code]) ? code & 0x80 : code;
+      });
+    case quant::Element::kE8m0:  // Two scales, and a third for a few of CSF's exceptions.
+      return BytesFrom(count, [&](int64_t i) { return 126 - Mix(~seed, i) % 33 / 16; });
+    case quant::Element::kNibbles:
+      return AnyBytes(count, seed);
+    case quant::Element::kNone:
+      break;
+  }
+  return {};
+}
+
+quant::Plane Band(const RandomPlane& bytes, int64_t rows, int64_t first, int64_t count) {
+  const quant::Plane plane = quant::Plane::Of<uint8_t>(bytes, rows);
+  return {plane.Row(first), std::min(count, rows - first), plane.row_bytes, plane.pitch};
 }
 
 }  // namespace
@@ -21,83 +65,95 @@ quant::Plane Band(quant::Plane plane, int64_t first, int64_t count) {
 RandomMatrix::RandomMatrix(const quant::WeightFormat& format, int64_t rows, int64_t cols,
                            uint64_t seed)
     : format_(format), rows_(rows), cols_(cols) {
-  switch (format.encoding) {
-    case quant::Encoding::kPlain:
-      codes_.resize(rows * cols * BytesOf(format.dtype));
-      for (int64_t i = 0; const float value : RandomFloats(seed, rows * cols)) {
-        StoreElement(format.dtype, reinterpret_cast<std::byte*>(codes_.data()), i++, value);
-      }
-      break;
-    case quant::Encoding::kFp8:
-      RandomCodes(rows * cols, seed);
-      for (uint8_t& code : codes_) code = std::isnan(quant::kE4m3.of[code]) ? code & 0x80 : code;
-      scales_ = RandomFloats(
-          seed, DivideUp(rows, format.block_rows) * DivideUp(cols, format.block_cols), 0.01F);
-      break;
-    case quant::Encoding::kMxfp4:
-    case quant::Encoding::kMxfp4Csf:
-      rows_ = RoundUp(rows, quant::UnitsOf(format).rows);
-      cols_ = RoundUp(cols, quant::kMxGroup);
-      RandomCodes(rows_ * cols_ / 2, seed);
-      exponents_.resize(rows_ * cols_ / quant::kMxGroup);
-      // Two scales, and a third for a few exceptions.
-      for (size_t i = 0; i < exponents_.size(); ++i) exponents_[i] = 126 - Mix(~seed, i) % 33 / 16;
-      if (format.encoding != quant::Encoding::kMxfp4Csf) break;
-      plane_ = quant::CsfPlane::Compress(exponents_, rows_, cols_ / quant::kMxGroup);
-      format_.exceptions += static_cast<int32_t>(plane_.exceptions.size());
-      break;
-    case quant::Encoding::kExl3:
-      rows = RoundUp(rows, quant::kHadamardBlock);
-      cols = RoundUp(cols, quant::kHadamardBlock);
-      RandomCodes(rows * cols * format.half_bits / 16, seed);
-      for (const float scale : RandomFloats(seed, rows + cols))
-        halves_.push_back(FloatToF16(scale));
-      break;
+  if (const std::optional grids = quant::TraitsOf(format).grids) {
+    FillGrids(*grids, seed);
+  } else if (format.encoding == quant::Encoding::kMxfp4Csf) {
+    FillCsf(seed);
+  } else {
+    RINGLET_CHECK(format.encoding == quant::Encoding::kExl3);
+    FillExl3(seed);
   }
 }
 
-void RandomMatrix::RandomCodes(int64_t bytes, uint64_t seed) {
-  codes_.resize(bytes);
-  for (int64_t i = 0; i < bytes; ++i) codes_[i] = Mix(seed, i);
+void RandomMatrix::FillGrids(const quant::PlaneGrids& grids, uint64_t seed) {
+  // Only a format with a code to a byte can end inside a block.
+  if (grids[0].block_cols > 1) cols_ = RoundUp(cols_, quant::UnitsOf(format_).cols);
+  float reach = 1;
+  for (size_t i = 0; i < grids.size(); ++i) {
+    const quant::PlaneGrid& grid = grids[i];
+    planes_[i] = RandomElements(grid.element, grid.rows(rows_) * DivideUp(cols_, grid.block_cols),
+                                seed, reach);
+    // A later scale makes up for large codes.
+    if (grid.element == quant::Element::kE4m3) reach *= 0.01F;
+    if (grid.element == quant::Element::kNibbles) reach *= 0.25F;
+  }
 }
 
-Weight RandomMatrix::On(Backend& backend) const {
-  const Weight weight = backend.AllocateWeight(format_, rows_, cols_);
-  if (format_.encoding == quant::Encoding::kMxfp4Csf) {
+void RandomMatrix::FillCsf(uint64_t seed) {
+  rows_ = RoundUp(rows_, quant::kCsfSlabRows);
+  cols_ = RoundUp(cols_, quant::kMxGroup);
+  const int64_t groups = cols_ / quant::kMxGroup;
+  const quant::CsfPlane plane = quant::CsfPlane::Compress(
+      RandomElements(quant::Element::kE8m0, rows_ * groups, seed, 1), rows_, groups);
+  const quant::Plane exceptions = quant::Plane::Of<uint32_t>(plane.exceptions);
+  planes_ = {AnyBytes(rows_ * cols_ / 2, seed), plane.slabs,
+             RandomPlane(exceptions.Bytes(0), exceptions.Bytes(1))};
+  format_.exceptions += static_cast<int32_t>(plane.exceptions.size());
+}
+
+void RandomMatrix::FillExl3(uint64_t seed) {
+  const int64_t rows = RoundUp(rows_, quant::kHadamardBlock);
+  const int64_t cols = RoundUp(cols_, quant::kHadamardBlock);
+  planes_ = {AnyBytes(rows * cols * format_.half_bits / 16, seed),
+             RandomElements(quant::Element::kF16, rows, ~seed, 1),
+             RandomElements(quant::Element::kF16, cols, seed, 1)};
+}
+
+Weight RandomMatrix::On(Backend& backend, WeightKernel kernel) const {
+  const Weight weight = backend.AllocateWeightFor(kernel, format_, rows_, cols_);
+  if (const std::optional grids = quant::TraitsOf(format_).grids) {
+    for (int64_t first = 0; first < rows_; first += kBand)
+      backend.WritePiece(weight, first, 0, Rows(*grids, first));
+  } else if (format_.encoding == quant::Encoding::kMxfp4Csf) {
     backend.WritePiece(
         weight, 0, 0,
-        {format_, rows_, cols_, quant::Plane::Of<uint8_t>(codes_, rows_),
-         quant::Plane::Of<uint8_t>(plane_.slabs), quant::Plane::Of<uint32_t>(plane_.exceptions)});
-    return weight;
-  }
-  const bool by_columns = format_.encoding == quant::Encoding::kExl3;
-  for (int64_t first = 0; first < (by_columns ? cols_ : rows_); first += kBand) {
-    backend.WritePiece(weight, by_columns ? 0 : first, by_columns ? first : 0,
-                       by_columns ? Columns(first) : Rows(first));
+        {format_, rows_, cols_, quant::Plane::Of<uint8_t>(planes_[0], rows_),
+         quant::Plane::Of<uint8_t>(planes_[1]), quant::Plane::Of<uint8_t>(planes_[2])});
+  } else {
+    for (int64_t first = 0; first < cols_; first += kBand)
+      backend.WritePiece(weight, 0, first, Exl3Columns(first));
   }
   return weight;
 }
 
-quant::PackedMatrix RandomMatrix::Rows(int64_t first) const {
-  const int64_t block = format_.block_rows;
-  const quant::Plane scales = format_.encoding == quant::Encoding::kFp8
-                                  ? quant::Plane::Of<float>(scales_, DivideUp(rows_, block))
-                                  : quant::Plane::Of<uint8_t>(exponents_, rows_);
-  return {format_, std::min(kBand, rows_ - first), cols_,
-          Band(quant::Plane::Of<uint8_t>(codes_, rows_), first, kBand),
-          Band(scales, first / block, kBand / block)};
+quant::PackedMatrix RandomMatrix::Rows(const quant::PlaneGrids& grids, int64_t first) const {
+  quant::PackedMatrix piece{format_, std::min(kBand, rows_ - first), cols_};
+  for (size_t i = 0; i < grids.size(); ++i) {
+    const quant::PlaneGrid& grid = grids[i];
+    if (grid.element == quant::Element::kNone) continue;
+    piece.*quant::kPlanes[i] =
+        Band(planes_[i], grid.rows(rows_), first / grid.block_rows, grid.rows(kBand));
+  }
+  return piece;
 }
 
-quant::PackedMatrix RandomMatrix::Columns(int64_t first) const {
-  const std::span<const uint16_t> halves(halves_);
+quant::PackedMatrix RandomMatrix::Exl3Columns(int64_t first) const {
   return {format_,
           rows_,
           std::min(kBand, cols_ - first),
-          Band(quant::Plane::Of<uint8_t>(codes_,
-                                         RoundUp(cols_, quant::kHadamardBlock) / quant::kTileSide),
+          Band(planes_[0], RoundUp(cols_, quant::kHadamardBlock) / quant::kTileSide,
                first / quant::kTileSide, kBand / quant::kTileSide),
-          quant::Plane::Of(halves.last(RoundUp(rows_, quant::kHadamardBlock))),
-          quant::Plane::Of(halves.subspan(first, kBand))};
+          quant::Plane::Of<uint8_t>(planes_[1]),
+          quant::Plane::Of(std::span(planes_[2]).subspan(2 * first, 2 * kBand))};
+}
+
+std::vector<NamedFormat> FormatsToCheck() {
+  std::vector<NamedFormat> formats(std::begin(kTypicalFormats), std::end(kTypicalFormats));
+  for (const quant::WeightFormat& format : quant::Examples()) {
+    if (FastestKernelFor(format.encoding) == WeightKernel::kGeneral)
+      formats.push_back({quant::TraitsOf(format).name, format});
+  }
+  return formats;
 }
 
 }  // namespace ringlet::kernels

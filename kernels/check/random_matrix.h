@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
@@ -13,26 +14,26 @@ class RandomMatrix {
  public:
   RandomMatrix(const quant::WeightFormat& format, int64_t rows, int64_t cols, uint64_t seed);
 
+  const quant::WeightFormat& format() const { return format_; }
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t bytes() const { return quant::StoredBytes(format_, rows_, cols_); }
 
-  // In pieces of 128 rows or columns, where the format has pieces.
-  Weight On(Backend& backend) const;
+  // For the format's fastest kernel. In pieces of 128 rows or columns, where it has pieces.
+  Weight On(Backend& backend) const { return On(backend, FastestKernelFor(format_.encoding)); }
+  Weight On(Backend& backend, WeightKernel kernel) const;
 
  private:
-  quant::PackedMatrix Rows(int64_t first) const;
-  quant::PackedMatrix Columns(int64_t first) const;
-  void RandomCodes(int64_t bytes, uint64_t seed);
+  void FillGrids(const quant::PlaneGrids& grids, uint64_t seed);
+  void FillCsf(uint64_t seed);
+  void FillExl3(uint64_t seed);
+  quant::PackedMatrix Rows(const quant::PlaneGrids& grids, int64_t first) const;
+  quant::PackedMatrix Exl3Columns(int64_t first) const;
 
   quant::WeightFormat format_;
   int64_t rows_;
   int64_t cols_;
-  std::vector<uint8_t> codes_;
-  std::vector<float> scales_;
-  std::vector<uint8_t> exponents_;
-  quant::CsfPlane plane_;
-  std::vector<uint16_t> halves_;  // The inputs' scales, then the outputs'.
+  std::array<std::vector<uint8_t>, quant::kPlanes.size()> planes_;
 };
 
 struct NamedFormat {
@@ -40,7 +41,7 @@ struct NamedFormat {
   quant::WeightFormat format;
 };
 
-// One for each way in which a kernel may unpack.
+// One for each way in which a tuned kernel may unpack.
 inline constexpr NamedFormat kTypicalFormats[] = {
     {"BF16", {DType::kBf16}},
     {"FP8", {.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32}},
@@ -57,5 +58,8 @@ inline constexpr NamedFormat kTypicalFormats[] = {
 };
 // Those that large models come in are the first.
 inline constexpr size_t kCommonFormats = 5;
+
+// Those, and one of each encoding that has only the general kernel.
+std::vector<NamedFormat> FormatsToCheck();
 
 }  // namespace ringlet::kernels

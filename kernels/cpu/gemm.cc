@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/general_gemm.h"
 #include "kernels/cpu/weights.h"
 
 namespace ringlet::kernels {
@@ -30,12 +31,20 @@ Range PieceOf(int64_t size, int64_t unit, int64_t index, int64_t pieces) {
 
 // Null if the inputs are to be read where they are.
 const RoundedGemm* RoundedGemmFor(const Simd& simd, const Weight& weight) {
-  const quant::Encoding encoding = weight.format.encoding;
   const RoundedGemm* gemm = nullptr;
-  if (encoding == quant::Encoding::kMxfp4 || encoding == quant::Encoding::kMxfp4Csf)
-    gemm = simd.mxfp4;
-  if (encoding == quant::Encoding::kFp8 && weight.format.block_cols % quant::kMxGroup == 0)
-    gemm = simd.fp8;
+  switch (weight.kernel) {
+    case WeightKernel::kMxfp4:
+    case WeightKernel::kMxfp4Csf:
+      gemm = simd.mxfp4;
+      break;
+    case WeightKernel::kFp8:
+      if (weight.format.block_cols % quant::kMxGroup == 0) gemm = simd.fp8;
+      break;
+    case WeightKernel::kPlain:
+    case WeightKernel::kExl3:
+    case WeightKernel::kGeneral:
+      break;
+  }
   return gemm != nullptr &&
                  DivideUp(weight.cols, quant::kMxGroup) * gemm->group_bytes <= kRoundedBytes
              ? gemm
@@ -47,7 +56,7 @@ int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
   if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight))
     return std::min(kBlockRows, kRoundedBytes / (groups * gemm->group_bytes));
   // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
-  if (weight.format.encoding != quant::Encoding::kPlain) return kBlockRows;
+  if (weight.kernel != WeightKernel::kPlain) return kBlockRows;
   return std::clamp<int64_t>(kCachedRowBytes / (groups * quant::kMxGroup * 4), 12, kBlockRows);
 }
 
@@ -106,25 +115,41 @@ class Block {
     result.first_row = rows.begin;
     std::array<const float*, kBlockRows> x;
     for (int64_t r = 0; r < rows.size(); ++r) x[r] = inputs_[r] + inputs.begin;
-    const quant::WeightFormat& format = weight.format;
-    if (format.encoding == quant::Encoding::kPlain) {
-      Panels panels =
-          PanelsOf(weight.data, format.dtype, weight.cols, outputs.begin, outputs.size());
-      panels.data += inputs.begin * panels.pitch;
-      panels.size_k = inputs.size();
-      simd.multiply(x.data(), rows.size(), panels, result.values.data());
-      return result;
-    }
-    const PackedPanels panels = WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()),
-                                           inputs.begin, inputs.size());
+    float* const sums = result.values.data();
+    const auto packed = [&] {
+      return WithInputs(PackedPanelsOf(weight, outputs.begin, outputs.size()), inputs.begin,
+                        inputs.size());
+    };
     if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight)) {
       if (std::exchange(rounded_for_, gemm) != gemm)
         gemm->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
       gemm->multiply(&rounded_[inputs.begin / quant::kMxGroup * rows.size() * gemm->group_bytes],
-                     rows.size(), panels, result.values.data());
-    } else {
-      (format.encoding == quant::Encoding::kExl3 ? simd.multiply_trellis : simd.multiply_scaled)(
-          x.data(), rows.size(), panels, result.values.data());
+                     rows.size(), packed(), sums);
+      return result;
+    }
+    switch (weight.kernel) {
+      case WeightKernel::kPlain: {
+        Panels panels =
+            PanelsOf(weight.data, weight.format.dtype, weight.cols, outputs.begin, outputs.size());
+        panels.data += inputs.begin * panels.pitch;
+        panels.size_k = inputs.size();
+        simd.multiply(x.data(), rows.size(), panels, sums);
+        break;
+      }
+      case WeightKernel::kFp8:
+        simd.multiply_fp8(x.data(), rows.size(), packed(), sums);
+        break;
+      case WeightKernel::kMxfp4:
+      case WeightKernel::kMxfp4Csf:
+        simd.multiply_mxfp4(x.data(), rows.size(), packed(), sums);
+        break;
+      case WeightKernel::kExl3:
+        simd.multiply_trellis(x.data(), rows.size(), packed(), sums);
+        break;
+      case WeightKernel::kGeneral:
+        MultiplyGeneral(simd, x.data(), rows.size(), weight,
+                        {outputs.begin, outputs.size(), inputs.begin, inputs.size()}, sums);
+        break;
     }
     return result;
   }

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "core/tiles.h"
+#include "kernels/ops/views.h"
 #include "quant/trellis.h"
-#include "quant/weight_format.h"
 
 namespace ringlet::kernels {
 
@@ -42,18 +42,18 @@ constexpr Panels PanelsOf(const std::byte* matrix, DType dtype, int64_t inputs, 
 }
 
 // A packed weight is the codes of all its panels, then their scales, then the rest, in the sizes
-// that ResidentSizeOf gives. Of one panel:
+// that PanelLayoutOf gives. Of one panel:
 //
 //   FP8        For each two inputs, the two bytes of each output. For each block of inputs, one F32
 //              scale, or 16 if the blocks are lower than a panel.
 //   MXFP4      For each eight inputs, the four bytes of each output. For each group, 16 scales.
 //   MXFP4-CSF  The same codes. A CsfPanel, and for each group a 16-bit mask of the rows' bits. The
 //              rest is the matrix's exceptions.
-//   EXL3       For each 16 inputs a tile, whose ring is dealt to 8 lanes in equal runs and stored
-//   as
-//              [16-bit word of the run][lane]. 16 F16 scales. The rest is the F16 scales of the
-//              inputs.
+//   EXL3       For each 16 inputs a tile, whose ring is dealt to 8 lanes in equal runs and
+//              stored as [16-bit word of the run][lane]. 16 F16 scales. The rest is the F16
+//              scales of the inputs.
 struct PackedPanels {
+  WeightKernel kernel;
   quant::WeightFormat format;
   const std::byte* codes;
   int64_t stride;

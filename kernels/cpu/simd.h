@@ -15,8 +15,8 @@ struct FloatRows {
   int64_t pitch;  // In floats.
 };
 
-// As Simd::multiply_scaled, for inputs that are rounded first, once for any number of outputs. They
-// are kept in groups of kMxGroup, as [group][row].
+// As Simd::multiply_fp8 or multiply_mxfp4, for inputs that are rounded first, once for any number
+// of outputs. They are kept in groups of kMxGroup, as [group][row].
 struct RoundedGemm {
   int64_t group_bytes;
   void (*round)(const float* const* x, int64_t rows, int64_t size_k, std::byte* rounded);
@@ -29,16 +29,18 @@ struct RoundedGemm {
 struct Simd {
   const char* name;
 
-  // Null where multiply_scaled is all that there is.
+  // Null where inputs are never rounded.
   const RoundedGemm* mxfp4;  // To 8 bits, for MXFP4-CSF too.
   const RoundedGemm* fp8;    // To BF16 or not at all, if the blocks of scales are whole groups.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
   void (*multiply)(const float* const* x, int64_t rows, const Panels& panels, float* block);
-  // The same for FP8, MXFP4 and MXFP4-CSF.
-  void (*multiply_scaled)(const float* const* x, int64_t rows, const PackedPanels& panels,
-                          float* block);
+  // The same for block FP8, and for MXFP4 with plain or compressed scales.
+  void (*multiply_fp8)(const float* const* x, int64_t rows, const PackedPanels& panels,
+                       float* block);
+  void (*multiply_mxfp4)(const float* const* x, int64_t rows, const PackedPanels& panels,
+                         float* block);
   // For a whole block of EXL3.
   void (*multiply_trellis)(const float* const* x, int64_t rows, const PackedPanels& panels,
                            float* block);

@@ -98,9 +98,8 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   static_assert(Tiles::PanelsFor((Tiles::kMostRows + 1) / 2) == Tiles::PanelsFor(Tiles::kMostRows),
                 "the parts of a tile are equally wide");
   const auto* inputs = reinterpret_cast<const Group*>(x);
-  const int64_t per_scale = panels.format.encoding == quant::Encoding::kFp8
-                                ? panels.format.block_cols / quant::kMxGroup
-                                : 1;
+  const int64_t per_scale =
+      panels.kernel == WeightKernel::kFp8 ? panels.format.block_cols / quant::kMxGroup : 1;
   const int64_t groups = panels.size_k / quant::kMxGroup;
   const int64_t widest = Tiles::PanelsFor(static_cast<int>(Least(rows, Tiles::kMostRows)));
   GroupScales scales[kMostPanels];

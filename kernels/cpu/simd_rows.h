@@ -54,6 +54,7 @@ void Unpack(const quant::RowFormat& format, const std::byte* row, float* y) {
   const bool ragged = coded % kStep != 0 || block % kStep != 0;
   if (ragged || format.dtype == DType::kF16) return quant::UnpackRow(format, row, y);
 
+  static_assert(static_cast<int>(quant::RowCode::kCount) == 3, "send a new code to UnpackRow");
   const bool fp8 = format.code == quant::RowFormat::Code::kE4m3;
   const float* values =
       format.code == quant::RowFormat::Code::kFineE2m1 ? quant::kE4m3.of : quant::kE8m0.of;

@@ -4,7 +4,7 @@
 #include "kernels/cpu/simd_multiply.h"
 #include "quant/csf_plane.h"
 
-// Simd::multiply_scaled over a vector type V; see simd_loops.h.
+// Simd::multiply_fp8 and multiply_mxfp4 over a vector type V; see simd_loops.h.
 //
 // An output is the sum, over the groups of inputs that share a scale, of the scale times the
 // group's own sum. Codes are unpacked into the first-level cache: a stretch at a time for many rows
@@ -77,17 +77,16 @@ void ExpandCsfScales(const PackedPanels& panels, int64_t p, int64_t first, int64
   }
 }
 
-// The scales of `count` groups of panel p.
+// The scales of `count` groups of panel p, which is MXFP4-CSF, MXFP4 or block FP8.
 template <class V>
 void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t count,
                   GroupScales& to) {
   const std::byte* scales = panels.scales + p * panels.scale_stride;
-  const quant::Encoding encoding = panels.format.encoding;
   // The first stretch prefetches for all of a later panel.
   for (int64_t at = 0; first == 0 && at < panels.scale_stride; at += kLineBytes) {
     Prefetch(scales + (panels.scale_stride < 1024 ? 1024 : panels.scale_stride) + at);
   }
-  if (encoding == quant::Encoding::kMxfp4Csf)
+  if (panels.kernel == WeightKernel::kMxfp4Csf)
     return ExpandCsfScales<V>(panels, p, first, count, to);
   const auto expand = [&](const auto& scales_from) {
 #pragma GCC unroll 4
@@ -96,7 +95,7 @@ void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t 
     }
   };
   const auto* floats = reinterpret_cast<const float*>(scales);
-  if (encoding == quant::Encoding::kMxfp4) {
+  if (panels.kernel == WeightKernel::kMxfp4) {
     expand([&](uint64_t i) { return V::LoadE8m0(scales + i); });
   } else if (panels.format.block_rows < kPanelRows) {
     expand([&](uint64_t i) { return V::Splat(0x1p8F) * V::Load(floats + i); });
@@ -242,11 +241,14 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
 }
 
 template <class V>
-void MultiplyScaled(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
+void MultiplyMxfp4(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
-  if (panels.format.encoding != quant::Encoding::kFp8) {
-    return MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, quant::kMxGroup, block);
-  }
+  MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, quant::kMxGroup, block);
+}
+
+template <class V>
+void MultiplyFp8(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
+  __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
   const int64_t group = panels.format.block_cols;
   int64_t p = 0;
   if (group % kRoundInputs == 0 && panels.size_k % kRoundInputs == 0) {

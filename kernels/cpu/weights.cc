@@ -3,8 +3,12 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/general_gemm.h"
+#include "kernels/cpu/weight_layout.h"
+#include "kernels/ops/general_weight.h"
 #include "quant/small_floats.h"
 
 namespace ringlet::kernels {
@@ -17,7 +21,7 @@ struct PanelPlace {
   std::byte* rest;
 };
 
-PanelPlace PlaceOf(const Weight& weight, const quant::ResidentSize& size, int64_t row) {
+PanelPlace PlaceOf(const Weight& weight, const PanelLayout& size, int64_t row) {
   std::byte* scales = weight.data + size.panels * size.codes_per_panel;
   return {weight.data + row / kPanelRows * size.codes_per_panel,
           scales + row / kPanelRows * size.scales_per_panel,
@@ -129,15 +133,18 @@ void WriteTiles(const quant::PackedMatrix& piece, int64_t row, int64_t first_col
 
 void Embed(CpuBackend& cpu, const Weight& table, Extent<Vocabulary> tokens,
            DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  RINGLET_CHECK(CanEmbed(table.kernel));
   const quant::WeightFormat& format = table.format;
   cpu.ForRows(y.rows, [&](int64_t r) {
     std::fill_n(y.Row(r), y.cols, 0.0F);
     if (!tokens.contains(rows[r].token)) return;
     const int64_t row = rows[r].token - tokens.begin;
+    if (table.kernel == WeightKernel::kGeneral)
+      return DecodeGeneral(table, {row, 1, 0, y.cols}, y.Row(r), 1);
     const PackedPanels panel = PackedPanelsOf(table, row, 1);
     const int64_t lane = row % kPanelRows;
     for (int64_t k = 0; k < y.cols; ++k) {
-      if (format.encoding == quant::Encoding::kPlain) {
+      if (table.kernel == WeightKernel::kPlain) {
         y.Row(r)[k] = LoadElement(format.dtype, panel.codes, PanelIndex(format.dtype, 0, lane, k));
         continue;
       }
@@ -154,9 +161,10 @@ void Embed(CpuBackend& cpu, const Weight& table, Extent<Vocabulary> tokens,
 }  // namespace
 
 PackedPanels PackedPanelsOf(const Weight& weight, int64_t first, int64_t outputs) {
-  const quant::ResidentSize size = quant::ResidentSizeOf(weight.format, weight.rows, weight.cols);
+  const PanelLayout size = PanelLayoutOf(weight);
   const PanelPlace place = PlaceOf(weight, size, first);
-  return {weight.format,
+  return {weight.kernel,
+          weight.format,
           place.codes,
           size.codes_per_panel,
           place.scales,
@@ -172,48 +180,60 @@ PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t size_k) {
   panels.size_k = size_k;
   if (first == 0) return panels;
   // What the earlier inputs would take up by themselves.
-  const quant::ResidentSize skipped = quant::ResidentSizeOf(panels.format, kPanelRows, first);
+  const PanelLayout skipped =
+      PanelLayoutOf({panels.format, kPanelRows, first, nullptr, panels.kernel});
   panels.codes += skipped.codes_per_panel;
-  if (panels.format.encoding == quant::Encoding::kMxfp4Csf) {
-    panels.first_group = first / quant::kMxGroup;
-  } else if (panels.format.encoding == quant::Encoding::kExl3) {
-    panels.rest += 2 * first;
-  } else {
-    panels.scales += skipped.scales_per_panel;
+  switch (panels.kernel) {
+    case WeightKernel::kFp8:
+    case WeightKernel::kMxfp4:
+      panels.scales += skipped.scales_per_panel;
+      break;
+    case WeightKernel::kMxfp4Csf:
+      panels.first_group = first / quant::kMxGroup;
+      break;
+    case WeightKernel::kExl3:
+      panels.rest += 2 * first;
+      break;
+    case WeightKernel::kPlain:
+    case WeightKernel::kGeneral:
+      break;
   }
   return panels;
 }
 
 void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                             const quant::PackedMatrix& piece) {
-  if (piece.cols == 0) return;
-  const quant::ResidentSize size = quant::ResidentSizeOf(weight.format, weight.rows, weight.cols);
-  const quant::Encoding encoding = piece.format.encoding;
-  const quant::CsfPlane plane =
-      encoding == quant::Encoding::kMxfp4Csf ? quant::CsfPlaneOf(piece) : quant::CsfPlane{};
-  const int64_t rows =
-      RoundUp(piece.rows, encoding == quant::Encoding::kExl3 ? quant::kHadamardBlock : 1);
-  for (int64_t row = 0; row < rows; row += kPanelRows) {
-    const PanelPlace to = PlaceOf(weight, size, first_row + row);
-    switch (encoding) {
-      case quant::Encoding::kPlain:
-        WritePlain(piece, row, to);
-        break;
-      case quant::Encoding::kFp8:
-        WriteFp8(piece, row, to);
-        break;
-      case quant::Encoding::kMxfp4:
+  if (piece.rows == 0 || piece.cols == 0) return;
+  const auto for_panels = [&](int64_t rows, const auto& write) {
+    const PanelLayout size = PanelLayoutOf(weight);
+    for (int64_t row = 0; row < rows; row += kPanelRows)
+      write(row, PlaceOf(weight, size, first_row + row));
+  };
+  switch (weight.kernel) {
+    case WeightKernel::kPlain:
+      return for_panels(piece.rows, std::bind_front(WritePlain, piece));
+    case WeightKernel::kFp8:
+      return for_panels(piece.rows, std::bind_front(WriteFp8, piece));
+    case WeightKernel::kMxfp4:
+      return for_panels(piece.rows, [&](int64_t row, const PanelPlace& to) {
         Interleave<uint32_t>(piece.codes, row, std::identity(), to.codes);
         Interleave<uint8_t>(piece.scales, row, std::identity(), to.scales);
-        break;
-      case quant::Encoding::kMxfp4Csf:
+      });
+    case WeightKernel::kMxfp4Csf: {
+      const quant::CsfPlane plane = quant::CsfPlaneOf(piece);
+      return for_panels(piece.rows, [&](int64_t row, const PanelPlace& to) {
         Interleave<uint32_t>(piece.codes, row, std::identity(), to.codes);
         WriteCsfScales(plane, row, to);
-        break;
-      case quant::Encoding::kExl3:
-        WriteTiles(piece, row, first_col, to);
-        break;
+      });
     }
+    case WeightKernel::kExl3:
+      return for_panels(
+          RoundUp(piece.rows, quant::kHadamardBlock),
+          [&](int64_t row, const PanelPlace& to) { WriteTiles(piece, row, first_col, to); });
+    case WeightKernel::kGeneral:
+      return WriteGeneralPiece(
+          weight, first_row, piece,
+          [](std::byte* to, const void* from, int64_t bytes) { std::memcpy(to, from, bytes); });
   }
 }
 

@@ -2,8 +2,9 @@
 
 #include "kernels/cuda/numbers.cuh"
 #include "kernels/cuda/weight_layout.h"
-#include "kernels/ops/views.h"
+#include "kernels/ops/general_weight.h"
 #include "quant/csf_plane.h"
+#include "quant/weights/all.h"
 
 // Decoders turn one group of a panel, in shared memory, into tensor-core operands, in registers.
 //
@@ -11,23 +12,24 @@
 // care about the order of its terms, so each format takes them in the order that it unpacks
 // fastest, and the activations are put in that order: see InputAt.
 //
-// A decoder is made for one panel, and is given its groups in rising order. A new format is a
-// decoder, a line in WithDecoder and one in WeightLayout.
+// A decoder is made for one panel, and is given its groups in rising order. A format needs none of
+// its own, except for speed.
 namespace ringlet::kernels::cuda {
 
 // Which input of a group is the (slot % 8)th of the lanes with Lane() % 4 == slot / 8.
-constexpr int InputAt(quant::Encoding encoding, int slot) {
+constexpr int InputAt(WeightKernel kernel, int slot) {
   const int i = slot % 8;
-  switch (encoding) {
-    case quant::Encoding::kFp8:
+  switch (kernel) {
+    case WeightKernel::kFp8:
       return slot - i + i / 4 * 4 + i % 2 * 2 + i / 2 % 2;
-    case quant::Encoding::kMxfp4:
-    case quant::Encoding::kMxfp4Csf:
+    case WeightKernel::kMxfp4:
+    case WeightKernel::kMxfp4Csf:
       return slot - i + i % 2 * 4 + i / 2;
-    case quant::Encoding::kExl3:
+    case WeightKernel::kExl3:
       return static_cast<int>(i / 4 * quant::kTileSide) +
              quant::PlaceInTile(slot - i + i % 4).input;
-    case quant::Encoding::kPlain:
+    case WeightKernel::kPlain:
+    case WeightKernel::kGeneral:
       break;
   }
   return slot;
@@ -101,21 +103,26 @@ __device__ inline int Log2(int value) { return __popc(value - 1); }
 class Fp8Scales {
  public:
   __device__ explicit Fp8Scales(const PanelOf& of)
-      : shift_(Log2(of.weight.format.block_cols)), last_(of.layout.scale_pitch / 4 - 1) {
+      : grid_(reinterpret_cast<const float*>(of.weight.data + of.layout.scales)),
+        shift_(Log2(of.weight.format.block_cols)),
+        last_(of.layout.scale_pitch / 4 - 1) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const int grid_row = static_cast<int>(of.RowOfLane(row)) >> Log2(of.weight.format.block_rows);
-      rows_[row] = reinterpret_cast<const float*>(of.weight.data + of.layout.scales) +
-                   int64_t{grid_row} * (last_ + 1);
+      rows_[row] = grid_row * (last_ + 1);
     }
     // They are read outside the pipeline, which a trip to memory would stall.
-    for (int block = 8 * Lane(); block <= last_; block += 8 * kLanes) Prefetch(rows_[0] + block);
+    for (int block = 8 * Lane(); block <= last_; block += 8 * kLanes)
+      Prefetch(grid_ + rows_[0] + block);
   }
 
-  __device__ float At(int row, int input) const { return rows_[row][Min(input >> shift_, last_)]; }
+  __device__ float At(int row, int input) const {
+    return grid_[rows_[row] + Min(input >> shift_, last_)];
+  }
 
  private:
-  const float* rows_[2];
+  const float* grid_;
+  int rows_[2];  // Offsets, since two more pointers would spill registers.
   int shift_;
   int last_;
 };
@@ -151,7 +158,24 @@ class Fp8Decoder {
   Fp8Scales scales_;
 };
 
-// Any plain or FP8 matrix, as three BF16 terms that leave out nothing of an F32.
+// The general kernel's decoding: writes the lane's own part of a group, as a plain F32 matrix has
+// it. The loop is rolled, so that a format costs few instructions to compile and few registers.
+__device__ inline void DecodeGeneralGroup(const quant::PackedMatrix& whole, int panel, int index,
+                                          float* group) {
+  quant::WithFormat(whole.format.encoding, [&]<class Format>(Format) {
+    if constexpr (quant::Elementwise<Format>) {
+#pragma unroll 1
+      for (int i = 0; i < 16; ++i) {
+        const int row = panel * static_cast<int>(kPanelRows) + i / 8 * 8 + Lane() / 4;
+        const int col = index * kGroupInputs + Lane() % 4 * 8 + i % 8;
+        group[(i / 8 * kLanes + Lane()) * 8 + i % 8] =
+            row < whole.rows && col < whole.cols ? Format::At(whole, row, col) : 0;
+      }
+    }
+  });
+}
+
+// Any plain, block FP8 or general matrix, as three BF16 terms that leave out nothing of an F32.
 class ExactDecoder {
  public:
   static constexpr int kMaxGroupBytes = 2048;
@@ -160,8 +184,8 @@ class ExactDecoder {
 
   __device__ explicit ExactDecoder(const PanelOf& of)
       : scales_(of),
-        dtype_(of.weight.format.dtype),
-        fp8_(of.weight.format.encoding == quant::Encoding::kFp8) {}
+        f32_(of.weight.kernel == WeightKernel::kGeneral || of.weight.format.dtype == DType::kF32),
+        fp8_(of.weight.kernel == WeightKernel::kFp8) {}
 
   __device__ void Decode(const std::byte* group, int index, Operands (&parts)[kParts]) const {
 #pragma unroll
@@ -184,16 +208,16 @@ class ExactDecoder {
   __device__ float ValueAt(const std::byte* group, int index, int row, int slot) const {
     const int lane_start = (row * kLanes + Lane()) * 8;
     if (fp8_) {
-      const int input = InputAt(quant::Encoding::kFp8, slot);
+      const int input = InputAt(WeightKernel::kFp8, slot);
       return FromE4m3(static_cast<uint32_t>(group[lane_start + input])) *
              scales_.At(row, index * kGroupInputs + Lane() % 4 * 8 + input);
     }
-    if (dtype_ == DType::kF32) return reinterpret_cast<const float*>(group)[lane_start + slot];
+    if (f32_) return reinterpret_cast<const float*>(group)[lane_start + slot];
     return WidenF16(reinterpret_cast<const uint16_t*>(group)[lane_start + slot]);
   }
 
   Fp8Scales scales_;
-  DType dtype_;
+  bool f32_;
   bool fp8_;
 };
 
@@ -321,18 +345,27 @@ class TrellisDecoder {
   quant::Codebook codebook_;
 };
 
-// Calls use(std::type_identity<Decoder>()) with the fastest decoder that takes the format.
+// Calls use(std::type_identity<Decoder>()) with the fastest decoder that takes the matrix. Each
+// call is inlined, so a decoder is named once.
 template <class Use>
-__device__ void WithDecoder(const quant::WeightFormat& format, bool may_round, const Use& use) {
-  if (format.encoding == quant::Encoding::kMxfp4)
-    return use(std::type_identity<Mxfp4Decoder<InlineExponents>>());
-  if (format.encoding == quant::Encoding::kMxfp4Csf)
-    return use(std::type_identity<Mxfp4Decoder<CsfExponents>>());
-  if (format.encoding == quant::Encoding::kExl3) return use(std::type_identity<TrellisDecoder>());
-  if (format.encoding == quant::Encoding::kPlain && format.dtype == DType::kBf16)
-    return use(std::type_identity<Bf16Decoder>());
-  if (format.encoding == quant::Encoding::kFp8 && format.block_cols >= kGroupInputs && may_round)
-    return use(std::type_identity<Fp8Decoder>());
+__device__ void WithDecoder(const Weight& weight, bool may_round, const Use& use) {
+  switch (weight.kernel) {
+    case WeightKernel::kMxfp4:
+      return use(std::type_identity<Mxfp4Decoder<InlineExponents>>());
+    case WeightKernel::kMxfp4Csf:
+      return use(std::type_identity<Mxfp4Decoder<CsfExponents>>());
+    case WeightKernel::kExl3:
+      return use(std::type_identity<TrellisDecoder>());
+    case WeightKernel::kPlain:
+      if (weight.format.dtype == DType::kBf16) return use(std::type_identity<Bf16Decoder>());
+      break;
+    case WeightKernel::kFp8:
+      if (weight.format.block_cols >= kGroupInputs && may_round)
+        return use(std::type_identity<Fp8Decoder>());
+      break;
+    case WeightKernel::kGeneral:
+      break;
+  }
   use(std::type_identity<ExactDecoder>());
 }
 

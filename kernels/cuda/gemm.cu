@@ -26,21 +26,22 @@ __global__ void StageKernel(const __grid_constant__ GemmProblem p) {
                     static_cast<int>(quant::kHadamardBlock);
   if (first >= weight.cols || p.StagedFor(job, matrix) != matrix) return;
 
-  const quant::Encoding encoding = weight.format.encoding;
-  const bool trellis = encoding == quant::Encoding::kExl3;
+  const bool trellis = weight.kernel == WeightKernel::kExl3;
   float values[4];
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const int input = first + Lane() + j * kLanes;
     values[j] = input < weight.cols ? x[input] : 0;
-    if (trellis)
-      values[j] *=
-          TrellisScale(weight, WeightLayout(weight.format, weight.rows, weight.cols).extras, input);
   }
-  if (trellis) WarpHadamard(values);
+  if (trellis) {
+    const uint16_t* scales = TrellisScales(weight).inputs + first;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) values[j] *= WidenF16(scales[Lane() + j * kLanes]);
+    WarpHadamard(values);
+  }
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
-    float rest = __shfl_sync(kAllLanes, values[j], InputAt(encoding, Lane()));
+    float rest = __shfl_sync(kAllLanes, values[j], InputAt(weight.kernel, Lane()));
     for (int term = 0; term < p.terms(); ++term) {
       const auto bits = static_cast<uint16_t>(trellis ? PackF16(rest, 0) : PackBf16(rest, 0));
       p.Staged(matrix, term, row)[first + Lane() + j * kLanes] = bits;
@@ -73,7 +74,7 @@ __global__ void WidenSumsKernel(Matrix<const int64_t> sums, Matrix<float> y) {
 __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const TokenRow* rows,
                             Matrix<float> y) {
   const quant::WeightFormat& format = table.format;
-  const WeightLayout layout(format, table.rows, table.cols);
+  const WeightLayout layout(table);
   const int32_t token = rows[blockIdx.x].token;
   const auto row = static_cast<int>(token - tokens.begin);
   for (int i = Thread(); i < y.cols; i += Threads()) {
@@ -82,9 +83,16 @@ __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const Token
       value = 0;
       continue;
     }
+    if (table.kernel == WeightKernel::kGeneral) {
+      quant::WithFormat(format.encoding, [&]<class Format>(Format) {
+        if constexpr (quant::Elementwise<Format>)
+          value = Format::At(GeneralMatrixOf(table), row, i);
+      });
+      continue;
+    }
     const std::byte* group = table.data + layout.GroupAt(row / kPanelRows, i / kGroupInputs);
     const int64_t at = row % kPanelRows * kGroupInputs + i % kGroupInputs;
-    if (format.encoding == quant::Encoding::kPlain) {
+    if (table.kernel == WeightKernel::kPlain) {
       value = LoadPlain(format.dtype, group, at);
     } else {
       const std::byte* scales =
@@ -160,6 +168,7 @@ void RunGemm(Stream& stream, const Scratch& scratch, GemmProblem p, const Extent
 
 void Embed(CudaBackend& gpu, const Weight& table, Extent<Vocabulary> tokens,
            DeviceSpan<const TokenRow> rows, Matrix<float> y) {
+  RINGLET_CHECK(CanEmbed(table.kernel));
   Launch(gpu.stream(), EmbedKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, table, tokens,
          rows.data, y);
 }

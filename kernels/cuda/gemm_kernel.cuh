@@ -64,7 +64,7 @@ __device__ void Accumulate(const GemmProblem& p, const Weight& weight, const uin
   constexpr int kStages = GemmSharedBytes(kOctets) / kStageBytes;
   static_assert(kStages >= 2 && kWarpPanels == 2);
 
-  const WeightLayout layout(weight.format, weight.rows, weight.cols);
+  const WeightLayout layout(weight);
   const int share = p.cell > 0 ? p.cell / kGroupInputs : (layout.groups + p.splits - 1) / p.splits;
   const int begin = static_cast<int>(blockIdx.z) * share;
   const int end = Min(layout.groups, begin + share);
@@ -109,7 +109,17 @@ __device__ void Accumulate(const GemmProblem& p, const Weight& weight, const uin
     AwaitCopies<kStages - 2>();
     __syncthreads();  // This stage has come for all, and all have finished with the one before.
     fetch(chunk + kStages - 1);
-    const std::byte* stage = stage_of(chunk);
+    std::byte* stage = stage_of(chunk);
+    if constexpr (std::is_same_v<Decoder, ExactDecoder>) {
+      // Nothing was fetched for a general matrix. A lane reads only what it writes here.
+      static_assert(kGroups == 1);
+#pragma unroll 1
+      for (int i = 0; weight.kernel == WeightKernel::kGeneral && i < kWarpPanels; ++i) {
+        DecodeGeneralGroup(
+            GeneralMatrixOf(weight), first_panel + i, begin + chunk,
+            reinterpret_cast<float*>(stage + (Warp() * kWarpPanels + i) * kPanelBytes));
+      }
+    }
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       const int index = begin + chunk * kGroups + group;
@@ -172,17 +182,18 @@ __device__ void MultiplyTile(const GemmProblem& p, const Piece& piece, int matri
 __device__ inline void Finish(const GemmProblem& p, int job, int matrix, int row,
                               float (&sums)[4]) {
   const Weight& weight = p.WeightOf(job, matrix);
-  const bool trellis = weight.format.encoding == quant::Encoding::kExl3;
-  if (trellis) WarpHadamard(sums);
+  if (weight.kernel == WeightKernel::kExl3) {  // Its outputs are padded to a whole tile.
+    WarpHadamard(sums);
+    const uint16_t* scales = TrellisScales(weight).outputs + blockIdx.y * kTileOutputs;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) sums[j] *= WidenF16(scales[Lane() + j * kLanes]);
+  }
   float* y = p.OutputOf(job, row);
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const int output = static_cast<int>(blockIdx.y) * kTileOutputs + Lane() + j * kLanes;
     if (output >= weight.rows) break;
-    float value = sums[j];
-    if (trellis)
-      value *= TrellisScale(weight, WeightLayout(weight.format, weight.rows, weight.cols).scales,
-                            output);
+    const float value = sums[j];
     if (p.cell > 0) {
       p.AddCell(row, output, value);
     } else if (p.kind != GemmProblem::Kind::kUp) {
@@ -211,7 +222,7 @@ __global__ void __launch_bounds__(kGemmWarps* kLanes, kOctets == 1   ? 4
 
 #pragma unroll 1
   for (int matrix = 0; matrix < p.matrices(); ++matrix) {
-    WithDecoder(p.WeightOf(piece.job, matrix).format, p.may_round,
+    WithDecoder(p.WeightOf(piece.job, matrix), p.may_round,
                 [&]<class Decoder>(std::type_identity<Decoder>) {
                   MultiplyTile<kOctets, Decoder>(p, piece, matrix);
                 });

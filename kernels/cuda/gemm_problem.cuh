@@ -61,9 +61,8 @@ struct GemmProblem {
   // Gate and up share their staged inputs unless they want them in different forms.
   __device__ int StagedFor(int job, int matrix) const {
     if (matrix == 0) return 0;
-    const quant::Encoding encoding = experts[job].up.format.encoding;
-    return encoding == experts[job].gate.format.encoding && encoding != quant::Encoding::kExl3 ? 0
-                                                                                               : 1;
+    const WeightKernel kernel = experts[job].up.kernel;
+    return kernel == experts[job].gate.kernel && kernel != WeightKernel::kExl3 ? 0 : 1;
   }
 
   __device__ uint16_t* Staged(int matrix, int term, int row) const {
@@ -134,9 +133,17 @@ __device__ inline void WarpHadamard(float (&values)[4]) {
   }
 }
 
-// EXL3's scale for an output or an input; `plane` is the layout's `scales` or `extras`.
-__device__ inline float TrellisScale(const Weight& weight, int64_t plane, int index) {
-  return WidenF16(reinterpret_cast<const uint16_t*>(weight.data + plane)[index]);
-}
+// EXL3's F16 scales, by output and by input.
+struct TrellisScales {
+  __device__ explicit TrellisScales(Weight weight) {
+    weight.kernel = WeightKernel::kExl3;  // So that the other layouts are not compiled in.
+    const WeightLayout layout(weight);
+    outputs = reinterpret_cast<const uint16_t*>(weight.data + layout.scales);
+    inputs = reinterpret_cast<const uint16_t*>(weight.data + layout.extras);
+  }
+
+  const uint16_t* outputs;
+  const uint16_t* inputs;
+};
 
 }  // namespace ringlet::kernels::cuda

@@ -40,6 +40,7 @@ __device__ inline void StorePlain(DType dtype, std::byte* array, int64_t index, 
 // A RowFormat with its offsets worked out, since a device divides slowly.
 struct RowCodec {
   using Code = quant::RowFormat::Code;
+  static_assert(static_cast<int>(Code::kCount) == 3, "give a new code its cases below");
 
   explicit RowCodec(const quant::RowFormat& format)
       : dtype(format.dtype),

@@ -2,8 +2,8 @@
 
 #include "core/tiles.h"
 #include "core/units.h"
+#include "kernels/ops/views.h"
 #include "quant/trellis.h"
-#include "quant/weight_format.h"
 
 namespace ringlet::kernels::cuda {
 
@@ -20,6 +20,8 @@ inline constexpr int kGroupInputs = 32;
 //   MXFP4      [16][16] pairs, [16] scales
 //   MXFP4-CSF  [16][16] pairs                a CsfPanel for each panel   the exceptions
 //   EXL3       two tiles                     F16, by output              F16, by input
+//
+// The general kernel counts panels and groups too, but they have no bytes: see general_weight.h.
 struct WeightLayout {
   // Followed by a 16-bit mask for each group. Its exceptions are by rising group * 16 + row, which
   // is their position.
@@ -29,8 +31,11 @@ struct WeightLayout {
     uint32_t end_exception;
   };
 
-  constexpr WeightLayout(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
-    const bool trellis = format.encoding == quant::Encoding::kExl3;
+  constexpr explicit WeightLayout(const Weight& weight) {
+    const quant::WeightFormat& format = weight.format;
+    const int64_t rows = weight.rows;
+    const int64_t cols = weight.cols;
+    const bool trellis = weight.kernel == WeightKernel::kExl3;
     panels =
         static_cast<int>(RoundUp(rows, trellis ? quant::kHadamardBlock : kPanelRows) / kPanelRows);
     groups = static_cast<int>(RoundUp(cols, trellis ? quant::kHadamardBlock : kGroupInputs) /
@@ -38,28 +43,30 @@ struct WeightLayout {
     constexpr int kValues = kPanelRows * kGroupInputs;
     int64_t scale_bytes = 0;
     int64_t extra_bytes = 0;
-    switch (format.encoding) {
-      case quant::Encoding::kPlain:
+    switch (weight.kernel) {
+      case WeightKernel::kPlain:
         group_bytes = kValues * static_cast<int>(BytesOf(format.dtype));
         break;
-      case quant::Encoding::kFp8:
+      case WeightKernel::kFp8:
         group_bytes = kValues;
         scale_pitch = 4 * Blocks(cols, format.block_cols);
         scale_bytes = int64_t{Blocks(rows, format.block_rows)} * scale_pitch;
         break;
-      case quant::Encoding::kMxfp4:
+      case WeightKernel::kMxfp4:
         group_bytes = kValues / 2 + kPanelRows;
         break;
-      case quant::Encoding::kMxfp4Csf:
+      case WeightKernel::kMxfp4Csf:
         group_bytes = kValues / 2;
         scale_pitch = static_cast<int>(sizeof(CsfPanel) + RoundUp(2 * groups, 4));
         scale_bytes = int64_t{panels} * scale_pitch;
         extra_bytes = 4 * int64_t{format.exceptions};
         break;
-      case quant::Encoding::kExl3:
+      case WeightKernel::kExl3:
         group_bytes = 2 * static_cast<int>(quant::TileBytes(format.half_bits));
         scale_bytes = 2 * panels * kPanelRows;
         extra_bytes = 2 * groups * kGroupInputs;
+        break;
+      case WeightKernel::kGeneral:
         break;
     }
     scales = GroupAt(panels, 0);

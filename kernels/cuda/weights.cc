@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/weight_layout.h"
+#include "kernels/ops/general_weight.h"
 
 namespace ringlet::kernels::cuda {
 namespace {
@@ -43,29 +44,30 @@ void ArrangeCsfScales(const quant::CsfPlane& plane, const WeightLayout& layout, 
 }
 
 // As if the piece were a whole matrix.
-std::vector<std::byte> Arrange(const quant::PackedMatrix& piece, const WeightLayout& layout) {
+std::vector<std::byte> Arrange(WeightKernel kernel, const quant::PackedMatrix& piece,
+                               const WeightLayout& layout) {
   std::vector<std::byte> bytes(layout.bytes);
   std::byte* to = bytes.data();
-  switch (piece.format.encoding) {
-    case quant::Encoding::kPlain:
+  switch (kernel) {
+    case WeightKernel::kPlain:
       Deal(piece.codes, layout.group_bytes / kPanelRows, 0, layout, to);
       break;
-    case quant::Encoding::kFp8:
+    case WeightKernel::kFp8:
       Deal(piece.codes, kGroupInputs, 0, layout, to);
       for (int64_t row = 0; row < DivideUp(piece.rows, piece.format.block_rows); ++row) {
         std::memcpy(to + layout.scales + row * layout.scale_pitch, piece.scales.Row(row),
                     layout.scale_pitch);
       }
       break;
-    case quant::Encoding::kMxfp4:
+    case WeightKernel::kMxfp4:
       Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
       Deal(piece.scales, 1, kPanelRows * kGroupInputs / 2, layout, to);
       break;
-    case quant::Encoding::kMxfp4Csf:
+    case WeightKernel::kMxfp4Csf:
       Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
       ArrangeCsfScales(quant::CsfPlaneOf(piece), layout, to);
       break;
-    case quant::Encoding::kExl3: {
+    case WeightKernel::kExl3: {
       const int64_t tile = layout.group_bytes / 2;
       for (int64_t k = 0; k < piece.codes.rows; ++k) {
         for (int64_t panel = 0; panel < layout.panels; ++panel) {
@@ -77,26 +79,38 @@ std::vector<std::byte> Arrange(const quant::PackedMatrix& piece, const WeightLay
       std::memcpy(to + layout.extras, piece.extras.data, layout.bytes - layout.extras);
       break;
     }
+    case WeightKernel::kGeneral:  // WriteGeneralPiece arranges it.
+      break;
   }
   return bytes;
 }
+
+void StartUpload(std::byte* to, const void* from, int64_t bytes) {
+  Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, cudaStreamPerThread),
+        "upload a weight");
+}
+
+void AwaitUploads() { Check(cudaStreamSynchronize(cudaStreamPerThread), "upload a weight"); }
 
 }  // namespace
 
 void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                              const quant::PackedMatrix& piece) {
   if (piece.rows == 0 || piece.cols == 0) return;
-  const quant::WeightFormat& format = weight.format;
-  const WeightLayout whole(format, weight.rows, weight.cols);
-  const WeightLayout part(format, piece.rows, piece.cols);
-  const std::vector<std::byte> bytes = Arrange(piece, part);
-
   Check(cudaSetDevice(gpu_.index), "open the GPU");  // This may be a loader's thread.
+  if (weight.kernel == WeightKernel::kGeneral) {
+    return WriteGeneralPiece(weight, first_row, piece,
+                             [](std::byte* to, const void* from, int64_t length) {
+                               StartUpload(to, from, length);
+                               AwaitUploads();
+                             });
+  }
+  const quant::WeightFormat& format = weight.format;
+  const WeightLayout whole(weight);
+  const WeightLayout part({format, piece.rows, piece.cols, nullptr, weight.kernel});
+  const std::vector<std::byte> bytes = Arrange(weight.kernel, piece, part);
   const auto upload = [&](int64_t to, int64_t from, int64_t length) {
-    if (length == 0) return;
-    Check(cudaMemcpyAsync(weight.data + to, &bytes[from], length, cudaMemcpyHostToDevice,
-                          cudaStreamPerThread),
-          "upload a weight");
+    if (length > 0) StartUpload(weight.data + to, &bytes[from], length);
   };
   const int64_t start = whole.GroupAt(first_row / kPanelRows, first_col / kGroupInputs);
   if (part.groups == whole.groups) {
@@ -112,7 +126,7 @@ void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fi
     upload(whole.scales + first_row / format.block_rows * whole.scale_pitch, part.scales,
            part.extras - part.scales);
   upload(whole.extras + 2 * first_col, part.extras, part.bytes - part.extras);
-  Check(cudaStreamSynchronize(cudaStreamPerThread), "upload a weight");
+  AwaitUploads();
 }
 
 }  // namespace ringlet::kernels::cuda

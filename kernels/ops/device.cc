@@ -2,10 +2,13 @@
 
 namespace ringlet::kernels {
 
-Weight Device::AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
+Weight Device::AllocateWeightFor(WeightKernel kernel, const quant::WeightFormat& format,
+                                 int64_t rows, int64_t cols) {
   // With no values it is plain, so that no kernel looks for scales.
-  return {rows > 0 && cols > 0 ? format : quant::WeightFormat{}, rows, cols,
-          AllocateBytes(layout().weight_bytes(format, rows, cols))};
+  Weight weight =
+      rows > 0 && cols > 0 ? Weight{format, rows, cols, nullptr, kernel} : Weight{{}, rows, cols};
+  weight.data = AllocateBytes(layout().weight_bytes(weight));
+  return weight;
 }
 
 KvCache Device::AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) {

@@ -45,7 +45,12 @@ class Device : public virtual OpTable {
   virtual std::byte* AllocateBytes(int64_t bytes) = 0;
   // The host's, for uploads that follow AwaitHost.
   virtual std::span<std::byte> AllocatePinned(int64_t bytes) = 0;
-  virtual Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols);
+  Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) {
+    return AllocateWeightFor(FastestKernelFor(format.encoding), format, rows, cols);
+  }
+  // `kernel` is the fastest one or, to check that against, the general one.
+  virtual Weight AllocateWeightFor(WeightKernel kernel, const quant::WeightFormat& format,
+                                   int64_t rows, int64_t cols);
   KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim);
   // Lets the device reach the arena of a ring's links, which then counts as allocated.
   virtual void AttachArena(std::shared_ptr<const Mapping> arena) = 0;

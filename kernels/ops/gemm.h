@@ -38,7 +38,7 @@ struct LinearGroups {
 // Embeddings and dense linear layers, in every weight format.
 struct GemmOps : virtual OpTable {
   // y[r] = the embedding of rows[r].token, or zero if the token is outside `tokens`, which `table`
-  // holds, plain or in FP8.
+  // holds for a kernel that CanEmbed.
   Op<void(const Weight& table, Extent<Vocabulary> tokens, DeviceSpan<const TokenRow> rows,
           Matrix<float> y)>
       Embed{this, "Embed"};

@@ -4,15 +4,23 @@
 
 #include "core/tiles.h"
 #include "core/units.h"
+#include "kernels/cpu/weight_layout.h"
 #include "kernels/cuda/weight_layout.h"
+#include "kernels/ops/general_weight.h"
 
 namespace ringlet::kernels {
+
+int64_t MemoryLayout::weight_bytes(const Weight& weight) const {
+  if (weight.rows == 0 || weight.cols == 0) return 0;
+  return weight.kernel == WeightKernel::kGeneral
+             ? GeneralWeightBytes(weight.format, weight.rows, weight.cols)
+             : tuned_weight_bytes(weight);
+}
 
 constexpr MemoryLayout kCpuLayout = {
     // Whole cache lines, and one more for AddressSanitizer to guard.
     .padded = [](int64_t bytes) { return RoundUp(bytes, 64) + 64; },
-    .weight_bytes = [](const quant::WeightFormat& format, int64_t rows,
-                       int64_t cols) { return quant::ResidentSizeOf(format, rows, cols).bytes(); },
+    .tuned_weight_bytes = [](const Weight& weight) { return PanelLayoutOf(weight).bytes(); },
     // Values lie in panels, as a matrix's outputs do.
     .kv_page_bytes =
         [](DType dtype, int64_t head_dim) {
@@ -21,10 +29,7 @@ constexpr MemoryLayout kCpuLayout = {
 
 constexpr MemoryLayout kCudaLayout = {
     .padded = [](int64_t bytes) { return RoundUp(std::max<int64_t>(bytes, 1), 256); },
-    .weight_bytes =
-        [](const quant::WeightFormat& format, int64_t rows, int64_t cols) {
-          return rows > 0 && cols > 0 ? cuda::WeightLayout(format, rows, cols).bytes : 0;
-        },
+    .tuned_weight_bytes = [](const Weight& weight) { return cuda::WeightLayout(weight).bytes; },
     .kv_page_bytes = [](DType dtype,
                         int64_t head_dim) { return kPageTokens * 2 * head_dim * BytesOf(dtype); }};
 

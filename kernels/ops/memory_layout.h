@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/dtype.h"
-#include "quant/weight_format.h"
+#include "kernels/ops/views.h"
 
 namespace ringlet::kernels {
 
@@ -12,9 +12,16 @@ namespace ringlet::kernels {
 struct MemoryLayout {
   // What an allocation takes, with its alignment and any gap after it.
   int64_t (*padded)(int64_t bytes);
-  int64_t (*weight_bytes)(const quant::WeightFormat& format, int64_t rows, int64_t cols);
+  // Of a matrix that has values, for a kernel other than the general one. `data` is not read.
+  int64_t (*tuned_weight_bytes)(const Weight& weight);
   // One page of one KV head's keys and values.
   int64_t (*kv_page_bytes)(DType dtype, int64_t head_dim);
+
+  int64_t weight_bytes(const Weight& weight) const;
+  // For the format's fastest kernel.
+  int64_t weight_bytes(const quant::WeightFormat& format, int64_t rows, int64_t cols) const {
+    return weight_bytes({format, rows, cols, nullptr, FastestKernelFor(format.encoding)});
+  }
 };
 
 extern const MemoryLayout kCpuLayout;

@@ -137,16 +137,18 @@ void ExpertsDownCells(ReferenceBackend& host, Matrix<const float> hidden, const 
 
 }  // namespace
 
-Weight ReferenceBackend::AllocateWeight(const quant::WeightFormat& format, int64_t rows,
-                                        int64_t cols) {
-  return {format, rows, cols, reinterpret_cast<std::byte*>(&weights_.emplace_back())};
+Weight ReferenceBackend::AllocateWeightFor(WeightKernel, const quant::WeightFormat& format,
+                                           int64_t rows, int64_t cols) {
+  return {format, rows, cols, reinterpret_cast<std::byte*>(&weights_.emplace_back()),
+          WeightKernel::kGeneral};
 }
 
 void ReferenceBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                                   const quant::PackedMatrix& piece) {
   const std::lock_guard lock(writing_);
   quant::PackedMatrix copy = piece;
-  for (quant::Plane* plane : {&copy.codes, &copy.scales, &copy.extras}) {
+  for (const auto member : quant::kPlanes) {
+    quant::Plane* plane = &(copy.*member);
     std::byte* bytes = AllocateBytes(plane->rows * plane->row_bytes);
     for (int64_t r = 0; r < plane->rows; ++r) {
       std::copy_n(plane->Row(r), plane->row_bytes, bytes + r * plane->row_bytes);

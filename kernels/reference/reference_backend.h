@@ -16,7 +16,8 @@ class ReferenceBackend final : public HostBackend {
 
   std::string arithmetic() const override { return "reference"; }
 
-  Weight AllocateWeight(const quant::WeightFormat& format, int64_t rows, int64_t cols) override;
+  Weight AllocateWeightFor(WeightKernel kernel, const quant::WeightFormat& format, int64_t rows,
+                           int64_t cols) override;
   void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                   const quant::PackedMatrix& piece) override;
 

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "kernels/ops/views.h"
 #include "model/checkpoint/layout.h"
 #include "text/model_folder.h"
 
@@ -26,8 +27,9 @@ std::unique_ptr<StoredMatrix> FindAs(Catalogue& catalogue, const ModelDescriptio
 
 // A lookup needs rows that can be decoded alone.
 bool CanLookUp(const TensorSpec& spec, const quant::WeightFormat& format) {
-  if (format.encoding != quant::Encoding::kFp8) return format.encoding == quant::Encoding::kPlain;
-  return spec.holding != Holding::kOnDisk || (format.block_rows == 1 && format.e8m0_scales);
+  return spec.holding == Holding::kOnDisk
+             ? quant::RowFormatOf(format, spec.cols).has_value()
+             : kernels::CanEmbed(kernels::FastestKernelFor(format.encoding));
 }
 
 // Null if no spelling is there. Otherwise `spec` gets the stored format.

@@ -1,12 +1,14 @@
 #include "model/layers/engram.h"
 
+#include "core/check.h"
 #include "model/description.h"
 
 namespace ringlet::model {
 
 quant::RowFormat TableRowsOf(const TensorSpec& table) {
-  if (table.format.encoding == quant::Encoding::kPlain) return {table.cols, table.format.dtype};
-  return {.width = table.cols, .coded = table.cols, .block = table.format.block_cols};
+  const std::optional rows = quant::RowFormatOf(table.format, table.cols);
+  RINGLET_CHECK(rows.has_value());  // A checkpoint with any other table is refused.
+  return *rows;
 }
 
 Buffers Engram::buffers(const RankSetup& rank, size_t table) const {

@@ -6,10 +6,12 @@
 namespace ringlet::kernels {
 
 inline RandomMatrix RandomPacked(quant::Encoding encoding, int64_t most_rows, int64_t most_cols) {
-  quant::WeightFormat format{.encoding = encoding};
+  quant::WeightFormat format = quant::Examples().at(static_cast<size_t>(encoding));
   const int64_t rows = 1 + AnySize(most_rows);
   int64_t cols = 1 + AnySize(most_cols);
-  if (encoding == quant::Encoding::kFp8) {
+  if (encoding == quant::Encoding::kPlain) {
+    format.dtype = AnyType();
+  } else if (encoding == quant::Encoding::kFp8) {
     format.block_rows = OneOf({1, 8, 32, 128});
     format.block_cols = OneOf({1, 4, 32, 128});
     cols = RoundUp(cols, OneOf({1, 8}));
@@ -20,6 +22,7 @@ inline RandomMatrix RandomPacked(quant::Encoding encoding, int64_t most_rows, in
   } else if (encoding == quant::Encoding::kMxfp4Csf) {
     format.exceptions = static_cast<int32_t>(Between(0, 2));  // More than it has.
   }
+  if (Between(0, 1) == 1) format = quant::Transposed(format).value_or(format);
   return {format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30))};
 }
 
@@ -38,6 +41,19 @@ inline Floats Times(const Rig& rig, const Floats& inputs, const RandomMatrix& ma
     rig.backend.Linear(RowsOf(x, first, count), weight, {}, 1, RowsOf(y, first, count));
   });
   return rig.Fetch(y.Flat());
+}
+
+// Some of the tokens are outside the table.
+inline std::function<Floats(Rig&)> EmbeddingOfAnyTokens(const RandomMatrix& table,
+                                                        WeightKernel kernel) {
+  std::vector<TokenRow> rows(9);
+  for (TokenRow& row : rows) row.token = static_cast<int32_t>(Between(0, table.rows() + 2));
+  return [=](Rig& rig) {
+    const Matrix<float> y = rig.Output(9, table.cols());
+    rig.backend.Embed(table.On(rig.backend, kernel), {1, 1 + table.rows()},
+                      rig.backend.Store<TokenRow>(rows), y);
+    return rig.Fetch(y.Flat());
+  };
 }
 
 }  // namespace ringlet::kernels

@@ -25,14 +25,7 @@ TEST_F(BackendTest, LinearFromEveryFormat) {
 TEST_F(BackendTest, EmbedFromFp8IsExact) {
   EXPECT_TRUE(rc::check([&] {
     const RandomMatrix matrix = RandomPacked(quant::Encoding::kFp8, 200, 70);
-    std::vector<TokenRow> rows(9);
-    for (TokenRow& row : rows) row.token = static_cast<int32_t>(Between(0, matrix.rows() + 2));
-    AssertAgreement({0, 1}, [&](Rig& rig) {
-      const Matrix<float> y = rig.Output(9, matrix.cols());
-      rig.backend.Embed(matrix.On(rig.backend), {1, 1 + matrix.rows()},
-                        rig.backend.Store<TokenRow>(rows), y);
-      return rig.Fetch(y.Flat());
-    });
+    AssertAgreement({0, 1}, EmbeddingOfAnyTokens(matrix, WeightKernel::kFp8));
   }));
 }
 

@@ -17,24 +17,30 @@ quant::Plane Transpose(const quant::Plane& plane, int64_t element, PartReader& r
 
 class Transposed final : public StoredMatrix {
  public:
-  explicit Transposed(std::unique_ptr<StoredMatrix> stored) : stored_(std::move(stored)) {
-    format = stored_->format;
-    std::swap(format.block_rows, format.block_cols);
+  Transposed(std::unique_ptr<StoredMatrix> stored, const quant::WeightFormat& transposed,
+             const quant::PlaneGrids& grids)
+      : stored_(std::move(stored)), grids_(grids) {
+    format = transposed;
     parts = stored_->parts;
   }
 
   quant::PackedMatrix Read(const Region& region, PartReader& reader) const override {
     const quant::PackedMatrix stored =
         stored_->Read({region.first_col, region.cols, region.first_row, region.rows}, reader);
-    const int64_t element = format.encoding == quant::Encoding::kFp8 ? 1 : BytesOf(format.dtype);
-    return {format, region.rows, region.cols, Transpose(stored.codes, element, reader),
-            Transpose(stored.scales, 4, reader)};
+    quant::PackedMatrix matrix{format, region.rows, region.cols};
+    for (size_t i = 0; i < grids_.size(); ++i) {
+      if (grids_[i].element == quant::Element::kNone) continue;
+      matrix.*quant::kPlanes[i] =
+          Transpose(stored.*quant::kPlanes[i], grids_[i].element_bytes(), reader);
+    }
+    return matrix;
   }
 
   std::vector<Region> PiecesOf(const Region& region) const override { return {region}; }
 
  private:
   std::unique_ptr<StoredMatrix> stored_;
+  quant::PlaneGrids grids_;
 };
 
 }  // namespace
@@ -42,13 +48,14 @@ class Transposed final : public StoredMatrix {
 std::unique_ptr<StoredMatrix> FindTransposed(Catalogue& catalogue, const Wanted& wanted) {
   std::unique_ptr<StoredMatrix> stored = FindMatrix(catalogue, wanted);
   if (!stored) return nullptr;
-  if (stored->format.encoding != quant::Encoding::kPlain &&
-      stored->format.encoding != quant::Encoding::kFp8) {
+  const std::optional format = quant::Transposed(stored->format);
+  const std::optional grids = quant::TraitsOf(stored->format).grids;
+  if (!format || !grids) {
     catalogue.Refuse(stored->parts[0].name,
                      "must be transposed, which its format does not allow. Use a checkpoint in "
                      "which it is BF16, F16, F32 or FP8.");
   }
-  return std::make_unique<Transposed>(std::move(stored));
+  return std::make_unique<Transposed>(std::move(stored), *format, *grids);
 }
 
 }  // namespace ringlet::model
