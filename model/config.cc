@@ -71,6 +71,12 @@ std::vector<T> Config::GetList(std::string_view key, std::string_view wanted,
 
 bool Config::Has(std::string_view key) const { return Find({key}).second != nullptr; }
 
+std::vector<std::string> Config::KeyNames() const {
+  std::vector<std::string> names;
+  for (const auto& item : object_->items()) names.push_back(item.key());
+  return names;
+}
+
 int64_t Config::Size(Keys keys, int64_t max, std::optional<int64_t> fallback) const {
   return Get(keys, fallback, fmt::format("a whole number from 1 to {}", max), [&](const json& v) {
     const double size = v.is_number() ? v.get<double>() : 0;

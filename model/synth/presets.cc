@@ -3,15 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "model/checkpoint/formats/format.h"
 #include "model/synth/synth.h"
 
 namespace ringlet::model {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// Of a JSON object, in pieces of which the later win.
-using Members = std::array<std::string_view, 4>;
 
 struct Preset {
   std::string_view name;
@@ -128,33 +126,13 @@ constexpr std::array kPresets = {
     Preset{"bench-moe-bf16", "qwen3_moe", "Qwen3Moe", "bf16", {kBench}},
 };
 
-// The members of `quantization_config`.
-struct Format {
-  std::string_view name;
-  Members members;
-};
-
-constexpr std::string_view kFp8 = R"(
-  "quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128])";
-constexpr std::string_view kSmallBlocks = R"("weight_block_size": [32, 32])";
-constexpr std::string_view kE8m0 = R"("scale_fmt": "ue8m0")";
-constexpr std::string_view kFp4Experts = R"("scale_fmt": "ue8m0", "expert_dtype": "fp4")";
-
-constexpr std::array kFormats = {
-    Format{"bf16"},
-    Format{"fp8", {kFp8}},
-    Format{"fp8-e8m0", {kFp8, kE8m0}},
-    Format{"fp8-32", {kFp8, kSmallBlocks}},
-    Format{"fp8-32-e8m0", {kFp8, kSmallBlocks, kE8m0}},
-    Format{"mxfp4", {kFp8, kSmallBlocks, kFp4Experts}},
-    Format{"mxfp4-csf", {kFp8, kSmallBlocks, kFp4Experts}},
-    Format{"mxfp4-128", {kFp8, kFp4Experts}},
-    Format{"mxfp4-all",
-           {kFp8, kFp4Experts, R"("modules_to_convert": ["embed_tokens", "gate", "lm_head"])"}},
-    Format{"mxfp4-ct",
-           {R"("quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized")"}},
-    Format{"exl3", {R"("quant_method": "exl3", "bits": 3, "head_bits": 6, "codebook": "mul1")"}},
-};
+// The plainest first.
+std::vector<SynthFormat> NamedSynthFormats() {
+  std::vector<SynthFormat> all;
+  for (const CheckpointFormat* format : CheckpointFormats())
+    all.insert(all.begin(), format->synth.begin(), format->synth.end());
+  return all;
+}
 
 Json Join(Json object, const Members& pieces) {
   for (const std::string_view members : pieces) {
@@ -171,7 +149,7 @@ std::string NamesOf(const Named& all) {
 }
 
 Json QuantizationOf(std::string_view format) {
-  for (const Format& known : kFormats) {
+  for (const SynthFormat& known : NamedSynthFormats()) {
     if (known.name == format) return Join(Json::object(), known.members);
   }
   for (const std::string_view codebook : {"3inst", "mcg", "mul1"}) {
@@ -187,7 +165,7 @@ Json QuantizationOf(std::string_view format) {
 
 std::string SynthPresets() { return NamesOf(kPresets); }
 
-std::string SynthFormats() { return NamesOf(kFormats) + ", exl3-{3inst,mcg,mul1}-BITS"; }
+std::string SynthFormats() { return NamesOf(NamedSynthFormats()) + ", exl3-{3inst,mcg,mul1}-BITS"; }
 
 SynthModel SynthPreset(std::string_view preset, std::string_view format) {
   for (const Preset& known : kPresets) {

@@ -69,8 +69,8 @@ std::vector<RandomPart> PartsOf(const ModelDescription& model, const TensorSpec&
       return static_cast<int64_t>((Mix(stream, i / top_k) % experts + i % top_k) % experts);
     })};
   }
-  quant::WeightFormat format = spec.format;
-  if (spec.transposed) std::swap(format.block_rows, format.block_cols);
+  const quant::WeightFormat format =
+      spec.transposed ? quant::Transposed(spec.format).value_or(spec.format) : spec.format;
   RandomMatrix matrix{.wanted = {spelling.name, spelling.shape, 0, spec.rows, format},
                       .stream = stream,
                       .compressed_tensors = compressed_tensors};
@@ -84,7 +84,7 @@ Parts AllParts(const Config& config, const ModelDescription& model, uint64_t see
   Parts parts;
   std::set<std::string_view> done;  // Several tensors of the description may share a stored one.
   for (const TensorSpec& spec : model.tensors) {
-    const Spelling& spelling = spec.format.encoding == quant::Encoding::kExl3
+    const Spelling& spelling = CheckpointFormatOf(spec.format.encoding).needs_own_tensor
                                    ? *OwnSpelling(spec)
                                    : spec.spellings.front();
     if (!done.insert(spelling.name).second) continue;

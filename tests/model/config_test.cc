@@ -151,6 +151,18 @@ TEST(Config, AnExl3PackThatNamesItsSourceLeavesAllButTheExpertsAsTheyWere) {
   EXPECT_THAT(encodings("exl3"), ElementsAre(quant::Encoding::kExl3));
 }
 
+TEST(Config, CompressedTensorsGivesItsBlockAndPatternsOfModulesThatStayPlain) {
+  const ModelDescription model = DescribeWith(R"({"quantization_config": {
+      "quant_method": "compressed-tensors", "format": "naive-quantized",
+      "ignore": ["model.layers.1.*_attn"], "config_groups": {"any name": {"weights": {
+        "type": "float", "num_bits": 8, "strategy": "block", "block_structure": [16, 64]}}}}})");
+  std::vector<int32_t> blocks;
+  for (const TensorSpec& tensor : model.tensors) {
+    if (tensor.role == Role::kQuery) blocks.push_back(tensor.format.block_cols);
+  }
+  EXPECT_THAT(blocks, ElementsAre(64, 1, 64));
+}
+
 TEST(ChooseVariant, GoesByTheModelsOwnNameUnlessItIsTold) {
   const ScratchFolder scratch;
   const auto chosen = [&](const char* folder, const char* variant = "auto") {

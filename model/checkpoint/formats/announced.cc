@@ -1,105 +1,35 @@
 #include "model/checkpoint/formats/announced.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
-#include <bit>
-#include <cmath>
+
+#include <fmt/format.h>
 
 #include "core/error.h"
 
 namespace ringlet::model {
 namespace {
 
-// What a config says of each kind of matrix.
-struct Announcement {
-  quant::WeightFormat plain;
-  quant::WeightFormat linear;
-  quant::WeightFormat experts;
-  quant::WeightFormat head;
-  std::vector<std::string> also;    // Modules that are stored as `linear`, though they seldom are.
-  std::vector<std::string> except;  // Modules that stay plain.
-};
-
-[[noreturn]] void RefuseMethod(const Config& quantization, std::string_view key) {
-  quantization.Refuse(key, fmt::format("is '{:.60}', which this version cannot read. Use a "
-                                       "checkpoint in BF16, F16, F32, block FP8, MXFP4 or EXL3.",
-                                       quantization.Text({key})));
-}
-
-quant::WeightFormat Fp8Of(const Config& quantization) {
-  std::vector<int64_t> block = quantization.Integers("weight_block_size");
-  if (block.empty()) block = {128, 128};
-  const auto valid = [](int64_t n) {
-    return n >= 1 && n <= 128 && std::has_single_bit<uint64_t>(n);
-  };
-  if (block.size() != 2 || !std::ranges::all_of(block, valid)) {
-    quantization.Refuse("weight_block_size",
-                        "should be two powers of two up to 128. Use another checkpoint.");
-  }
-  return {.encoding = quant::Encoding::kFp8,
-          .block_rows = static_cast<int32_t>(block[0]),
-          .block_cols = static_cast<int32_t>(block[1]),
-          .e8m0_scales = quantization.Text({"scale_fmt"}, "") == "ue8m0"};
-}
-
-// `bits` is an average over the model, so this is the narrowest tile that is no less.
-quant::WeightFormat Exl3Of(const Config& quantization, double bits) {
-  const std::vector<std::string> names = quantization.Texts("codebook");
-  const std::string name = names.empty() ? "" : names.front();
-  auto half_bits = static_cast<int32_t>(std::ceil(2 * std::clamp(bits, 1.0, 8.0)));
-  if (half_bits > 8) half_bits += half_bits % 2;
-  return {.encoding = quant::Encoding::kExl3,
-          .half_bits = half_bits,
-          .codebook = name == "mul1"  ? quant::Codebook::kMul1
-                      : name == "mcg" ? quant::Codebook::kMcg
-                                      : quant::Codebook::k3Inst};
-}
-
-Announcement Read(const Config& config, const Config& quantization,
-                  const quant::WeightFormat& plain) {
-  Announcement said{plain, plain, plain, plain};
+[[noreturn]] void RefuseMethod(const Config& quantization) {
   const std::string method = quantization.Text({"quant_method"});
-  if (method == "fp8" || method == "mxfp4_csf") {
-    said.linear = said.experts = Fp8Of(quantization);
-    if (quantization.Text({"expert_dtype"}, config.Text({"expert_dtype"}, "")) == "fp4") {
-      said.experts = {.encoding = quant::Encoding::kMxfp4};
-    }
-    if (method == "mxfp4_csf" || quantization.Has("weight_scale_encoding")) {
-      said.experts = {.encoding = quant::Encoding::kMxfp4Csf};
-    }
-    said.also = quantization.Texts("modules_to_convert");
-    said.except = quantization.Texts("modules_to_not_convert");
-  } else if (method == "compressed-tensors") {
-    const std::string format = quantization.Text({"format"});
-    if (format != "mxfp4-pack-quantized" && format != "float-quantized") {
-      RefuseMethod(quantization, "format");
-    }
-    said.linear = said.experts = format == "float-quantized"
-                                     ? Fp8Of(quantization)
-                                     : quant::WeightFormat{.encoding = quant::Encoding::kMxfp4};
-    said.except = quantization.Texts("ignore");
-  } else if (method == "exl3") {
-    const double bits = quantization.Positive("bits", 8);
-    constexpr std::string_view kOriginal = "original_quantization_config";
-    // A pack that names its source has left all but the routed experts as they were.
-    const Config original =
-        (quantization.Has(kOriginal) ? quantization : config).Section({kOriginal});
-    if (original.Text({"quant_method"}, method) != method) {
-      said = Read(config, original, plain);
-    } else {
-      said.linear = Exl3Of(quantization, bits);
-      said.head = Exl3Of(quantization, quantization.Positive("head_bits", bits));
-    }
-    said.experts = Exl3Of(quantization, bits);
-  } else {
-    RefuseMethod(quantization, "quant_method");
-  }
-  return said;
+  const std::string_view key = method == "compressed-tensors" ? "format"
+                               : method == "modelopt"         ? "quant_algo"
+                                                              : "quant_method";
+  std::vector<std::string_view> names;
+  for (const quant::WeightFormat& format : quant::Examples())
+    names.push_back(quant::TraitsOf(format).name);
+  quantization.Refuse(
+      key,
+      fmt::format("is '{:.60}', which this version cannot read. Use a checkpoint in one of: {}.",
+                  quantization.Text({key}), fmt::join(names, ", ")));
 }
 
-// A module is named by some whole components of a tensor's name.
+// A module is named by some whole components of a tensor's name, or by a pattern with `*`.
 bool Names(const std::vector<std::string>& modules, const std::string& tensor) {
   return std::ranges::any_of(modules, [&](const std::string& module) {
-    return ("." + tensor).find("." + module + ".") != std::string::npos;
+    return ("." + tensor).find("." + module + ".") != std::string::npos ||
+           fnmatch((module + ".*").c_str(), tensor.c_str(), 0) == 0;
   });
 }
 
@@ -115,13 +45,15 @@ quant::WeightFormat FormatOf(const TensorSpec& tensor, const Announcement& said)
   if (tensor.precision == Precision::kPlain && !Names(said.also, name)) {
     return tensor.role == Role::kHead ? said.head : said.plain;
   }
-  quant::WeightFormat format =
+  const quant::WeightFormat format =
       tensor.precision == Precision::kRoutedExpert ? said.experts : said.linear;
-  if (tensor.transposed) std::swap(format.block_rows, format.block_cols);
+  if (tensor.precision == Precision::kSharedRows || tensor.transposed) {
+    const std::optional transposed = quant::Transposed(format);
+    if (!transposed) return said.plain;
+    return tensor.transposed ? *transposed : format;
+  }
   const bool possible =
-      format.encoding == quant::Encoding::kFp8 ||
-      (tensor.precision != Precision::kSharedRows &&
-       (format.encoding != quant::Encoding::kExl3 || OwnSpelling(tensor) != nullptr));
+      !CheckpointFormatOf(format.encoding).needs_own_tensor || OwnSpelling(tensor) != nullptr;
   return possible ? format : said.plain;
 }
 
@@ -132,10 +64,39 @@ void AnnounceFormats(const Config& config, ModelDescription& model) {
   const quant::WeightFormat plain{dtype == "float32"   ? DType::kF32
                                   : dtype == "float16" ? DType::kF16
                                                        : DType::kBf16};
-  const Announcement said = config.Has("quantization_config")
-                                ? Read(config, config.Section({"quantization_config"}), plain)
-                                : Announcement{plain, plain, plain, plain};
+  const Announcement said =
+      config.Has("quantization_config")
+          ? ReadAnnouncement(config, config.Section({"quantization_config"}), plain)
+          : Announcement{plain};
   for (TensorSpec& tensor : model.tensors) tensor.format = FormatOf(tensor, said);
+}
+
+Announcement ReadAnnouncement(const Config& config, const Config& quantization,
+                              const quant::WeightFormat& plain) {
+  Announcement said{plain};
+  for (const CheckpointFormat* format : CheckpointFormats()) {
+    if (format->announce != nullptr && format->announce(config, quantization, said)) return said;
+  }
+  RefuseMethod(quantization);
+}
+
+void AnnounceLinear(const quant::WeightFormat& format, const Config& quantization,
+                    Announcement& said) {
+  said.linear = said.experts = format;
+  const std::string method = quantization.Text({"quant_method"});
+  if (method == "compressed-tensors" || method == "modelopt") {
+    said.except = quantization.Texts("ignore");
+    return;
+  }
+  said.also = quantization.Texts("modules_to_convert");
+  said.except = quantization.Texts(quantization.Has("ignored_layers") ? "ignored_layers"
+                                                                      : "modules_to_not_convert");
+}
+
+Config CompressedTensorsWeights(const Config& quantization) {
+  const Config groups = quantization.Section({"config_groups"});
+  const std::vector<std::string> names = groups.KeyNames();
+  return (names.empty() ? groups : groups.Section({names.front()})).Section({"weights"});
 }
 
 const Spelling* OwnSpelling(const TensorSpec& tensor) {

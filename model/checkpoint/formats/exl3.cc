@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "core/units.h"
+#include "model/checkpoint/formats/announced.h"
 #include "model/checkpoint/formats/random_part.h"
 #include "quant/trellis.h"
 
@@ -111,8 +112,6 @@ class Exl3 final : public StoredMatrix {
   int64_t pitch_ = 0;  // Bytes in the tiles of 16 inputs.
 };
 
-}  // namespace
-
 std::unique_ptr<StoredMatrix> FindExl3(Catalogue& catalogue, const Wanted& wanted) {
   const std::string trellis = wanted.Sibling(".trellis");
   if (catalogue.Peek(trellis) == nullptr) return nullptr;
@@ -144,5 +143,44 @@ std::vector<RandomPart> RandomExl3(const RandomMatrix& matrix) {
   }
   return parts;
 }
+
+// `bits` is an average over the model, so this is the narrowest tile that is no less.
+quant::WeightFormat Exl3Of(const Config& quantization, double bits) {
+  const std::vector<std::string> names = quantization.Texts("codebook");
+  const std::string name = names.empty() ? "" : names.front();
+  auto half_bits = static_cast<int32_t>(std::ceil(2 * std::clamp(bits, 1.0, 8.0)));
+  if (half_bits > 8) half_bits += half_bits % 2;
+  return {.encoding = quant::Encoding::kExl3,
+          .half_bits = half_bits,
+          .codebook = name == "mul1"  ? quant::Codebook::kMul1
+                      : name == "mcg" ? quant::Codebook::kMcg
+                                      : quant::Codebook::k3Inst};
+}
+
+bool AnnounceExl3(const Config& config, const Config& quantization, Announcement& said) {
+  if (quantization.Text({"quant_method"}) != "exl3") return false;
+  const double bits = quantization.Positive("bits", 8);
+  constexpr std::string_view kOriginal = "original_quantization_config";
+  // A pack that names its source has left all but the routed experts as they were.
+  const Config original =
+      (quantization.Has(kOriginal) ? quantization : config).Section({kOriginal});
+  if (original.Text({"quant_method"}, "exl3") != "exl3") {
+    said = ReadAnnouncement(config, original, said.plain);
+  } else {
+    said.linear = Exl3Of(quantization, bits);
+    said.head = Exl3Of(quantization, quantization.Positive("head_bits", bits));
+  }
+  said.experts = Exl3Of(quantization, bits);
+  return true;
+}
+
+constexpr SynthFormat kExl3Synth[] = {
+    {"exl3", {R"("quant_method": "exl3", "bits": 3, "head_bits": 6, "codebook": "mul1")"}}};
+
+}  // namespace
+
+extern constexpr CheckpointFormat kExl3Format = {
+    quant::Encoding::kExl3,   FindExl3, AnnounceExl3, RandomExl3, kExl3Synth,
+    /*needs_own_tensor=*/true};
 
 }  // namespace ringlet::model

@@ -1,10 +1,36 @@
 #include "model/checkpoint/formats/format.h"
 
+#include <algorithm>
 #include <numeric>
 
+#include "core/check.h"
 #include "core/units.h"
 
 namespace ringlet::model {
+
+extern const CheckpointFormat kExl3Format;
+extern const CheckpointFormat kMxfp4CsfFormat;
+extern const CheckpointFormat kMxfp4Format;
+extern const CheckpointFormat kBlockFp8Format;
+extern const CheckpointFormat kPlainFormat;
+
+std::span<const CheckpointFormat* const> CheckpointFormats() {
+  static constexpr std::array kAll = {
+      &kExl3Format,  // First, because its packs may leave a spare plain weight beside the trellis.
+      &kMxfp4CsfFormat, &kMxfp4Format,
+      &kBlockFp8Format,  // It takes any FP8 that is left, and says what is wrong with that.
+      &kPlainFormat,
+  };
+  static_assert(kAll.size() == static_cast<size_t>(quant::Encoding::kCount));
+  return kAll;
+}
+
+const CheckpointFormat& CheckpointFormatOf(quant::Encoding encoding) {
+  const std::span all = CheckpointFormats();
+  const auto found = std::ranges::find(all, encoding, &CheckpointFormat::encoding);
+  RINGLET_CHECK(found != all.end());
+  return **found;
+}
 
 int64_t Wanted::all_rows() const {
   return std::accumulate(shape.begin(), shape.end() - 1, int64_t{1}, std::multiplies());
@@ -34,26 +60,14 @@ std::vector<Region> StoredMatrix::BandsOf(const Region& region, int64_t pitch) {
 }
 
 std::unique_ptr<StoredMatrix> FindMatrix(Catalogue& catalogue, const Wanted& wanted) {
-  // EXL3 is first, because its packs may leave a spare plain weight beside the trellis.
-  for (const auto find : {FindExl3, FindMxfp4, FindFp8, FindPlain}) {
-    if (std::unique_ptr<StoredMatrix> matrix = find(catalogue, wanted)) return matrix;
+  for (const CheckpointFormat* format : CheckpointFormats()) {
+    if (std::unique_ptr<StoredMatrix> matrix = format->find(catalogue, wanted)) return matrix;
   }
   return nullptr;
 }
 
 std::vector<RandomPart> RandomParts(const RandomMatrix& matrix) {
-  switch (matrix.wanted.announced.encoding) {
-    case quant::Encoding::kFp8:
-      return RandomFp8(matrix);
-    case quant::Encoding::kMxfp4:
-    case quant::Encoding::kMxfp4Csf:
-      return RandomMxfp4(matrix);
-    case quant::Encoding::kExl3:
-      return RandomExl3(matrix);
-    case quant::Encoding::kPlain:
-      break;
-  }
-  return RandomPlain(matrix);
+  return CheckpointFormatOf(matrix.wanted.announced.encoding).random_parts(matrix);
 }
 
 }  // namespace ringlet::model

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -7,9 +8,11 @@
 #include <vector>
 
 #include "model/checkpoint/formats/part_reader.h"
+#include "model/config.h"
 #include "model/tensor_spec.h"
 
-// What each weight format provides, in a file of its own. List a new one in format.cc.
+// How checkpoints store and announce each weight format. Each has a CheckpointFormat, in a file of
+// its own, which format.cc lists.
 namespace ringlet::model {
 
 // A matrix that the description calls for, in one of its spellings.
@@ -61,12 +64,6 @@ std::unique_ptr<StoredMatrix> FindVector(Catalogue& catalogue, const std::string
 std::unique_ptr<StoredMatrix> FindIndices(Catalogue& catalogue, const std::string& name,
                                           const Shape& shape, int64_t limit);
 
-// Each of these is null unless the matrix is in its format.
-std::unique_ptr<StoredMatrix> FindExl3(Catalogue& catalogue, const Wanted& wanted);
-std::unique_ptr<StoredMatrix> FindMxfp4(Catalogue& catalogue, const Wanted& wanted);
-std::unique_ptr<StoredMatrix> FindFp8(Catalogue& catalogue, const Wanted& wanted);
-std::unique_ptr<StoredMatrix> FindPlain(Catalogue& catalogue, const Wanted& wanted);
-
 // A tensor of a synthetic checkpoint.
 struct RandomPart {
   std::string name;
@@ -90,9 +87,39 @@ struct RandomMatrix {
 // In the format wanted.announced.
 std::vector<RandomPart> RandomParts(const RandomMatrix& matrix);
 
-std::vector<RandomPart> RandomExl3(const RandomMatrix& matrix);
-std::vector<RandomPart> RandomMxfp4(const RandomMatrix& matrix);
-std::vector<RandomPart> RandomFp8(const RandomMatrix& matrix);
-std::vector<RandomPart> RandomPlain(const RandomMatrix& matrix);
+// What a config says of each kind of matrix.
+struct Announcement {
+  quant::WeightFormat plain;
+  quant::WeightFormat linear = plain;
+  quant::WeightFormat experts = plain;
+  quant::WeightFormat head = plain;
+  std::vector<std::string> also;    // Modules that are stored as `linear`, though they seldom are.
+  std::vector<std::string> except;  // Modules that stay plain.
+};
+
+// Of a JSON object, in pieces of which the later win.
+using Members = std::array<std::string_view, 4>;
+
+// A value of `ringlet synth --format`, and its `quantization_config`.
+struct SynthFormat {
+  std::string_view name;
+  Members members;
+};
+
+struct CheckpointFormat {
+  quant::Encoding encoding;
+  // Null unless the matrix is in this format.
+  std::unique_ptr<StoredMatrix> (*find)(Catalogue& catalogue, const Wanted& wanted);
+  // False, with `said` as it was, unless `quantization` announces this format. It is the
+  // `quantization_config` of `config`. Null if no config does.
+  bool (*announce)(const Config& config, const Config& quantization, Announcement& said);
+  std::vector<RandomPart> (*random_parts)(const RandomMatrix& matrix);
+  std::span<const SynthFormat> synth;
+  bool needs_own_tensor = false;  // A matrix is never stored as some rows of a larger one.
+};
+
+// In the order in which they are tried.
+std::span<const CheckpointFormat* const> CheckpointFormats();
+const CheckpointFormat& CheckpointFormatOf(quant::Encoding encoding);
 
 }  // namespace ringlet::model

@@ -1,9 +1,9 @@
-// Block FP8: E4M3 codes, times a scale for each block of a grid that starts at (0, 0).
+#include "model/checkpoint/formats/fp8.h"
+
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "core/units.h"
+#include "model/checkpoint/formats/announced.h"
 #include "model/checkpoint/formats/nan.h"
 #include "model/checkpoint/formats/random_part.h"
 #include "quant/small_floats.h"
@@ -11,52 +11,34 @@
 namespace ringlet::model {
 namespace {
 
-struct Block {
-  int32_t rows;
-  int32_t cols;
-};
-
-Shape GridShape(const Wanted& wanted, Block block) {
-  Shape shape = wanted.WithCols(DivideUp(wanted.cols(), block.cols));
-  shape.end()[-2] = DivideUp(shape.end()[-2], block.rows);
-  return shape;
-}
-
-// Dividing the sizes by the grid's would give a wrong block for a ragged matrix.
-Block BlockOf(const Wanted& wanted, const Shape& grid) {
-  const quant::WeightFormat& announced = wanted.announced;
-  const Block expected = announced.encoding == quant::Encoding::kFp8
-                             ? Block{announced.block_rows, announced.block_cols}
-                             : Block{128, 128};
-  for (const Block block : {expected, {128, 128}, {32, 32}, {1, 32}}) {
-    if (GridShape(wanted, block) == grid) return block;
-  }
-  return expected;
+// Empty if there is none.
+std::string Fp8ScaleName(const Catalogue& catalogue, const Wanted& wanted) {
+  return catalogue.FirstOf(
+      {wanted.name + "_scale_inv", wanted.Sibling(".scale"), wanted.name + "_scale"});
 }
 
 class Fp8 final : public StoredMatrix {
  public:
-  Fp8(Catalogue& catalogue, const Wanted& wanted)
-      : first_row_(wanted.first_row), cols_(wanted.cols()) {
-    const std::string& name = wanted.name;
-    const std::string scale =
-        catalogue.FirstOf({name + "_scale_inv", wanted.Sibling(".scale"), name + "_scale"});
-    if (scale.empty()) catalogue.Require(name + "_scale_inv", name);
-    const StoredTensor& grid = *catalogue.Peek(scale);
-    block_ = BlockOf(wanted, grid.shape);
-    parts = {
-        catalogue.Take(name, {"F8_E4M3"}, wanted.shape),
-        catalogue.Take(scale, {"F32", "F8_E8M0", "U8", "BF16", "F16"}, GridShape(wanted, block_))};
-    scale_type_ = DTypeNamed(grid.dtype);
+  Fp8(Catalogue& catalogue, const Wanted& wanted, const quant::WeightFormat& stored,
+      const Shape& scales)
+      : first_row_(wanted.first_row),
+        cols_(wanted.cols()),
+        block_{stored.block_rows, stored.block_cols} {
+    const std::string scale = Fp8ScaleName(catalogue, wanted);
+    if (scale.empty()) catalogue.Require(wanted.name + "_scale_inv", wanted.name);
+    parts = {catalogue.Take(wanted.name, {"F8_E4M3"}, wanted.shape),
+             catalogue.Take(scale, {"F32", "F8_E8M0", "U8", "BF16", "F16"}, scales)};
+    scale_type_ = DTypeNamed(catalogue.Peek(scale)->dtype);
 
-    // Stacked matrices each have a grid of their own.
     const int64_t height = wanted.shape.end()[-2];
-    row_in_grid_ = first_row_ / height * RoundUp(height, block_.rows) + first_row_ % height;
+    const bool one_scale = std::ranges::all_of(scales, [](int64_t size) { return size == 1; });
+    row_in_grid_ =
+        (one_scale ? 0 : first_row_ / height) * RoundUp(height, block_.rows) + first_row_ % height;
+    format = stored;
+    format.e8m0_scales = !scale_type_;
     // If the rows start inside a block, smaller blocks that repeat its scale line up with them.
-    format = {.encoding = quant::Encoding::kFp8,
-              .block_rows = static_cast<int32_t>(std::gcd(block_.rows, row_in_grid_)),
-              .block_cols = block_.cols,
-              .e8m0_scales = !scale_type_};
+    if (block_.rows != quant::kWholeAxis)
+      format.block_rows = static_cast<int32_t>(std::gcd(block_.rows, row_in_grid_));
   }
 
   quant::PackedMatrix Read(const Region& region, PartReader& reader) const override {
@@ -100,32 +82,47 @@ class Fp8 final : public StoredMatrix {
   int64_t first_row_;
   int64_t cols_;
   int64_t row_in_grid_ = 0;
-  Block block_ = {};
+  quant::CutUnits block_;
   std::optional<DType> scale_type_;  // Unset for E8M0.
 };
 
 }  // namespace
 
-std::unique_ptr<StoredMatrix> FindFp8(Catalogue& catalogue, const Wanted& wanted) {
+bool HasFp8Codes(const Catalogue& catalogue, const Wanted& wanted) {
   const StoredTensor* codes = catalogue.Peek(wanted.name);
-  if (codes == nullptr || !codes->dtype.starts_with("F8_")) return nullptr;
-  return std::make_unique<Fp8>(catalogue, wanted);
+  return codes != nullptr && codes->dtype.starts_with("F8_");
 }
 
-std::vector<RandomPart> RandomFp8(const RandomMatrix& matrix) {
+const Shape* Fp8ScaleShape(const Catalogue& catalogue, const Wanted& wanted) {
+  if (!HasFp8Codes(catalogue, wanted)) return nullptr;
+  const std::string name = Fp8ScaleName(catalogue, wanted);
+  return name.empty() ? nullptr : &catalogue.Peek(name)->shape;
+}
+
+std::unique_ptr<StoredMatrix> TakeFp8(Catalogue& catalogue, const Wanted& wanted,
+                                      const quant::WeightFormat& format, const Shape& scales) {
+  return std::make_unique<Fp8>(catalogue, wanted, format, scales);
+}
+
+std::string CompressedFp8Strategy(const Config& quantization) {
+  const Config weights = CompressedTensorsWeights(quantization);
+  const bool fp8 = weights.Text({"type"}, "") == "float" && weights.Number("num_bits", 8) == 8;
+  return fp8 ? weights.Text({"strategy"}, "") : "";
+}
+
+std::vector<RandomPart> RandomFp8(const RandomMatrix& matrix, const std::string& scale_name,
+                                  const Shape& scales) {
   constexpr uint8_t kBelowTwo = 0xBF;
   constexpr float kSpreadOfCodes = 0.6F;
   const Wanted& wanted = matrix.wanted;
-  const quant::WeightFormat& format = wanted.announced;
-  const Shape grid = GridShape(wanted, {format.block_rows, format.block_cols});
   const auto scale = [stream = Mix(matrix.stream, 1), spread = matrix.spread](int64_t i) {
     return spread / kSpreadOfCodes * (1 + Uniform(stream, i) / 2);
   };
   return {RandomBits(wanted.name, "F8_E4M3", wanted.shape, 1, matrix.stream, kBelowTwo),
-          format.e8m0_scales
-              ? PartOf<uint8_t>(wanted.Sibling(".scale"), "F8_E8M0", grid, 1,
+          wanted.announced.e8m0_scales
+              ? PartOf<uint8_t>(scale_name, "F8_E8M0", scales, 1,
                                 [=](int64_t i) { return quant::CeilingToE8m0(0.7F * scale(i)); })
-              : PartOf<float>(wanted.name + "_scale_inv", "F32", grid, 4, scale)};
+              : PartOf<float>(scale_name, "F32", scales, 4, scale)};
 }
 
 }  // namespace ringlet::model

@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "model/checkpoint/formats/announced.h"
+#include "model/checkpoint/formats/block_fp8.h"
 #include "model/checkpoint/formats/csf.h"
 #include "model/checkpoint/formats/random_part.h"
 #include "quant/small_floats.h"
@@ -96,8 +98,6 @@ class Mxfp4 final : public StoredMatrix {
   std::optional<CsfParts> compressed_;
 };
 
-}  // namespace
-
 std::unique_ptr<StoredMatrix> FindMxfp4(Catalogue& catalogue, const Wanted& wanted) {
   const std::string name = catalogue.FirstOf({wanted.Sibling(".weight_packed"), wanted.name});
   if (name.empty()) return nullptr;
@@ -139,5 +139,34 @@ std::vector<RandomPart> RandomMxfp4(const RandomMatrix& matrix) {
                              matrix.stream));
   return parts;
 }
+
+// DeepSeek's configs announce block FP8, and MXFP4 experts within that.
+bool AnnounceMxfp4(const Config&, const Config& quantization, Announcement& said) {
+  if (quantization.Text({"quant_method"}) != "compressed-tensors" ||
+      quantization.Text({"format"}) != "mxfp4-pack-quantized") {
+    return false;
+  }
+  AnnounceLinear({.encoding = quant::Encoding::kMxfp4}, quantization, said);
+  return true;
+}
+
+constexpr std::string_view kFp4Experts = R"("scale_fmt": "ue8m0", "expert_dtype": "fp4")";
+
+constexpr SynthFormat kMxfp4Synth[] = {
+    {"mxfp4", {kBlockFp8Members, kSmallBlockMembers, kFp4Experts}},
+    {"mxfp4-128", {kBlockFp8Members, kFp4Experts}},
+    {"mxfp4-all",
+     {kBlockFp8Members, kFp4Experts,
+      R"("modules_to_convert": ["embed_tokens", "gate", "lm_head"])"}},
+    {"mxfp4-ct", {R"("quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized")"}}};
+constexpr SynthFormat kCsfSynth[] = {{"mxfp4-csf", kMxfp4Synth[0].members}};
+
+}  // namespace
+
+extern constexpr CheckpointFormat kMxfp4Format = {quant::Encoding::kMxfp4, FindMxfp4, AnnounceMxfp4,
+                                                  RandomMxfp4, kMxfp4Synth};
+// One reader takes both kinds of scales.
+extern constexpr CheckpointFormat kMxfp4CsfFormat = {quant::Encoding::kMxfp4Csf, FindMxfp4, nullptr,
+                                                     RandomMxfp4, kCsfSynth};
 
 }  // namespace ringlet::model

@@ -33,8 +33,6 @@ class Plain final : public StoredMatrix {
   int64_t cols_;
 };
 
-}  // namespace
-
 std::unique_ptr<StoredMatrix> FindPlain(Catalogue& catalogue, const Wanted& wanted) {
   if (catalogue.Peek(wanted.name) == nullptr) return nullptr;
   return std::make_unique<Plain>(catalogue, wanted);
@@ -53,5 +51,12 @@ std::vector<RandomPart> RandomPlain(const RandomMatrix& matrix) {
         return bf16 ? FloatToBf16(value(i)) : FloatToF16(value(i));
       })};
 }
+
+constexpr SynthFormat kPlainSynth[] = {{"bf16"}};
+
+}  // namespace
+
+extern constexpr CheckpointFormat kPlainFormat = {quant::Encoding::kPlain, FindPlain, nullptr,
+                                                  RandomPlain, kPlainSynth};
 
 }  // namespace ringlet::model
