@@ -57,14 +57,7 @@ std::vector<std::string> Seeds() {
       real.substr(8, model::SafetensorsHeaderEnd(real, std::ssize(real), "seed") - 8),
       model::FormatSafetensorsHeader({{"a", {"F32", {1, 2}, 0, 8}}, {"b", {"U8", {0}}}}) +
           "12345678"};
-  for (const quant::WeightFormat& format : std::initializer_list<quant::WeightFormat>{
-           {DType::kBf16},
-           {.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32},
-           {.encoding = quant::Encoding::kMxfp4},
-           {.encoding = quant::Encoding::kMxfp4Csf},
-           {.encoding = quant::Encoding::kExl3,
-            .half_bits = 6,
-            .codebook = quant::Codebook::kMul1}}) {
+  for (const quant::WeightFormat& format : quant::Examples()) {
     std::map<std::string, model::StoredTensor> tensors;
     for (const model::RandomPart& part :
          model::RandomParts({{kMatrix, {kSide, kSide}, 0, kSide, format}})) {
