@@ -20,6 +20,7 @@ enum class Encoding : uint8_t {
   kMxfp4,
   kMxfp4Csf,
   kExl3,
+  kTensorFp8,
   kCount,
 };
 

@@ -5,6 +5,7 @@
 #include "quant/weights/mxfp4.h"
 #include "quant/weights/mxfp4_csf.h"
 #include "quant/weights/plain.h"
+#include "quant/weights/tensor_fp8.h"
 
 namespace ringlet::quant {
 

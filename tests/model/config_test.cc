@@ -140,7 +140,7 @@ TEST(Config, AnExl3PackThatNamesItsSourceLeavesAllButTheExpertsAsTheyWere) {
   const auto encodings = [](const char* original) {
     std::set<quant::Encoding> found;
     const std::string patch = fmt::format(R"({{"quantization_config": {{"quant_method": "exl3"}},
-        "original_quantization_config": {{"quant_method": "{}"}}}})",
+        "original_quantization_config": {{"quant_method": "{}", "weight_block_size": [32, 32]}}}})",
                                           original);
     for (const TensorSpec& tensor : DescribeWith(patch, "tiny-minimax").tensors) {
       if (tensor.precision == Precision::kLinear) found.insert(tensor.format.encoding);
