@@ -21,6 +21,7 @@ enum class Encoding : uint8_t {
   kMxfp4Csf,
   kExl3,
   kTensorFp8,
+  kChannelFp8,
   kCount,
 };
 

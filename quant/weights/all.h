@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quant/weights/block_fp8.h"
+#include "quant/weights/channel_fp8.h"
 #include "quant/weights/exl3.h"
 #include "quant/weights/mxfp4.h"
 #include "quant/weights/mxfp4_csf.h"

@@ -12,13 +12,14 @@ extern const CheckpointFormat kExl3Format;
 extern const CheckpointFormat kMxfp4CsfFormat;
 extern const CheckpointFormat kMxfp4Format;
 extern const CheckpointFormat kTensorFp8Format;
+extern const CheckpointFormat kChannelFp8Format;
 extern const CheckpointFormat kBlockFp8Format;
 extern const CheckpointFormat kPlainFormat;
 
 std::span<const CheckpointFormat* const> CheckpointFormats() {
   static constexpr std::array kAll = {
       &kExl3Format,  // First, because its packs may leave a spare plain weight beside the trellis.
-      &kMxfp4CsfFormat, &kMxfp4Format, &kTensorFp8Format,
+      &kMxfp4CsfFormat, &kMxfp4Format, &kTensorFp8Format, &kChannelFp8Format,
       &kBlockFp8Format,  // It takes any FP8 that is left, and says what is wrong with that.
       &kPlainFormat,
   };

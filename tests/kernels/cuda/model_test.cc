@@ -28,6 +28,7 @@ INSTANTIATE_TEST_SUITE_P(Families, GpuModelTest,
                              {"tiny-deepseek-v4", ""},
                              {"tiny-deepseek-v41", "mxfp4-csf"},
                              {"tiny-granitemoe", "fp8-tensor"},
+                             {"tiny-deepseek-v3", "fp8-channel"},
                              {"tiny-minimax", "exl3"}}));
 
 // The last steps are recorded and replayed, and those between them have other shapes or filters.

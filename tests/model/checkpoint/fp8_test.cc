@@ -65,6 +65,12 @@ std::vector<Fp8Case> Fp8Cases() {
        {},
        {R"({"quant_method": "fp8", "activation_scheme": "static"})",
         R"({"quant_method": "modelopt", "quant_algo": "FP8"})"}},
+      {"fp8_dynamic",
+       "fp8-channel",
+       quant::Encoding::kChannelFp8,
+       {19},
+       {R"({"quant_method": "fbgemm_fp8"})",
+        R"({"quant_method": "modelopt", "quant_algo": "FP8_PER_CHANNEL_PER_TOKEN"})"}},
   };
 }
 

@@ -33,6 +33,7 @@ std::vector<PresetAndFormat> EveryFamilyAndFormat() {
                                       {"tiny-minimax", "exl3-mcg-2.5"},
                                       {"tiny-deepseek-v3", "exl3-3inst-4"},
                                       {"tiny-minimax", "fp8-tensor"},
+                                      {"tiny-deepseek-v3", "fp8-channel"},
                                       {"tiny-deepseek-v4", "exl3"},
                                       {"tiny-deepseek-v41", "mxfp4-csf"}};
   for (const char* preset : kFamilyPresets) all.emplace_back(preset, "");

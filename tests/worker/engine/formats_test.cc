@@ -72,6 +72,7 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"tiny-deepseek-v3", "mxfp4-all"}, std::pair{"tiny-minimax", "mxfp4-ct"},
         std::pair{"tiny-deepseek-v41", "exl3"}, std::pair{"tiny-moe", "exl3-mcg-2"},
         std::pair{"tiny-llama", "exl3-3inst-8"}, std::pair{"tiny-qwen2", "exl3-mul1-2.5"},
+        std::pair{"tiny-granitemoe", "fp8-channel"}, std::pair{"tiny-deepseek-v3", "fp8-channel"},
         std::pair{"tiny-granitemoe", "fp8-tensor"}, std::pair{"tiny-deepseek-v3", "fp8-tensor"}));
 
 TEST_P(FormatTest, TheShardsPutTogetherAreTheWhole) {
