@@ -7,7 +7,7 @@ CpuBackend::CpuBackend(int threads, Activations activations, const Simd& simd)
   if (activations == Activations::kF32) simd_.mxfp4 = simd_.fp8 = nullptr;
   BindAttention(*this);
   BindGemm(*this);
-  BindRowAttention(*this);
+  BindMla(*this);
   BindRowOperations(*this);
   BindWeights(*this);
 }

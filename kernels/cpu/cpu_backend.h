@@ -59,7 +59,7 @@ class CpuBackend : public HostBackend {
 // Each binds the kernels in the file of its name.
 void BindAttention(CpuBackend& cpu);
 void BindGemm(CpuBackend& cpu);
-void BindRowAttention(CpuBackend& cpu);
+void BindMla(CpuBackend& cpu);
 void BindRowOperations(CpuBackend& cpu);
 void BindWeights(CpuBackend& cpu);
 

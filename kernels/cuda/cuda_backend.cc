@@ -35,7 +35,7 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
     EnqueueExchange(exchange, movement, values);
   });
   BindAttention(*this);
-  BindCachedRows(*this);
+  BindKvCache(*this);
   BindHyperConnections(*this);
   BindIndexer(*this);
   BindGemm(*this);

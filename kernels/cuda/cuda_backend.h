@@ -108,7 +108,7 @@ class CudaBackend final : public Backend, private DeviceQueue {
 
 // Each binds the kernels in the file of its name.
 void BindAttention(CudaBackend& gpu);
-void BindCachedRows(CudaBackend& gpu);
+void BindKvCache(CudaBackend& gpu);
 void BindHyperConnections(CudaBackend& gpu);
 void BindIndexer(CudaBackend& gpu);
 void BindGemm(CudaBackend& gpu);

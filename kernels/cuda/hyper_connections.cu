@@ -135,7 +135,7 @@ __global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> mem
     match += copy[i] * key[i] * key_weight[first + i] * query_weight[first + i];
   match = BlockReduce(match, Plus()) / std::sqrt(static_cast<float>(hidden));
   match *= InverseRms(key, hidden, epsilon);
-  const float gate = MemoryGate(match * InverseRms(copy, hidden, epsilon));
+  const float gate = EngramGateOf(match * InverseRms(copy, hidden, epsilon));
   const float* value = memory.Row(blockIdx.x) + residual.cols;
   for (int64_t i = Thread(); i < hidden; i += Threads()) copy[i] += gate * value[i];
 }

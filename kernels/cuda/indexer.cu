@@ -2,7 +2,7 @@
 // top-k by radix select, without sorting.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/row_tiles.cuh"
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 #include "kernels/ops/rules/sampling.h"
 
 namespace ringlet::kernels::cuda {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/row_tiles.cuh"
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 
 // What attention runs over. A source gives each row of the step a list of keys and values for each
 // group of heads, by these members:

@@ -18,7 +18,7 @@ HostBackend::HostBackend() {
     if (bytes > 0) std::memset(device, 0, bytes);
   });
   AwaitHost.Bind([](const std::function<void()>& task) { task(); });
-  BindCachedRows(*this);
+  BindKvCache(*this);
   BindExchange(*this);
   BindHyperConnections(*this);
   BindRouting(*this);

@@ -65,7 +65,7 @@ class HostBackend : public Backend {
 };
 
 // Each binds the kernels in the file of its name.
-void BindCachedRows(HostBackend& host);
+void BindKvCache(HostBackend& host);
 void BindExchange(HostBackend& host);
 void BindHyperConnections(HostBackend& host);
 void BindRouting(HostBackend& host);

@@ -119,7 +119,7 @@ void EngramGate(HostBackend& host, Matrix<float> residual, Matrix<float> memory,
       float match = 0;
       host.Dots({copy, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
       match *= InverseRms(host, copy, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
-      host.Combine(MemoryGate(match), memory.Row(r) + residual.cols, 1, copy, hidden, copy);
+      host.Combine(EngramGateOf(match), memory.Row(r) + residual.cols, 1, copy, hidden, copy);
     }
   });
 }

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 #include "kernels/reference/reference_backend.h"
 
 namespace ringlet::kernels {

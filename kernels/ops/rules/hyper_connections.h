@@ -36,7 +36,7 @@ RINGLET_HOST_DEVICE void BeginSinkhorn(float* row, int64_t n, float epsilon) {
 
 // How much of Engram's value a copy of the residual takes, from their normed and scaled dot
 // product.
-RINGLET_HOST_DEVICE float MemoryGate(float match) {
+RINGLET_HOST_DEVICE float EngramGateOf(float match) {
   return Sigmoid(std::copysign(std::sqrt(std::max(std::fabs(match), 1e-6F)), match));
 }
 

@@ -202,7 +202,7 @@ class NcclTest : public testing::Test {
   const char* faulty_ranks_file = nullptr;
 };
 
-TEST_F(NcclTest, SumsAreRecordedAndReplayed) {
+TEST_F(NcclTest, SumsAreCapturedAndReplayed) {
   EXPECT_EQ(Start([](Backend& backend, worker::Collective& nccl) { ExpectSum(backend, nccl, 4); }),
             "");
 }

@@ -1,6 +1,6 @@
 // A tiny DeepSeek-V4.1, inside and out, against its makers' reference. The tolerances are those
 // that come with the vectors.
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 #include "tests/worker/tiny_model.h"
 #include "tests/worker/vector_file.h"
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 
 namespace ringlet::kernels {
 namespace {
@@ -264,7 +264,7 @@ void MlaAttention(CpuBackend& cpu, Matrix<const float> queries, const MlaKv& att
 
 }  // namespace
 
-void BindRowAttention(CpuBackend& cpu) {
+void BindMla(CpuBackend& cpu) {
   cpu.IndexerTopK.Bind(IndexerTopK, cpu);
   cpu.MlaAttention.Bind(MlaAttention, cpu);
 }

@@ -1,4 +1,4 @@
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 
 #include <array>
 #include <cmath>
@@ -106,7 +106,7 @@ void WriteCompressedKv(HostBackend& host, Matrix<const float> x, DeviceSpan<cons
 
 }  // namespace
 
-void BindCachedRows(HostBackend& host) {
+void BindKvCache(HostBackend& host) {
   host.PrepareRows.Bind(PrepareRows, host);
   host.QuantizeRows.Bind(QuantizeRows, host);
   host.DequantizeRows.Bind(DequantizeRows, host);

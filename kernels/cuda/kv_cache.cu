@@ -1,7 +1,7 @@
 // The KV rows of MLA and sparse attention: their norm and RoPE, quantisation, and the compressor.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/numbers.cuh"
-#include "kernels/ops/rules/cached_rows.h"
+#include "kernels/ops/rules/kv_cache.h"
 
 namespace ringlet::kernels::cuda {
 namespace {
@@ -151,7 +151,7 @@ void WriteCompressedKv(CudaBackend& gpu, Matrix<const float> x, DeviceSpan<const
 
 }  // namespace
 
-void BindCachedRows(CudaBackend& gpu) {
+void BindKvCache(CudaBackend& gpu) {
   gpu.PrepareRows.Bind(PrepareRows, gpu);
   gpu.QuantizeRows.Bind(QuantizeRows, gpu);
   gpu.DequantizeRows.Bind(DequantizeRows, gpu);
