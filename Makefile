@@ -43,7 +43,7 @@ READ_BY_TESTS = $(call files,'*.md' '*CMakeLists.txt') Makefile bench cmake depl
 # The sanitizers of GCC 12 crash at start-up on kernels that randomise addresses widely.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: quick check-format install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
+.PHONY: build-for-asan quick check-format install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
   check-no-cuda check-oracle check-spark check-gcc14 check-nvcc fuzz model-cases build-all
@@ -115,7 +115,7 @@ quick: check-format
 	$(call configure,$(BUILD),RINGLET_TESTS=ON)
 	$(call compile,$(BUILD)) --target ringlet quick_tests
 	$(CTEST) --test-dir $(BUILD) --label-exclude slow
-	@$(call cached,$(BUILD)/ringlet) $(PYTHON) -m pytest --quiet $(SIDE_BY_SIDE) \
+	@$(call cached,$(BUILD)/ringlet examples proto) $(PYTHON) -m pytest --quiet $(SIDE_BY_SIDE) \
 	  tests/e2e/test_openai.py tests/e2e/test_rpcs.py tests/e2e/test_plan.py
 
 # What needs no build.
@@ -148,9 +148,12 @@ check-all: check-format test lint check-tidy check-asan check-tsan check-spark c
 check-tidy: setup-lint build-all
 	$(PYTHON) tests/tools/tidy.py $(BUILD) --jobs $(JOBS) --all
 
-check-asan: setup-test
+# Apart from the check, whose recipe lists the programs before it runs.
+build-for-asan: setup-test
 	$(call configure,build-asan,RINGLET_SANITIZE=$(ASAN))
 	$(call compile,build-asan)
+
+check-asan: build-for-asan
 	$(FIXED_ADDRESSES) $(CTEST) --test-dir build-asan
 	@$(FIXED_ADDRESSES) env $(call end_to_end,build-asan)
 
@@ -165,12 +168,14 @@ AARCH64 = CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake
 check-spark: setup-check
 	$(call configure,build-spark,$(AARCH64))
 	$(call compile,build-spark) --target ringlet
-	@$(call cached,build-spark/ringlet) $(PYTHON) -m pytest -rP tests/spark/test_program.py
+	@$(call cached,build-spark/ringlet tests/spark/exec_in_qemu.cc deploy) \
+	  $(PYTHON) -m pytest -rP tests/spark/test_program.py
 
 check-neon: setup-check
 	$(call configure,build-spark,$(AARCH64))
 	$(call compile,build-spark) --target kernels_test
-	@$(call cached,build-spark/tests/kernels/kernels_test) $(PYTHON) -m pytest tests/spark/test_neon.py
+	@$(call cached,build-spark/tests/kernels/kernels_test deploy) \
+	  $(PYTHON) -m pytest tests/spark/test_neon.py
 
 check-aarch64: setup-check
 	$(call configure,build-spark,$(AARCH64))
@@ -207,7 +212,7 @@ check-emulated: build-all
 	@$(call cached,$(call programs,$(BUILD)) deploy) $(PYTHON) -m pytest -s tests/emulated
 
 check-oracle: setup-oracle build-all
-	@$(call cached,$(call programs,$(BUILD)) ../shared) .venv-oracle/bin/python -m pytest \
+	@$(call cached,$(call programs,$(BUILD)) docs ../shared) .venv-oracle/bin/python -m pytest \
 	  --numprocesses $(JOBS) --dist loadgroup tests/oracle
 
 # FUZZERS chooses among the targets of tests/fuzz.

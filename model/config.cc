@@ -71,6 +71,10 @@ std::vector<T> Config::GetList(std::string_view key, std::string_view wanted,
 
 bool Config::Has(std::string_view key) const { return Find({key}).second != nullptr; }
 
+bool Config::HasList(std::string_view key) const {
+  return Has(key) && Find({key}).second->is_array();
+}
+
 std::vector<std::string> Config::KeyNames() const {
   std::vector<std::string> names;
   for (const auto& item : object_->items()) names.push_back(item.key());

@@ -24,6 +24,7 @@ class Config {
   static Config Parse(std::string_view text, const std::string& origin);
 
   bool Has(std::string_view key) const;
+  bool HasList(std::string_view key) const;
   std::vector<std::string> KeyNames() const;  // Sorted.
 
   // A whole number from 1 to `max`. Without a fallback it is required, as is a Number.

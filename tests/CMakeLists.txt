@@ -26,19 +26,19 @@ function(ringlet_test name)
   target_link_libraries(${name}_test PRIVATE ringlet_test_support ${ARG_LIBRARIES})
   target_compile_options(${name}_test PRIVATE -Og)  # Tests are slow to compile and quick to run.
   set(inputs $<TARGET_FILE:${name}_test> tests/data tests/expected_skips.txt)
-  if(shared IN_LIST ARG_LABELS)
+  if("shared" IN_LIST ARG_LABELS)
     list(APPEND inputs ../shared)
   endif()
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/cached.sh ${inputs} -- $<TARGET_FILE:${name}_test>)
   set_tests_properties(${name} PROPERTIES LABELS "${ARG_LABELS}" TIMEOUT 1800
                        SKIP_RETURN_CODE 77)
-  if(slow IN_LIST ARG_LABELS)
+  if("slow" IN_LIST ARG_LABELS)
     set_tests_properties(${name} PROPERTIES COST 100)  # These start first.
   else()
     add_dependencies(quick_tests ${name}_test)
   endif()
-  if(threads IN_LIST ARG_LABELS)
+  if("threads" IN_LIST ARG_LABELS)
     add_dependencies(thread_tests ${name}_test)
   endif()
 endfunction()

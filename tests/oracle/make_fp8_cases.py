@@ -1,7 +1,6 @@
 """Writes tests/data/formats/SCHEME: a linear layer that compressed-tensors has quantised and saved.
 
-    pip install compressed-tensors==0.21.0
-    python tests/oracle/make_fp8_cases.py FP8 FP8_DYNAMIC
+    .venv-oracle/bin/python tests/oracle/make_fp8_cases.py FP8 FP8_DYNAMIC
 
 `expected` is the library's own dequantisation, in F32.
 """

@@ -6,6 +6,7 @@
 # An input is a file or a folder. A folder's C++ sources are left out: name the program instead.
 # The command, the installed packages, the processor, the user and the variables that steer tests
 # count too. Passes are kept in the folder RINGLET_PASSES. Without that, the command always runs.
+# A command that had to leave tests out says so in the file RINGLET_INCOMPLETE, and is run again.
 set -euo pipefail
 
 inputs=()
@@ -19,10 +20,11 @@ shift
 digest() {
   {
     printf '%s\0' "format 1" "$EUID" "$@"
-    env -0 | grep -zE '^(CUDA|GTEST|HF|PYTEST|RC|RINGLET|[AT]SAN|UBSAN)_' | sort -z || true
+    env -0 | grep -zE '^(CI=|(CUDA|GTEST|HF|PYTEST|RC|RINGLET|[AT]SAN|UBSAN)_)' | sort -z || true
     grep -m2 -E '^(model name|flags|Features|CPU part)' /proc/cpuinfo || true
     cat /var/lib/dpkg/status /proc/driver/nvidia/version 2>/dev/null || true
-    find -L "${inputs[@]}" -name __pycache__ -prune -o -type f \
+    find -L "${inputs[@]}" -maxdepth 0 -type f -exec b2sum {} + 2>/dev/null || true
+    find -L "${inputs[@]}" -mindepth 1 -name __pycache__ -prune -o -type f \
       -regextype posix-extended ! -regex '.*\.(cc|h|cu|cuh)' -print0 2>/dev/null |
       sort -z | xargs -0r b2sum || true
   } | b2sum --length 160 | cut -d' ' -f1
@@ -33,8 +35,10 @@ if [[ -e $RINGLET_PASSES/$key ]]; then
   echo "Passed before with the same inputs, so not run: $*"
   exit
 fi
-"$@"
-if [[ $(digest "$@") == "$key" ]]; then # Nothing was edited in the meantime.
+incomplete=$(mktemp)
+trap 'rm -f "$incomplete"' EXIT
+RINGLET_INCOMPLETE=$incomplete "$@"
+if [[ ! -s $incomplete && $(digest "$@") == "$key" ]]; then # Nothing was edited in the meantime.
   mkdir -p "$RINGLET_PASSES"
   touch "$RINGLET_PASSES/$key"
 fi

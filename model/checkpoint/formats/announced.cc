@@ -73,6 +73,11 @@ void AnnounceFormats(const Config& config, ModelDescription& model) {
 
 Announcement ReadAnnouncement(const Config& config, const Config& quantization,
                               const quant::WeightFormat& plain) {
+  if (!quantization.Section({"transform_config"}).KeyNames().empty()) {
+    quantization.Refuse("transform_config",
+                        "asks for rotations, as QuIP and SpinQuant do, which this version cannot "
+                        "apply. Use a checkpoint without them.");
+  }
   Announcement said{plain};
   for (const CheckpointFormat* format : CheckpointFormats()) {
     if (format->announce != nullptr && format->announce(config, quantization, said)) return said;

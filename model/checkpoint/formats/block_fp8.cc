@@ -54,7 +54,7 @@ bool AnnounceBlockFp8(const Config& config, const Config& quantization, Announce
   if (method == "compressed-tensors" && (quantization.Text({"format"}) == "float-quantized" ||
                                          CompressedFp8Strategy(quantization) == "block")) {
     const Config weights = CompressedTensorsWeights(quantization);
-    AnnounceLinear(weights.Has("block_structure")
+    AnnounceLinear(weights.HasList("block_structure")
                        ? AnnouncedBlocks(weights, "block_structure")
                        : AnnouncedBlocks(quantization, "weight_block_size"),
                    quantization, said);

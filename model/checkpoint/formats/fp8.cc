@@ -105,9 +105,12 @@ std::unique_ptr<StoredMatrix> TakeFp8(Catalogue& catalogue, const Wanted& wanted
 }
 
 std::string CompressedFp8Strategy(const Config& quantization) {
-  const Config weights = CompressedTensorsWeights(quantization);
-  const bool fp8 = weights.Text({"type"}, "") == "float" && weights.Number("num_bits", 8) == 8;
-  return fp8 ? weights.Text({"strategy"}, "") : "";
+  const Config groups = quantization.Section({"config_groups"});
+  for (const std::string& name : groups.KeyNames()) {
+    const Config weights = groups.Section({name}).Section({"weights"});
+    if (weights.Text({"type"}, "") != "float" || weights.Number("num_bits", 8) != 8) return "";
+  }
+  return CompressedTensorsWeights(quantization).Text({"strategy"}, "");
 }
 
 std::vector<RandomPart> RandomFp8(const RandomMatrix& matrix, const std::string& scale_name,

@@ -117,5 +117,24 @@ TEST_P(Fp8Test, EachWritersConfigAnnouncesWhatIsStored) {
   }
 }
 
+TEST(CompressedTensors, WhatWouldBeMisreadIsRefused) {
+  const auto describing = [](const char* patch) {
+    nlohmann::json config = nlohmann::json::parse(SynthPreset("tiny-moe").config_json);
+    config.merge_patch(
+        nlohmann::json::parse(ReadFile(RINGLET_TEST_DATA "/formats/fp8/config.json", kMiB)));
+    config["quantization_config"].merge_patch(nlohmann::json::parse(patch));
+    return [text = config.dump()] { Describe(Config::Parse(text, "config.json")); };
+  };
+  EXPECT_THAT(describing(R"({"transform_config": {"config_groups": {"u": {"type": "hadamard"}}}})"),
+              FailsWith("transform_config asks for rotations"));
+  EXPECT_THAT(
+      describing(
+          R"({"format": "mixed-precision", "config_groups": {"group_1": {"weights": {"type": "float", "num_bits": 4}}}})"),
+      FailsWith("mixed-precision"));
+  // Its writer once gave the block as text. The headers then tell it.
+  EXPECT_NO_THROW(describing(
+      R"({"config_groups": {"group_0": {"weights": {"strategy": "block", "block_structure": "128x128"}}}})")());
+}
+
 }  // namespace
 }  // namespace ringlet::model
