@@ -233,7 +233,7 @@ class Reader {
     } else if constexpr (std::is_enum_v<T>) {
       value = static_cast<T>(ReadVarint(reflection::CountEnumerators<T>() - 1));
     } else if constexpr (std::is_floating_point_v<T>) {
-      std::memcpy(&value, ReadBytes(sizeof value).data(), sizeof value);
+      ReadBytes(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else if constexpr (std::is_same_v<T, std::string>) {
       value = read_text_(ReadBytes(ReadVarint(rest_.size())));
     } else if constexpr (kIs<T, std::vector>) {

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "core/units.h"
+#include "kernels/ops/memory_layout.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
-
-#include "kernels/ops/memory_layout.h"
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes) void()
 #define ASAN_UNPOISON_MEMORY_REGION(start, bytes) void()

@@ -40,7 +40,7 @@ struct WithSharedKernels final : HostBackend {
 
 // Replaces argument kIndex of `op` by what `change` makes of it.
 template <size_t kIndex, class... Arguments>
-void Alter(Op<void(Arguments...)>& op, auto change) {
+void Alter(Op<void(Arguments...)>& op, const auto& change) {
   op.Wrap([change](const auto& kernel, Arguments... arguments) {
     std::tuple<std::conditional_t<std::is_abstract_v<std::remove_reference_t<Arguments>>, Arguments,
                                   std::remove_cvref_t<Arguments>>...>

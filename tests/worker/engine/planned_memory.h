@@ -17,8 +17,8 @@ inline void ExpectPlansToBeExact(const MakeBackend& make_backend, bool on_gpu) {
     const coordinator::Plan plan =
         MakePlan(model.checkpoint().model(), options, std::vector<int64_t>(3, kGiB));
     model.engine = plan.engine;
-    std::vector<model::Shard> shards;
-    for (const coordinator::RankPlan& rank : plan.ranks) shards.push_back(rank.shard);
+    std::vector<model::Shard> shards(plan.ranks.size());
+    std::ranges::transform(plan.ranks, shards.begin(), &coordinator::RankPlan::shard);
     model.Serve(shards, make_backend, [&](ModelRunner&, kernels::Backend& backend, int rank) {
       EXPECT_EQ(backend.allocated_bytes(), plan.ranks[rank].footprint.device_bytes());
     });

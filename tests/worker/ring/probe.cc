@@ -177,11 +177,7 @@ class ThreadCluster {
   coordinator::Switchboard switchboard_;
 };
 
-}  // namespace
-}  // namespace ringlet
-
-int main(int argc, char** argv) try {
-  using namespace ringlet;
+int Probe(int argc, char** argv) {
   if (argc % 2 != 0) {
     std::cerr << "ring_probe FOLDER [FLAG VALUE]...   scores and completes each line of JSON on "
                  "stdin, in turn\n";
@@ -196,6 +192,13 @@ int main(int argc, char** argv) try {
   for (std::string line; std::getline(std::cin, line);)
     std::cout << cluster.Complete(Json::parse(line)) << '\n' << std::flush;
   return 0;
+}
+
+}  // namespace
+}  // namespace ringlet
+
+int main(int argc, char** argv) try {
+  return ringlet::Probe(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
