@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,8 @@ class RandomMatrix {
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t bytes() const { return quant::StoredBytes(format_, rows_, cols_); }
+
+  std::span<uint8_t> codes() { return planes_.front(); }
 
   // For the format's fastest kernel. In pieces of 128 rows or columns, where it has pieces.
   Weight On(Backend& backend) const { return On(backend, FastestKernelFor(format_.encoding)); }

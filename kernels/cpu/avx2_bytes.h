@@ -16,10 +16,9 @@ __m128i RaisedCodes() {
                       _mm_set1_epi8(kCodeOffset));
 }
 
-// `start` becomes two 16-bit sums that cancel kCodeOffset.
-template <class V>
-void RoundToBytes(const float* x, ByteGroup& to) {
-  __m256 values[4];
+// Returns the largest magnitude, in every lane.
+template <class Tag>
+[[gnu::always_inline]] inline __m256 LoadGroup(const float* x, __m256 (&values)[4]) {
   __m256i largest = _mm256_setzero_si256();  // As integers, so that NaN wins.
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {
@@ -30,7 +29,14 @@ void RoundToBytes(const float* x, ByteGroup& to) {
   largest = _mm256_max_epi32(largest, _mm256_permute2x128_si256(largest, largest, 1));
   largest = _mm256_max_epi32(largest, _mm256_shuffle_epi32(largest, 0x4E));
   largest = _mm256_max_epi32(largest, _mm256_shuffle_epi32(largest, 0xB1));
-  const __m256 size = _mm256_max_ps(_mm256_set1_ps(kLeastGroupSize), _mm256_castsi256_ps(largest));
+  return _mm256_max_ps(_mm256_set1_ps(kLeastGroupSize), _mm256_castsi256_ps(largest));
+}
+
+// `start` becomes two 16-bit sums that cancel kCodeOffset.
+template <class V>
+void RoundToBytes(const float* x, ByteGroup& to) {
+  __m256 values[4];
+  const __m256 size = LoadGroup<V>(x, values);
   to.scale = _mm256_cvtss_f32(size) * (0.5F / 127);
 
   const __m256 factor = _mm256_div_ps(_mm256_set1_ps(127), size);

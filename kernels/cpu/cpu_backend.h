@@ -17,6 +17,8 @@ class CpuBackend : public HostBackend {
     return fmt::format("cpu-{} with {}", simd_.name, MathLibraryMark());
   }
 
+  void KeepInvariant() override { simd_.fp8 = simd_.exact_fp8; }
+
   void WritePiece(const Weight& weight, int64_t first_row, int64_t first_col,
                   const quant::PackedMatrix& piece) override;
 

@@ -258,6 +258,11 @@ void ExpertsDown(CpuBackend& cpu, Matrix<const float> hidden, const Routing& rou
           AssignmentsOf(routing, e), outputs, RowsThatFit(cpu.simd(), down),
           [&](int64_t p) { return hidden.Row(p); },
           [&](const Block& block) {
+            // A prompt's sums have left the cache since the last expert added to them.
+            for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
+              for (int64_t n = block.outputs.begin; n < block.outputs.end; n += kPanelRows)
+                __builtin_prefetch(y.Row(routing.assignments[p].row) + n, 1, 2);
+            }
             const auto result = block.Times(cpu.simd(), down);
             for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
               const Routing::Assignment& assignment = routing.assignments[p];

@@ -30,8 +30,9 @@ struct Simd {
   const char* name;
 
   // Null where inputs are never rounded.
-  const RoundedGemm* mxfp4;  // To 8 bits, for MXFP4-CSF too.
-  const RoundedGemm* fp8;    // To BF16 or not at all, if the blocks of scales are whole groups.
+  const RoundedGemm* mxfp4;      // To 8 bits, for MXFP4-CSF too.
+  const RoundedGemm* fp8;        // To 13 bits or to BF16, if the blocks of scales are whole groups.
+  const RoundedGemm* exact_fp8;  // In exact mode, where no weight is rounded.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
@@ -80,8 +81,10 @@ struct Simd {
 
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
+void MultiplyWithAvx512(const float* const* x, int64_t rows, const Panels& panels, float* block);
 extern const RoundedGemm kAvx512Mxfp4;
 extern const RoundedGemm kAvx512Fp8;
+extern const RoundedGemm kAvx512Fp8InF32;
 extern const RoundedGemm kAvx512Fp8InBf16;
 extern const Simd kNeonSimd;
 extern const RoundedGemm kDotProductMxfp4;

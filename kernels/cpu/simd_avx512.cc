@@ -10,12 +10,60 @@
 
 #include "kernels/cpu/avx2_bytes.h"
 #include "kernels/cpu/avx2_vector.h"
+#include "kernels/cpu/avx2_words.h"
 
 namespace ringlet::kernels {
 namespace simd {
 namespace {
 
 using V = Avx2Vector<struct Local>;
+
+template <DType kType>
+[[gnu::always_inline]] inline __m512 LoadColumn(const std::byte* column) {
+  if constexpr (kType == DType::kF32) return _mm512_loadu_ps(column);
+  const __m256i halves = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(column));
+  if constexpr (kType == DType::kF16) return _mm512_cvtph_ps(halves);
+  const __m512i places = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+  return __m512(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, _mm512_slli_epi32(places, 16),
+                                               _mm512_castsi256_si512(halves)));
+}
+
+// As MultiplyRows, and with its bits.
+template <DType kType, int kRows, int kPanels = 4>
+void MultiplyWide(const float* const* x, Panels panels, float* block) {
+  for (; panels.count >= kPanels; panels.count -= kPanels) {
+    __m512 sums[kRows * kPanels] = {};
+    for (int64_t k = 0; k < panels.size_k; ++k) {
+      const int64_t ahead = Ahead(kPanels, panels.stride, panels.stride - k * panels.pitch);
+      __m512 weights[kPanels];
+#pragma GCC unroll 4
+      for (int p = 0; p < kPanels; ++p) {
+        const std::byte* column = panels.data + p * panels.stride + k * panels.pitch;
+        Prefetch(column + ahead);
+        weights[p] = LoadColumn<kType>(column);
+      }
+#pragma GCC unroll 32
+      for (int s = 0; s < kRows * kPanels; ++s)
+        sums[s] = _mm512_fmadd_ps(_mm512_set1_ps(x[s / kPanels][k]), weights[s % kPanels], sums[s]);
+    }
+#pragma GCC unroll 32
+    for (int s = 0; s < kRows * kPanels; ++s)
+      _mm512_storeu_ps(block + s / kPanels * kBlockOutputs + s % kPanels * kPanelRows, sums[s]);
+    panels.data += kPanels * panels.stride;
+    block += kPanels * kPanelRows;
+  }
+  if constexpr (kPanels > 1) MultiplyWide<kType, kRows, kPanels / 2>(x, panels, block);
+}
+
+template <DType kType>
+void MultiplyWideTiles(const float* const* x, int64_t rows, const Panels& panels, float* block) {
+  constexpr decltype(&MultiplyWide<kType, 1>) kTiles[] = {
+      MultiplyWide<kType, 1>, MultiplyWide<kType, 2>, MultiplyWide<kType, 3>,
+      MultiplyWide<kType, 4>, MultiplyWide<kType, 5>, MultiplyWide<kType, 6>};
+  ForTiles(rows, [&](int64_t first, int64_t height) {
+    kTiles[height - 1](x + first, panels, block + first * kBlockOutputs);
+  });
+}
 
 struct Mxfp4Tiles {
   using Group = ByteGroup;
@@ -76,6 +124,30 @@ struct Mxfp4Tiles {
     }
 #pragma GCC unroll 16
     for (int s = 0; s < kRows * kPanels; ++s) _mm512_storeu_ps(place(s), totals[s]);
+  }
+};
+
+struct WordOps {
+  using Ints = __m512i;
+  static constexpr int kMostRows = 16;
+  static constexpr int kMostUnpackedRows = 12;
+  static constexpr int PanelsFor(int rows) { return rows <= 2 ? 4 : rows <= 12 ? 2 : 1; }
+
+  [[gnu::always_inline]] static void Widen(const std::byte* from, Ints* words) {
+    const __m512i codes =
+        _mm512_cvtepu8_epi16(_mm256_load_si256(reinterpret_cast<const __m256i*>(from)));
+    *words =
+        _mm512_mulhrs_epi16(_mm512_permutexvar_epi16(codes, _mm512_loadu_si512(kWordTables.of_low)),
+                            _mm512_permutexvar_epi16(_mm512_srli_epi16(codes, 4),
+                                                     _mm512_loadu_si512(kWordTables.of_high)));
+  }
+  [[gnu::always_inline]] static void MultiplyAdd(Ints words, int32_t pair, Ints& sums) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(_mm512_set1_epi32(pair)));
+  }
+  [[gnu::always_inline]] static void AddScaled(const Ints* sums, const float* scales, float scale,
+                                               float* totals) {
+    _mm512_storeu_ps(totals, _mm512_fmadd_ps(_mm512_load_ps(scales) * scale,
+                                             _mm512_cvtepi32_ps(*sums), _mm512_loadu_ps(totals)));
   }
 };
 
@@ -179,8 +251,21 @@ struct Fp8Tiles : Way {
 }  // namespace
 }  // namespace simd
 
+void MultiplyWithAvx512(const float* const* x, int64_t rows, const Panels& panels, float* block) {
+  switch (panels.dtype) {
+    case DType::kBf16:
+      return simd::MultiplyWideTiles<DType::kBf16>(x, rows, panels, block);
+    case DType::kF16:
+      return simd::MultiplyWideTiles<DType::kF16>(x, rows, panels, block);
+    case DType::kF32:
+      return simd::MultiplyWideTiles<DType::kF32>(x, rows, panels, block);
+  }
+}
+
 constinit const RoundedGemm kAvx512Mxfp4 = simd::MakeRoundedGemm<simd::V, simd::Mxfp4Tiles>();
 constinit const RoundedGemm kAvx512Fp8 =
+    simd::MakeRoundedGemm<simd::V, simd::WordTiles<simd::WordOps>>();
+constinit const RoundedGemm kAvx512Fp8InF32 =
     simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles<simd::InF32>>();
 constinit const RoundedGemm kAvx512Fp8InBf16 =
     simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles<simd::InBf16>>();

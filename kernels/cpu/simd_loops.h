@@ -194,9 +194,11 @@ float RepeatFma(int64_t operations) {
 }
 
 template <class V>
-constexpr Simd MakeSimd(const char* name, const RoundedGemm* mxfp4 = nullptr) noexcept {
+constexpr Simd MakeSimd(const char* name, const RoundedGemm* mxfp4 = nullptr,
+                        const RoundedGemm* fp8 = nullptr) noexcept {
   return {.name = name,
           .mxfp4 = mxfp4,
+          .fp8 = fp8,
           .multiply = Multiply<V>,
           .multiply_fp8 = MultiplyFp8<V>,
           .multiply_mxfp4 = MultiplyMxfp4<V>,

@@ -12,6 +12,7 @@
 //   kCodeBytes                 Of those inputs, in one panel.
 //   kMostRows, PanelsFor(rows) The sizes of tile that suit its registers.
 //   Add<rows, panels>(tile)    A row's bits must not depend on the size.
+//   Unpacked, Unpack(from, to) Optional: Tiles for a group's codes once they have been unpacked.
 namespace ringlet::kernels::simd {
 
 // For MXFP4, a group is rounded to 8 bits under a scale of its own, and twice an E2M1 value is a
@@ -58,6 +59,9 @@ struct Tile {
   const GroupScales* scales;  // For each panel.
   float* block;
   int64_t panel_left;  // Bytes from `codes` to the panel's end.
+  // If the codes are unpacked: the packed ones to prefetch meanwhile, and their panels' stride.
+  const std::byte* coming = nullptr;
+  int64_t coming_stride = 0;
 };
 
 template <class Tiles>
@@ -91,17 +95,60 @@ void AddTiles(Tile<typename Tiles::Group> tile, bool wide, std::integer_sequence
   }
 }
 
+template <class Tiles>
+constexpr int64_t WidestFor(int64_t rows) {
+  if (rows <= Tiles::kMostRows) return Tiles::PanelsFor(static_cast<int>(rows));
+  if constexpr (requires { Tiles::Unpack(nullptr, nullptr); }) {
+    return WidestFor<typename Tiles::Unpacked>(rows);
+  } else {
+    static_assert(
+        Tiles::PanelsFor((Tiles::kMostRows + 1) / 2) == Tiles::PanelsFor(Tiles::kMostRows),
+        "the parts of a tile are equally wide");
+    return Tiles::PanelsFor(Tiles::kMostRows);
+  }
+}
+
+// As AddTiles, for more rows than a tile has, which share the work of unpacking.
+template <class Tiles>
+void AddUnpackedTiles(const Tile<typename Tiles::Group>& tile, int64_t width) {
+  using Unpacked = typename Tiles::Unpacked;
+  constexpr int64_t kGroups = 8;
+  constexpr int64_t kStride = kGroups * Unpacked::kCodeBytes;
+  constexpr int kWidest = Unpacked::PanelsFor(Unpacked::kMostRows);
+  alignas(64) std::byte unpacked[kWidest * kStride];
+  GroupScales scales[kWidest];
+  for (int64_t first = 0, scale = 0, left = tile.groups_per_scale; first < tile.groups;
+       first += kGroups) {
+    const int64_t count = Least(kGroups, tile.groups - first);
+    for (int64_t g = 0; g < count; ++g) {
+      const int64_t offset = (first + g) * Tiles::kCodeBytes;
+      for (int64_t p = 0; p < width; ++p) {
+        Tiles::Unpack(tile.codes + p * tile.stride + offset,
+                      unpacked + p * kStride + g * Unpacked::kCodeBytes);
+        __builtin_memcpy(scales[p].of[g], tile.scales[p].of[scale], sizeof scales->of[0]);
+      }
+      if (--left > 0) continue;
+      left = tile.groups_per_scale;
+      ++scale;
+    }
+    const int64_t end = (first + count) * Tiles::kCodeBytes;
+    const std::byte* coming =
+        tile.codes + end + (end < tile.panel_left ? 0 : (width - 1) * tile.stride);
+    AddTiles<Unpacked>({tile.inputs + first * tile.rows, tile.rows, unpacked, kStride, count, 1,
+                        scales, tile.block, 0, coming, tile.stride},
+                       width > 1, std::make_integer_sequence<int, Unpacked::kMostRows>());
+  }
+}
+
 template <class V, class Tiles>
 void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panels, float* block) {
   using Group = typename Tiles::Group;
   constexpr auto kHeights = std::make_integer_sequence<int, Tiles::kMostRows>();
-  static_assert(Tiles::PanelsFor((Tiles::kMostRows + 1) / 2) == Tiles::PanelsFor(Tiles::kMostRows),
-                "the parts of a tile are equally wide");
   const auto* inputs = reinterpret_cast<const Group*>(x);
   const int64_t per_scale =
       panels.kernel == WeightKernel::kFp8 ? panels.format.block_cols / quant::kMxGroup : 1;
   const int64_t groups = panels.size_k / quant::kMxGroup;
-  const int64_t widest = Tiles::PanelsFor(static_cast<int>(Least(rows, Tiles::kMostRows)));
+  const int64_t widest = WidestFor<Tiles>(rows);
   GroupScales scales[kMostPanels];
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
 
@@ -112,10 +159,22 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
       for (int64_t i = 0; i < width; ++i)
         ExpandScales<V>(panels, p + i, g / per_scale, (count - 1) / per_scale + 1, scales[i]);
       const int64_t offset = g * Tiles::kCodeBytes;
-      AddTiles<Tiles>(
-          {inputs + g * rows, rows, panels.codes + p * panels.stride + offset, panels.stride, count,
-           per_scale, scales, block + p * kPanelRows, panels.stride - offset},
-          width > 1, kHeights);
+      const Tile<Group> tile = {inputs + g * rows,
+                                rows,
+                                panels.codes + p * panels.stride + offset,
+                                panels.stride,
+                                count,
+                                per_scale,
+                                scales,
+                                block + p * kPanelRows,
+                                panels.stride - offset};
+      if constexpr (requires { Tiles::Unpack(nullptr, nullptr); }) {
+        if (rows > Tiles::kMostRows) {
+          AddUnpackedTiles<Tiles>(tile, width);
+          continue;
+        }
+      }
+      AddTiles<Tiles>(tile, width > 1, kHeights);
     }
   }
 

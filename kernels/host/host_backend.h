@@ -16,7 +16,7 @@ namespace ringlet::kernels {
 class HostBackend : public Backend {
  public:
   bool batch_invariant() const final { return true; }
-  void KeepInvariant() final {}
+  void KeepInvariant() override {}
   DeviceQueue* queue() final { return nullptr; }
 
   const MemoryLayout& layout() const final { return kCpuLayout; }

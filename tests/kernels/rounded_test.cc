@@ -4,17 +4,27 @@
 namespace ringlet::kernels {
 namespace {
 
-// In groups of 32.
-Floats RoundedToBytes(Floats values) {
-  for (auto group = values.begin(); group != values.end(); group += quant::kMxGroup) {
+// To whole numbers up to `most`, in groups of 32 of each row.
+Floats RoundedInGroups(Floats values, int64_t cols, float most) {
+  for (size_t first = 0; first < values.size();) {
+    const std::span group = std::span(values).subspan(
+        first, std::min<int64_t>(quant::kMxGroup, cols - static_cast<int64_t>(first) % cols));
     float largest = 0;
-    for (const float value : std::span(group, quant::kMxGroup))
-      largest = std::max(largest, std::fabs(value));
-    for (float& value : std::span(group, quant::kMxGroup)) {
-      value = largest == 0 ? 0 : std::nearbyint(value * (127 / largest)) * largest / 127;
-    }
+    for (const float value : group) largest = std::max(largest, std::fabs(value));
+    for (float& value : group)
+      value = largest == 0 ? 0 : std::nearbyint(value * (most / largest)) * largest / most;
+    first += group.size();
   }
   return values;
+}
+
+RandomMatrix InThirtySeconds(RandomMatrix matrix) {
+  const auto& values = quant::kE4m3.of;
+  for (uint8_t& code : matrix.codes()) {
+    const float nearest = std::floor(32 * values[code] + 0.5F) / 32;
+    code = static_cast<uint8_t>(std::ranges::find(values, nearest) - std::begin(values));
+  }
+  return matrix;
 }
 
 Floats RoundedToBf16(Floats values) {
@@ -22,17 +32,25 @@ Floats RoundedToBf16(Floats values) {
   return values;
 }
 
-Floats AsRoundedFor(const RoundedGemm* Simd::* gemm, const Simd& simd, const Floats& values) {
-  if (gemm == &Simd::mxfp4) return RoundedToBytes(values);
-  return std::string_view(simd.name).ends_with("bf16") ? RoundedToBf16(values) : values;
+Floats ExpectedOf(const RoundedGemm* Simd::* gemm, const Simd& simd, const Floats& inputs,
+                  const RandomMatrix& matrix) {
+  const std::unique_ptr<Backend> reference = MakeReferenceBackend();
+  if (gemm == &Simd::mxfp4)
+    return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 127), matrix);
+  if (std::string_view(simd.name).ends_with("bf16"))
+    return Times({*reference}, RoundedToBf16(inputs), matrix);
+  if (gemm == &Simd::exact_fp8) return Times({*reference}, inputs, matrix);
+  return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 4095), InThirtySeconds(matrix));
 }
 
-// For each instruction set that has the GEMM: the reference gives the same from inputs that
+// For each instruction set that has the GEMM: the reference gives the same from operands that
 // were rounded beforehand, a row's bits do not depend on its batch, and NaN gets through.
-void ExpectOnlyInputsRounded(const RoundedGemm* Simd::* gemm,
-                             const std::function<RandomMatrix()>& any_matrix) {
+void ExpectRoundedAsStated(const RoundedGemm* Simd::* gemm,
+                           const std::function<RandomMatrix()>& any_matrix) {
   std::vector<const Simd*> sets = SupportedSimd();
-  std::erase_if(sets, [&](const Simd* simd) { return simd->*gemm == nullptr; });
+  std::erase_if(sets, [&](const Simd* simd) {
+    return simd->*(gemm == &Simd::mxfp4 ? gemm : &Simd::fp8) == nullptr;
+  });
   if (sets.empty()) GTEST_SKIP() << "This CPU's kernels have no such GEMM.";
   EXPECT_TRUE(rc::check([&] {
     const RandomMatrix matrix = any_matrix();
@@ -44,9 +62,9 @@ void ExpectOnlyInputsRounded(const RoundedGemm* Simd::* gemm,
     const Tolerance tolerance = ToleranceFor(matrix);
     for (const Simd* simd : sets) {
       RC_LOG() << simd->name << '\n';
-      const Floats expected =
-          Times({*MakeReferenceBackend()}, AsRoundedFor(gemm, *simd, inputs), matrix);
+      const Floats expected = ExpectedOf(gemm, *simd, inputs, matrix);
       CpuBackend backend(2, Activations::kMayRound, *simd);
+      if (gemm == &Simd::exact_fp8) backend.KeepInvariant();
       const Floats got = Times({backend}, inputs, matrix);
       for (size_t i = 0; i < got.size(); ++i) {
         RC_ASSERT(std::fabs(got[i] - expected[i]) <=
@@ -61,21 +79,38 @@ void ExpectOnlyInputsRounded(const RoundedGemm* Simd::* gemm,
 }
 
 TEST(RoundedGemms, Mxfp4RoundsOnlyItsInputs) {
-  ExpectOnlyInputsRounded(&Simd::mxfp4, [] {
+  ExpectRoundedAsStated(&Simd::mxfp4, [] {
     return RandomPacked(OneOf({quant::Encoding::kMxfp4, quant::Encoding::kMxfp4Csf}),
                         OneOf({20, 200}), OneOf({300, 300, 9000}));
   });
 }
 
-TEST(RoundedGemms, Fp8RoundsOnlyItsInputs) {
-  ExpectOnlyInputsRounded(&Simd::fp8, [] {
-    const quant::WeightFormat format{.encoding = quant::Encoding::kFp8,
-                                     .block_rows = OneOf({1, 32, 128}),
-                                     .block_cols = OneOf({32, 128})};
-    const int64_t rows = 1 + AnySize(200);
-    const int64_t cols = 1 + AnySize(OneOf({300, 300, 5000}));
-    return RandomMatrix(format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30)));
-  });
+RandomMatrix AnyFp8() {
+  const quant::WeightFormat format{.encoding = quant::Encoding::kFp8,
+                                   .block_rows = OneOf({1, 32, 128}),
+                                   .block_cols = OneOf({32, 128})};
+  const int64_t rows = 1 + AnySize(200);
+  const int64_t cols = 1 + AnySize(OneOf({300, 300, 5000}));
+  return RandomMatrix(format, rows, cols, static_cast<uint64_t>(Between(0, 1 << 30)));
+}
+
+TEST(RoundedGemms, Fp8RoundsItsInputsAndOnlyItsSmallestCodes) {
+  ExpectRoundedAsStated(&Simd::fp8, AnyFp8);
+}
+
+TEST(RoundedGemms, Fp8RoundsNoCodeInExactMode) { ExpectRoundedAsStated(&Simd::exact_fp8, AnyFp8); }
+
+TEST(RoundedGemms, TheLargestSumOfFp8DoesNotWrap) {
+  RandomMatrix matrix({.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32}, 16,
+                      32, 1);
+  std::ranges::fill(matrix.codes(), 0x7E);  // 448.
+  const Floats inputs(20 * 32, -1);
+  const Floats expected = Times({*MakeReferenceBackend()}, inputs, matrix);
+  for (const Simd* simd : SupportedSimd()) {
+    CpuBackend backend(1, Activations::kMayRound, *simd);
+    for (const int64_t batch : {1, 20})
+      EXPECT_FLOAT_EQ(Times({backend, 0, batch}, inputs, matrix).back(), expected.back());
+  }
 }
 
 }  // namespace

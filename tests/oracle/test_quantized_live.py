@@ -1,4 +1,4 @@
-"""SmolLM2 in MXFP4, against transformers on the values that those codes stand for."""
+"""SmolLM2 in MXFP4 and in FP8, against transformers on the values that those codes stand for."""
 
 import json
 import math
@@ -19,7 +19,7 @@ from support.in_process import serve_in_process
 PASSAGES, LENGTH = 8, 500
 
 
-def quantize(weight):
+def to_mxfp4(weight):
     """To the nearest code, under the least power of two that keeps each group in range."""
     groups = weight.float().unflatten(1, (-1, 32))
     exponents = (groups.abs().amax(-1, keepdim=True) / 6).clamp(min=2.0**-100).log2().ceil()
@@ -28,23 +28,38 @@ def quantize(weight):
     codes = torch.bucketize(scaled.abs(), (values[:7] + values[1:8]) / 2)
     codes += 8 * ((scaled < 0) & (codes > 0))
     pairs = codes.flatten(1).to(torch.uint8)
-    return (
-        (pairs[:, 0::2] | pairs[:, 1::2] << 4).contiguous(),
-        (exponents[..., 0] + 127).to(torch.uint8),
-        (values[codes] * exponents.exp2()).flatten(1),
-    )
+    stored = {
+        "_packed": (pairs[:, 0::2] | pairs[:, 1::2] << 4).contiguous(),
+        "_scale": (exponents[..., 0] + 127).to(torch.uint8),
+    }
+    return stored, (values[codes] * exponents.exp2()).flatten(1)
 
 
-@pytest.fixture(scope="module")
-def models(smollm2, tmp_path_factory):
+def to_fp8(weight):
+    blocks = weight.float().unflatten(1, (-1, 32)).unflatten(0, (-1, 32))
+    scales = blocks.abs().amax((1, 3), keepdim=True) / 448
+    codes = (blocks / scales).to(torch.float8_e4m3fn)
+    stored = {"": codes.reshape(weight.shape), "_scale_inv": scales[:, 0, :, 0].contiguous()}
+    return stored, (codes.float() * scales).reshape(weight.shape)
+
+
+FORMATS = {
+    "mxfp4": (to_mxfp4, {"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized"}),
+    "fp8": (to_fp8, {"quant_method": "fp8", "weight_block_size": [32, 32]}),
+}
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def models(request, smollm2, tmp_path_factory):
+    quantize, announced = FORMATS[request.param]
     packed, plain = {}, {}
     for name, weight in load_file(smollm2 / "model.safetensors").items():
         if name.endswith("_proj.weight"):
-            packed[f"{name}_packed"], packed[f"{name}_scale"], plain[name] = quantize(weight)
+            tensors, plain[name] = quantize(weight)
+            packed |= {name + suffix: tensor for suffix, tensor in tensors.items()}
         else:
             packed[name] = plain[name] = weight
     config = json.loads((smollm2 / "config.json").read_text())
-    announced = {"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized"}
     folders = []
     for stored, extra in ((packed, {"quantization_config": announced}), (plain, {})):
         folder = tmp_path_factory.mktemp("smollm2")

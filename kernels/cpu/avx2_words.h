@@ -1,0 +1,132 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "kernels/cpu/avx2_bytes.h"
+
+// The FP8 GEMM of AVX2 and AVX-512 in 16-bit integers, which multiply twice as fast as F32.
+//
+// A weight becomes a whole number of 1/32, so only codes under 1/4 are rounded, of a range of 448.
+// A group of inputs is rounded to 13 bits under a scale of its own. Its sum then fits 32 bits, and
+// is exact whatever the order and the instructions.
+namespace ringlet::kernels::simd {
+
+struct WordGroup {
+  int32_t pairs[quant::kMxGroup / 2];
+  float scale;
+};
+
+inline constexpr int kLargestWord = 4095;
+static_assert(int64_t{quant::kMxGroup} * kLargestWord * 480 * 32 <= INT32_MAX);
+
+// A code's word is the high half, rounded, of twice the product of what its nibbles look up here.
+struct WordTables {
+  int16_t of_low[32] = {};  // Twice over.
+  int16_t of_high[32] = {};
+  uint8_t bytes[3][16] = {};  // The high byte of the first, and both bytes of the second.
+
+  constexpr WordTables() {
+    for (int i = 0; i < 32; ++i) {
+      of_low[i] = static_cast<int16_t>((8 + i % 8) << (10 + i / 8 % 2));
+      of_high[i] = static_cast<int16_t>((i % 16 < 8 ? 1 : -1) * (1 << 2 * (i % 8)));
+      bytes[0][i % 16] = static_cast<uint8_t>(of_low[i] >> 8);
+      bytes[1][i % 16] = static_cast<uint8_t>(of_high[i]);
+      bytes[2][i % 16] = static_cast<uint8_t>(of_high[i] >> 8);
+    }
+  }
+};
+inline constexpr WordTables kWordTables;
+
+// An instruction set supplies a class of Ops:
+//
+//   Ints                 Its vector, of which kVectors hold a panel's outputs in any order.
+//   Widen(codes, words)  A pair of inputs of a panel.
+//   MultiplyAdd(words, pair, sums)
+//   AddScaled(sums, scales, scale, totals)
+//   kMostRows, kMostUnpackedRows, PanelsFor(rows)
+template <class Ops, bool kUnpacked = false>
+struct WordTiles {
+  using Group = WordGroup;
+  using Ints = typename Ops::Ints;
+  using Unpacked = WordTiles<Ops, true>;
+
+  static constexpr int kVectors = kPanelRows * sizeof(int32_t) / sizeof(Ints);
+  static constexpr int64_t kPairBytes = (kUnpacked ? 4 : 2) * kPanelRows;
+  static constexpr int64_t kCodeBytes = quant::kMxGroup / 2 * kPairBytes;
+  static constexpr int kMostRows = kUnpacked ? Ops::kMostUnpackedRows : Ops::kMostRows;
+  static constexpr int PanelsFor(int rows) { return Ops::PanelsFor(rows); }
+
+  static void Round(const float* x, Group& to) {
+    __m256 values[4];
+    const __m256 size = LoadGroup<Ops>(x, values);
+    to.scale = _mm256_cvtss_f32(size) * (0x1p-13F / kLargestWord);  // ExpandScales has 2^8.
+    const __m256 factor = _mm256_div_ps(_mm256_set1_ps(kLargestWord), size);
+    const auto whole = [&](int i) { return _mm256_cvtps_epi32(_mm256_mul_ps(values[i], factor)); };
+    for (int half = 0; half < 2; ++half) {
+      _mm256_storeu_si256(
+          reinterpret_cast<__m256i*>(to.pairs) + half,
+          _mm256_permute4x64_epi64(_mm256_packs_epi32(whole(2 * half), whole(2 * half + 1)), 0xD8));
+    }
+  }
+
+  static void Unpack(const std::byte* codes, std::byte* to)
+    requires(!kUnpacked)
+  {
+#pragma GCC unroll 4
+    for (int pair = 0; pair < quant::kMxGroup / 2; ++pair)
+      Ops::Widen(codes + pair * kPairBytes, reinterpret_cast<Ints*>(to) + pair * kVectors);
+  }
+
+  template <int kRows, int kPanels>
+  static void Add(const Tile<Group>& given) {
+    constexpr int kLines = quant::kMxGroup / 4;  // Of a group's packed codes.
+    constexpr int kWide = kPanels * kVectors;
+    const Tile<Group> tile = given;
+    const Group* inputs = tile.inputs;
+    for (int64_t g = 0, scale = 0, left = tile.groups_per_scale; g < tile.groups; ++g) {
+      const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
+      Ints sums[kRows * kWide] = {};
+#pragma GCC unroll 1
+      for (int line = 0; line < kLines; ++line) {
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; ++half) {
+          const int pair = 2 * line + half;
+          Ints words[kWide];
+#pragma GCC unroll 4
+          for (int p = 0; p < kPanels; ++p) {
+            const std::byte* codes =
+                tile.codes + p * tile.stride + g * kCodeBytes + pair * kPairBytes;
+            if constexpr (kUnpacked) {
+              if (half == 0)
+                Prefetch(tile.coming + p * tile.coming_stride + (g * kLines + line) * kLineBytes);
+#pragma GCC unroll 2
+              for (int v = 0; v < kVectors; ++v)
+                words[p * kVectors + v] = reinterpret_cast<const Ints*>(codes)[v];
+            } else {
+              if (half == 0) Prefetch(codes + ahead);
+              Ops::Widen(codes, words + p * kVectors);
+            }
+          }
+#pragma GCC unroll 32
+          for (int s = 0; s < kRows * kWide; ++s)
+            Ops::MultiplyAdd(words[s % kWide], inputs[s / kWide].pairs[pair], sums[s]);
+        }
+      }
+      float* block = tile.block;
+      asm volatile(""
+                   : "+r"(block));  // GCC would keep the totals in registers, and spill the sums.
+#pragma GCC unroll 32
+      for (int s = 0; s < kRows * kPanels; ++s) {
+        Ops::AddScaled(sums + s * kVectors, tile.scales[s % kPanels].of[scale],
+                       inputs[s / kPanels].scale,
+                       block + s / kPanels * kBlockOutputs + s % kPanels * kPanelRows);
+      }
+      inputs += tile.rows;
+      if (--left > 0) continue;
+      left = tile.groups_per_scale;
+      ++scale;
+    }
+  }
+};
+
+}  // namespace ringlet::kernels::simd
