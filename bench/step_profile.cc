@@ -52,10 +52,10 @@ void Profile(const std::filesystem::path& folder, int ranks) {
   const model::Shard shard = coordinator::SplitModel(model, coordinator::Placement::kStriped,
                                                      std::vector<double>(ranks, 1))
                                  .at(0);
-  const model::EngineConfig engine{
-      kPrompt + kSteps,       1, kPrompt, DivideUp(kPrompt + kSteps, kPageTokens), DType::kBf16,
-      transport::Wire::kBf16,
-      /*trained_cache=*/true};
+  const model::EngineConfig engine{.max_model_len = kPrompt + kSteps,
+                                   .max_num_seqs = 1,
+                                   .max_num_batched_tokens = kPrompt,
+                                   .cache_pages = DivideUp(kPrompt + kSteps, kPageTokens)};
   std::vector<int32_t> token_map;
   if (model.engram)
     token_map = model::MakeTokenMap(text::Tokenizer(text::MetadataFile(folder, "tokenizer.json")),

@@ -20,6 +20,7 @@ struct EngineConfig {
   int64_t cache_pages = 0;               // Of the KV cache, for all sequences. From the planner.
   DType cache_dtype = DType::kBf16;
   transport::Wire wire = transport::Wire::kBf16;  // Of activations in an all-reduce.
+  DType activation_dtype = DType::kF32;           // Of each kernels::TypedMatrix. From the planner.
   // A family that was trained with a quantised KV cache uses that format, not `cache_dtype`.
   bool trained_cache = true;
   bool prefix_cache = true;
@@ -30,7 +31,6 @@ struct EngineConfig {
   bool enforce_eager = false;  // No CUDA graph is captured.
   // From this many rows on, each rank owns a share of a prompt's step.
   int64_t least_owned_rows = 64;
-  bool rounds_shared_inputs = false;  // To the wire's precision, as owners pass them to the rest.
   // From this many, links carry one half of it while the other computes. From the planner.
   int64_t least_overlapped_rows = INT64_MAX;
   int64_t shortcut_reach = 0;  // Shortcut::reach, or 0 if there is none. From the planner.

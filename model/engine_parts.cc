@@ -38,14 +38,15 @@ Buffers HeadBuffers(const RankSetup& rank) {
           Buffer::Of<float>("logits", Buffer::Scope::kToken, rank.shard.vocabulary.size())};
 }
 
-Buffers StackBuffers(const ModelDescription& model) {
+Buffers StackBuffers(const RankSetup& rank) {
+  const ModelDescription& model = rank.model;
   using enum Buffer::Scope;
   using enum Buffer::Memory;
   const HyperConnections hc = model.hyper_connections.value_or(HyperConnections{});
   return {
       Buffer::Of<float>("frequencies", kFixed, std::ssize(model.rotary.frequencies)),
       Buffer::Of<float>("cos_sin", kToken, model.rotary.channels(), kShared),
-      Buffer::Of<float>("normed", kToken, model.hidden, kShared),
+      Buffer::Typed("normed", rank.engine, model.hidden, kShared),
       // In pairs, since exact mode all-reduces it as int64.
       Buffer::Of<float>("update", kToken, RoundUp(model.hidden, 2), kShared),
       Buffer::Of<float>("residual", kToken, std::max<int64_t>(hc.hc_mult, 1) * model.hidden),
@@ -55,6 +56,17 @@ Buffers StackBuffers(const ModelDescription& model) {
 }
 
 }  // namespace
+
+DType ActivationDType(const ModelDescription& model, const EngineConfig& engine,
+                      const kernels::MemoryLayout& layout) {
+  const auto takes_rounded = [](const TensorSpec& tensor) {
+    return kernels::TakesRoundedInputs(kernels::FastestKernelFor(tensor.format.encoding));
+  };
+  return engine.wire != transport::Wire::kF32 && model.hidden % kernels::kTypedColumns == 0 &&
+                 std::ranges::all_of(model.tensors, takes_rounded)
+             ? layout.activation_dtype
+             : DType::kF32;
+}
 
 Buffers SamplerBuffers() {
   using enum Buffer::Scope;
@@ -76,7 +88,7 @@ std::vector<EnginePart> PartsOf(const RankSetup& rank) {
 
   std::vector<EnginePart> parts;
   parts.push_back({kRunner, 0, tokens, RunnerBuffers(rank)});
-  parts.push_back({kStack, 0, tokens, StackBuffers(model)});
+  parts.push_back({kStack, 0, tokens, StackBuffers(rank)});
   parts.push_back({kHead, 0, engine.logit_rows(), HeadBuffers(rank)});
   parts.push_back({kSampler, 0, engine.logit_rows(), SamplerBuffers()});
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
@@ -92,7 +104,7 @@ std::vector<EnginePart> PartsOf(const RankSetup& rank) {
     parts.push_back({kDrafter, 0, tokens, NgramBuffers()});
   } else if (const auto& drafter = model.drafter) {
     parts.push_back({kDrafter, 0, tokens, drafter->buffers(rank)});
-    parts.push_back({kStack, drafter->first_layer, engine.logit_rows(), StackBuffers(model)});
+    parts.push_back({kStack, drafter->first_layer, engine.logit_rows(), StackBuffers(rank)});
     parts.push_back(
         {kSampler, drafter->first_layer, drafter->most_blocks(engine), SamplerBuffers()});
   }

@@ -159,7 +159,7 @@ class Planner {
     engine.max_num_batched_tokens =
         options_.max_num_batched_tokens.value_or(engine.max_num_batched_tokens);
     engine.least_overlapped_rows = LeastOverlappedRows(model_, options_);
-    engine.rounds_shared_inputs = options_.on_gpu && !engine.exact;
+    engine.activation_dtype = model::ActivationDType(model_, engine, options_.layout());
     engine.shortcut_reach = model::Shortcut::Of(model_).value_or(model::Shortcut{}).reach;
     plan.engine = engine;
     plan.page_bytes = 0;

@@ -51,7 +51,8 @@ Floats Linear(Rig& rig, const quant::WeightFormat& format, int64_t rows) {
   // K is large enough for a single row to take the split-K path.
   const RandomMatrix matrix(format, 48, rows == 1 ? 544 : 96, rig.seed);
   const Matrix<float> y = rig.Output(rows, matrix.rows());
-  const Matrix<float> x = rig.Input(rows, matrix.cols());
+  const Matrix<float> floats = rig.Input(rows, matrix.cols());
+  const TypedOutput x = rows == 9 ? floats : rig.Typed(floats);
   const DeviceSpan<float> bias = rig.Vector(rows == 9 ? y.Flat().size : y.cols);
   rig.backend.Linear(x, matrix.On(rig.backend), bias, 0.5F, y);
   return Joined(rig, y);
@@ -66,7 +67,7 @@ Floats LinearCells(Rig& rig, const quant::WeightFormat& format) {
   const RandomMatrix matrix(format, 48, 288, rig.seed);
   const Matrix<float> y = rig.Output(2, matrix.rows());
   const Matrix<int64_t> sums = SumsFor(rig, y);
-  const Matrix<float> x = rig.Input(y.rows, matrix.cols());
+  const TypedOutput x = rig.Typed(rig.Input(y.rows, matrix.cols()));
   rig.backend.LinearCells(x, matrix.On(rig.backend), quant::CellOf(format, 64), sums);
   rig.backend.WidenSums(sums, y);
   return Joined(rig, y);
@@ -74,17 +75,19 @@ Floats LinearCells(Rig& rig, const quant::WeightFormat& format) {
 
 Floats GroupedLinear(Rig& rig) {
   const Weight weight = rig.Weights(DType::kBf16, 24, 32);
-  const Matrix<float> y = rig.Output(3, 64);
+  const TypedOutput y = rig.Typed(rig.Output(3, 64));
   rig.backend.GroupedLinear(
       rig.Input(3, 80),
       rig.Groups(std::vector<LinearGroup>{{weight, 0, 0, 8}, {weight, 40, 32, 8}}), y);
-  return Joined(rig, y);
+  return Joined(rig, rig.Widened(y));
 }
 
 Floats Experts(Rig& rig, const quant::WeightFormat& format) {
   constexpr int64_t kRows = 2;
+  if (!TakesRoundedInputs(FastestKernelFor(format.encoding))) rig.activation_dtype = DType::kF32;
   std::vector<Expert> table;
-  for (const int64_t channels : {64, 32, 96}) {
+  // Only plain values can end within a group.
+  for (const int64_t channels : {64, format.encoding == quant::Encoding::kPlain ? 23 : 32, 96}) {
     const auto weights = [&](int64_t rows, int64_t cols) {
       return RandomMatrix(format, rows, cols, ++rig.seed).On(rig.backend);
     };
@@ -94,9 +97,9 @@ Floats Experts(Rig& rig, const quant::WeightFormat& format) {
   const Routing routing = rig.RoutingFor(3, 2 * kRows);
   rig.backend.Route({Router::Score::kSoftmax, 2}, {rig.Input(kRows, 3)}, routing,
                     rig.backend.Allocate<uint64_t>(1));
-  const Matrix<float> hidden = rig.Output(2 * kRows, 96);
+  const TypedOutput hidden = rig.Typed(rig.Output(2 * kRows, 96));
   const Matrix<float> y = rig.Output(kRows, 64);
-  rig.backend.ExpertsUp(rig.Input(kRows, 64), routing, experts, 10, hidden);
+  rig.backend.ExpertsUp(rig.Typed(rig.Input(kRows, 64)), routing, experts, 10, hidden);
   rig.backend.ExpertsDown(hidden, routing, experts, y);
   const Matrix<float> exact = rig.Output(kRows, 64);
   const Matrix<int64_t> sums = SumsFor(rig, exact);
@@ -142,6 +145,23 @@ Floats EmbedAndNorm(Rig& rig) {
     backend.AddAndNorm(residual, update, norm, 0.5F, norm, 1e-6F, y);
   }
   return Joined(rig, residual, y);
+}
+
+// Each kernel that makes a sublayer's input, and the one that picks rows of it for the LM head.
+Floats TypedNorms(Rig& rig) {
+  Backend& backend = rig.backend;
+  const DeviceSpan<float> norm = rig.Vector(kHidden);
+  const TypedOutput y = rig.Typed(rig.Output(6, kHidden));
+  const Matrix<float> plain = rig.Input(2, kHidden);
+  const Matrix<float> copies = rig.Input(2, 4 * kHidden);
+  const Matrix<float> coefficients = rig.Input(2, 24);
+  backend.SumAndNorm(plain, {rig.Input(2, kHidden)}, {}, 1, norm, 1e-6F, y.Slice(0, 2));
+  backend.HcPre(copies, coefficients, norm, 1e-6F, y.Slice(2, 2));
+  backend.SumAndMix(copies, {rig.Input(2, kHidden)}, coefficients, norm, 1e-6F, y.Slice(4, 2));
+  const Matrix<float> picked = rig.Output(2, kHidden);
+  backend.GatherRows(
+      y, backend.Store<LogitRequest>(std::vector<LogitRequest>{{.row = 5}, {.row = 1}}), picked);
+  return Joined(rig, rig.Widened(y), picked);
 }
 
 Floats NormAndRopeHeads(Rig& rig) {
@@ -335,10 +355,10 @@ Floats Sample(Rig& rig) {
 }
 
 Floats Linears(Rig& rig) {
-  const Matrix<float> x = rig.Input(3, 544);
+  const TypedOutput x = rig.Typed(rig.Input(3, 544));
   const std::array jobs = {
       LinearJob{x, rig.Weights(DType::kBf16, 144, 544), {}, 1, rig.Output(3, 144)}, LinearJob{},
-      LinearJob{rig.Input(3, 64),
+      LinearJob{rig.Typed(rig.Input(3, 64)),
                 RandomMatrix(kTypicalFormats[1].format, 32, 64, 1).On(rig.backend), rig.Vector(32),
                 0.5F, rig.Output(3, 32)}};
   rig.backend.Linears(jobs);
@@ -431,6 +451,8 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   const auto check = [&](std::string name, double allowed,
                          const std::function<Floats(Rig&)>& operation) {
     Rig ours{backend};
+    if (activations == Activations::kMayRound)
+      ours.activation_dtype = backend.layout().activation_dtype;
     Rig theirs{reference};
     checks.push_back({std::move(name), ErrorOf(operation(ours), operation(theirs)), allowed});
   };
@@ -457,6 +479,7 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   check("attention within a block", gemm_tolerance, [](Rig& rig) { return MlaAttention(rig, 5); });
   check("routing", kReordered, Route);
   check("embeddings and norms", kReordered, EmbedAndNorm);
+  check("typed norms", gemm_tolerance, TypedNorms);
   check("head norms and rotation", kReordered, NormAndRopeHeads);
   check("compressors", kReordered, PrepareAndPool);
   check("packing rows", 0, RoundRows);

@@ -17,11 +17,12 @@ class Stopwatch {
 
   // The output projection.
   void TimeDense(const NamedFormat& named) {
+    UseTypeFor(named.format);
     const RandomMatrix matrix(named.format, hidden_, 8192 / shrink_, 1);
     std::vector<Weight> copies(CopiesOf(matrix.bytes()));
     for (Weight& copy : copies) copy = matrix.On(rig_.backend);
     const int64_t rows = 2048 / shrink_;
-    const Matrix<float> x = rig_.Input(rows, matrix.cols());
+    const TypedOutput x = rig_.Typed(rig_.Input(rows, matrix.cols()));
     const Matrix<float> y = rig_.Output(rows, matrix.rows());
     Time({fmt::format("Dense decode, {}", named.name), 0, matrix.bytes()}, std::ssize(copies),
          [&](int64_t i) { rig_.backend.Linear(x.Top(1), copies[i], {}, 1, y.Top(1)); });
@@ -32,6 +33,7 @@ class Stopwatch {
 
   void TimeExperts(const NamedFormat& named) {
     Backend& backend = rig_.backend;
+    UseTypeFor(named.format);
     const RandomMatrix up(named.format, RoundUp(2304 / shrink_, quant::kMxGroup), hidden_, 1);
     const RandomMatrix down(named.format, up.cols(), up.rows(), 2);
     const int64_t bytes = kExpertsPerToken * (2 * up.bytes() + down.bytes());
@@ -40,8 +42,8 @@ class Stopwatch {
     for (Expert& expert : table) expert = {up.On(backend), up.On(backend), down.On(backend)};
     const DeviceSpan<Expert> experts = backend.Store<Expert>(table);
     const int64_t most_rows = 512 / shrink_;
-    const Matrix<float> x = rig_.Input(most_rows, up.cols());
-    const Matrix<float> hidden = rig_.Output(most_rows * kExpertsPerToken, up.rows());
+    const TypedOutput x = rig_.Typed(rig_.Input(most_rows, up.cols()));
+    const TypedOutput hidden = rig_.Typed(rig_.Output(most_rows * kExpertsPerToken, up.rows()));
     const Matrix<float> y = rig_.Output(most_rows, down.rows());
 
     const auto time = [&](KernelTiming timing, int64_t rows, int64_t calls) {
@@ -84,6 +86,11 @@ class Stopwatch {
   }
 
  private:
+  void UseTypeFor(const quant::WeightFormat& format) {
+    if (TakesRoundedInputs(FastestKernelFor(format.encoding)))
+      rig_.activation_dtype = rig_.backend.layout().activation_dtype;
+  }
+
   int64_t CopiesOf(int64_t bytes) const {
     return DivideUp(2 * kGiB / (shrink_ * shrink_ * shrink_), bytes);
   }

@@ -26,6 +26,7 @@ struct Rig {
   uint64_t seed = 0;
   int64_t batch = 1 << 20;  // The most rows that ForBatches gives to one call.
   bool magnitudes = false;  // Drops the signs, so that a dot product bounds its own terms.
+  DType activation_dtype = DType::kF32;  // Of what Typed makes.
 
   Floats Next(int64_t count) {
     Floats values = RandomFloats(seed = Mix(seed, 0), count);
@@ -46,6 +47,19 @@ struct Rig {
   // Full of NaN, which shows wherever an operation fails to overwrite it.
   Matrix<float> Output(int64_t rows, int64_t cols) const {
     return Shaped(backend.Store<float>(Floats(rows * cols, kNan)), rows, cols);
+  }
+
+  TypedOutput Typed(Matrix<float> values) const {
+    if (activation_dtype == DType::kF32) return values;
+    const DeviceSpan<uint16_t> narrow = backend.Allocate<uint16_t>(values.Flat().size);
+    backend.NarrowToBf16(values.Flat(), narrow.data);
+    return {activation_dtype, reinterpret_cast<std::byte*>(narrow.data), values.rows, values.cols};
+  }
+  Matrix<float> Widened(TypedOutput typed) const {
+    if (typed.dtype == DType::kF32) return typed.As<float>();
+    const Matrix<float> values = Output(typed.rows, typed.cols);
+    backend.WidenBf16(typed.As<uint16_t>().data, values.Flat());
+    return values;
   }
 
   // Written in several pieces.

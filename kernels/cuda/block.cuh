@@ -131,10 +131,17 @@ __device__ inline bool LastToArrive(unsigned* counter, unsigned blocks) {
 }
 
 // The factor of an RMSNorm. Each thread reads only x[Thread() + i * Threads()].
-__device__ inline float InverseRms(const float* x, int64_t count, float epsilon) {
+template <class ValueOf>
+__device__ float InverseRmsOf(const ValueOf& value_of, int64_t count, float epsilon) {
   float squares = 0;
-  for (int64_t i = Thread(); i < count; i += Threads()) squares += x[i] * x[i];
+  for (int64_t i = Thread(); i < count; i += Threads()) {
+    const float value = value_of(i);
+    squares += value * value;
+  }
   return 1 / std::sqrt(BlockReduce(squares, Plus()) / static_cast<float>(count) + epsilon);
+}
+__device__ inline float InverseRms(const float* x, int64_t count, float epsilon) {
+  return InverseRmsOf([x](int64_t i) { return x[i]; }, count, epsilon);
 }
 
 // y = RMSNorm(x) * weight, with the same share for each thread. `weight` may be null, and y may be

@@ -8,9 +8,8 @@
 
 // Decoders turn one group of a panel, in shared memory, into tensor-core operands, in registers.
 //
-// A lane has 8 of the group's 32 inputs, for rows Lane() / 4 and Lane() / 4 + 8. A sum does not
-// care about the order of its terms, so each format takes them in the order that it unpacks
-// fastest, and the activations are put in that order: see InputAt.
+// A lane has 8 of the group's 32 inputs, for rows Lane() / 4 and Lane() / 4 + 8. They are in their
+// own order, so that a GEMM can read activations in place. Only EXL3's are not: see InputAt.
 //
 // A decoder is made for one panel, and is given its groups in rising order. A format needs none of
 // its own, except for speed.
@@ -18,21 +17,9 @@ namespace ringlet::kernels::cuda {
 
 // Which input of a group is the (slot % 8)th of the lanes with Lane() % 4 == slot / 8.
 constexpr int InputAt(WeightKernel kernel, int slot) {
+  if (kernel != WeightKernel::kExl3) return slot;
   const int i = slot % 8;
-  switch (kernel) {
-    case WeightKernel::kFp8:
-      return slot - i + i / 4 * 4 + i % 2 * 2 + i / 2 % 2;
-    case WeightKernel::kMxfp4:
-    case WeightKernel::kMxfp4Csf:
-      return slot - i + i % 2 * 4 + i / 2;
-    case WeightKernel::kExl3:
-      return static_cast<int>(i / 4 * quant::kTileSide) +
-             quant::PlaceInTile(slot - i + i % 4).input;
-    case WeightKernel::kPlain:
-    case WeightKernel::kGeneral:
-      break;
-  }
-  return slot;
+  return static_cast<int>(i / 4 * quant::kTileSide) + quant::PlaceInTile(slot - i + i % 4).input;
 }
 
 // [the group's half][the operand `a` of an Mma].
@@ -147,8 +134,7 @@ class Fp8Decoder {
       const auto codes = LaneCodes<uint2>(group, row);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const uint32_t values =
-            WidenPair<4, 3>((i < 2 ? codes.x : codes.y) << (i % 2 == 0 ? 8 : 0));
+        const uint32_t values = WidenPair<4, 3>(__byte_perm(codes.x, codes.y, 0x1000 + 0x2020 * i));
         parts[0].Pair(row, i) = FmaBf16(values, high, MultiplyBf16(values, low));
       }
     }
@@ -208,9 +194,8 @@ class ExactDecoder {
   __device__ float ValueAt(const std::byte* group, int index, int row, int slot) const {
     const int lane_start = (row * kLanes + Lane()) * 8;
     if (fp8_) {
-      const int input = InputAt(WeightKernel::kFp8, slot);
-      return FromE4m3(static_cast<uint32_t>(group[lane_start + input])) *
-             scales_.At(row, index * kGroupInputs + Lane() % 4 * 8 + input);
+      return FromE4m3(static_cast<uint32_t>(group[lane_start + slot])) *
+             scales_.At(row, index * kGroupInputs + Lane() % 4 * 8 + slot);
     }
     if (f32_) return reinterpret_cast<const float*>(group)[lane_start + slot];
     return WidenF16(reinterpret_cast<const uint16_t*>(group)[lane_start + slot]);
@@ -282,8 +267,10 @@ class Mxfp4Decoder {
       const uint32_t scales = Max(bytes[row] * 0x00800080, 0x00400040);  // 2^-127 is subnormal.
       const auto codes = LaneCodes<uint32_t>(group, row);
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        parts[0].Pair(row, i) = MultiplyBf16(WidenPair<2, 1>(codes << (12 - 4 * i)), scales);
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t nibbles = __byte_perm(codes << 4, codes, 0x4000 + 0x1010 * i);  // Of byte i.
+        parts[0].Pair(row, i) = MultiplyBf16(WidenPair<2, 1>(nibbles), scales);
+      }
     }
   }
 

@@ -1,4 +1,4 @@
-// Every GEMM: stages the inputs, chooses a tile and launches the kernel of gemm_kernel.cuh.
+// Every GEMM: stages inputs that need it, chooses a tile and launches gemm_kernel.cuh's kernel.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/gemm_kernel.cuh"
 
@@ -17,10 +17,9 @@ __global__ void StageKernel(const __grid_constant__ GemmProblem p) {
   const int job = p.JobOf(row);
   const auto matrix = static_cast<int>(blockIdx.z);
   const Weight& weight = p.WeightOf(job, matrix);
-  const float* x = p.InputOf(job, row);
   if (p.kind == Kind::kGrouped && blockIdx.y == 0) {
     for (int64_t i = Thread(); i < p.groups[job].carried; i += Threads())
-      p.OutputOf(job, row)[weight.rows + i] = x[weight.cols + i];
+      p.SetOutput(job, row, weight.rows + i, p.InputOf(job, row, weight.cols + i));
   }
   const int first = (static_cast<int>(blockIdx.y) * kStageWarps + Warp()) *
                     static_cast<int>(quant::kHadamardBlock);
@@ -31,7 +30,7 @@ __global__ void StageKernel(const __grid_constant__ GemmProblem p) {
 #pragma unroll
   for (int j = 0; j < 4; ++j) {
     const int input = first + Lane() + j * kLanes;
-    values[j] = input < weight.cols ? x[input] : 0;
+    values[j] = input < weight.cols ? p.InputOf(job, row, input) : 0;
   }
   if (trellis) {
     const uint16_t* scales = TrellisScales(weight).inputs + first;
@@ -62,7 +61,7 @@ __global__ void CombineKernel(const __grid_constant__ GemmProblem p, int experts
       const int row = note.row;
       if (row < p.first_row || row >= p.first_row + p.rows || p.experts[note.expert].down.cols == 0)
         continue;
-      sum += note.weight * p.OutputOf(note.expert, row)[output];
+      sum += note.weight * ValueAt(p.y, row - p.first_row, output);
     }
     y.Row(blockIdx.x)[output] = sum;
     if (p.publishing.sum) p.publishing.sum->Publish(blockIdx.x * y.cols + output, sum);
@@ -127,14 +126,28 @@ struct Extents {
   int64_t most_outputs;
 };
 
+static_assert(kTypedColumns == kGroupInputs);
+
+bool CanReadInPlace(const GemmProblem& p) {
+  const auto fits = [](TypedInput x) {
+    return x.dtype == DType::kBf16 && x.cols % kTypedColumns == 0 &&
+           reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
+  };
+  if (p.kind != Kind::kDense) return fits(p.x);
+  return std::all_of(p.linears, p.linears + p.jobs, [&](const LinearJob& job) {
+    return fits(job.x) && job.x.cols == job.weight.cols && TakesRoundedInputs(job.weight.kernel);
+  });
+}
+
 // Unless `sum` is null, the output is published for it too.
 void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
              const OpenSum* sum = nullptr) {
   if (extents.rows == 0 || extents.most_outputs == 0) return;
   Stream& stream = gpu.stream();
   const Scratch& scratch = gpu.scratch();
-  const Matrix<float> output = p.kind == Kind::kDense ? p.linears[0].y : p.y;
+  const Matrix<float> output = p.kind == Kind::kDense ? p.linears[0].y : p.y.As<float>();
   p.may_round = gpu.may_round();
+  p.in_place = p.may_round && CanReadInPlace(p);
   const Tile tile = TileFor(extents.rows, p);
   p.size_k = static_cast<int>(RoundUp(extents.most_inputs, quant::kHadamardBlock));
   p.size_n = static_cast<int>(RoundUp(extents.most_outputs, kTileOutputs));
@@ -143,7 +156,7 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
     return MostPieces(static_cast<int>(rows), p.jobs, 8 * tile.octets);
   };
   const bool combines = p.kind == Kind::kDown && p.cell == 0;
-  const int64_t staged_bytes = int64_t{2} * p.matrices() * p.terms() * p.size_k;
+  const int64_t staged_bytes = p.in_place ? 0 : int64_t{2} * p.matrices() * p.terms() * p.size_k;
   const int64_t unsplit_bytes = staged_bytes + (combines ? 4 * output.cols : 0);
   const int64_t split_bytes = int64_t{4} * p.matrices() * p.size_n;
   // Each split has enough groups to fill the pipeline, and room for a row's partial sums.
@@ -153,8 +166,10 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
   if (p.cell > 0) p.splits = static_cast<int>(DivideUp(extents.most_inputs, p.cell));
   RINGLET_CHECK(tile.wanted_blocks <= Scratch::kCounters);
 
-  const int64_t partial_bytes = p.has_partials() ? p.splits * split_bytes : 0;
-  const int64_t most_rows = scratch.bytes / std::max<int64_t>(unsplit_bytes + partial_bytes, 1);
+  const int64_t gate_bytes = p.kind == Kind::kUp ? int64_t{4} * p.size_n : 0;
+  const int64_t partial_bytes = p.has_partials() ? p.splits * split_bytes : gate_bytes;
+  const int64_t row_bytes = unsplit_bytes + partial_bytes;
+  const int64_t most_rows = row_bytes == 0 ? extents.rows : scratch.bytes / row_bytes;
   RINGLET_CHECK(most_rows > 0);
   p.counters = scratch.counters;
   const bool in_one_pass = most_rows >= extents.rows;
@@ -163,11 +178,13 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
     p.rows = static_cast<int>(std::min(most_rows, extents.rows - p.first_row));
     p.staged = reinterpret_cast<uint16_t*>(scratch.data);
     p.partials = reinterpret_cast<float*>(scratch.data + p.rows * staged_bytes);
-    if (combines) p.y = {p.partials + p.rows * partial_bytes / 4, p.rows, output.cols};
-    Launch(stream, StageKernel,
-           {p.rows, std::max<int64_t>(1, DivideUp(p.size_k, kStageWarps * quant::kHadamardBlock)),
-            p.matrices(), kStageWarps * kLanes},
-           p);
+    if (combines) p.y = Matrix<float>{p.partials + p.rows * partial_bytes / 4, p.rows, output.cols};
+    if (!p.in_place) {
+      Launch(stream, StageKernel,
+             {p.rows, std::max<int64_t>(1, DivideUp(p.size_k, kStageWarps * quant::kHadamardBlock)),
+              p.matrices(), kStageWarps * kLanes},
+             p);
+    }
     Launch(stream, tile.kernel,
            {pieces(p.rows), tiles, p.splits, kGemmWarps * kLanes, GemmSharedBytes(tile.octets)}, p);
     if (!combines) continue;
@@ -200,13 +217,13 @@ void RunLinears(CudaBackend& gpu, std::span<const LinearJob> jobs, const OpenSum
   RunGemm(gpu, p, extents, sum);
 }
 
-void Linear(CudaBackend& gpu, Matrix<const float> x, const Weight& weight,
-            DeviceSpan<const float> bias, float scale, Matrix<float> y) {
+void Linear(CudaBackend& gpu, TypedInput x, const Weight& weight, DeviceSpan<const float> bias,
+            float scale, Matrix<float> y) {
   RunLinears(gpu, {{{x, weight, bias, scale, y}}});
 }
 
-void LinearAndPublish(CudaBackend& gpu, Matrix<const float> x, const Weight& weight,
-                      Matrix<float> y, const OpenSum& sum) {
+void LinearAndPublish(CudaBackend& gpu, TypedInput x, const Weight& weight, Matrix<float> y,
+                      const OpenSum& sum) {
   RunLinears(gpu, {{{x, weight, {}, 1, y}}}, &sum);
 }
 
@@ -221,8 +238,7 @@ void Linears(CudaBackend& gpu, std::span<const LinearJob> jobs) {
   for (const LinearJob& job : jobs) RunLinears(gpu, {&job, 1});
 }
 
-void GroupedLinear(CudaBackend& gpu, Matrix<const float> x, const LinearGroups& table,
-                   Matrix<float> y) {
+void GroupedLinear(CudaBackend& gpu, TypedInput x, const LinearGroups& table, TypedOutput y) {
   RunGemm(gpu,
           {.kind = Kind::kGrouped,
            .jobs = static_cast<int>(table.blocks.size),
@@ -232,8 +248,8 @@ void GroupedLinear(CudaBackend& gpu, Matrix<const float> x, const LinearGroups& 
           {table.blocks.size * y.rows, table.most_inputs, table.most_outputs});
 }
 
-void ExpertsUp(CudaBackend& gpu, Matrix<const float> x, const Routing& routing,
-               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing,
+               DeviceSpan<const Expert> experts, float limit, TypedOutput hidden) {
   RunGemm(gpu,
           {.kind = Kind::kUp,
            .jobs = static_cast<int>(experts.size),
@@ -245,7 +261,7 @@ void ExpertsUp(CudaBackend& gpu, Matrix<const float> x, const Routing& routing,
           {routing.assignments.size, x.cols, hidden.cols});
 }
 
-void RunDown(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+void RunDown(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
              DeviceSpan<const Expert> experts, Matrix<float> y, const OpenSum* sum) {
   RunGemm(gpu,
           {.kind = Kind::kDown,
@@ -257,17 +273,17 @@ void RunDown(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routin
           {routing.assignments.size, hidden.cols, y.cols}, sum);
 }
 
-void ExpertsDown(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+void ExpertsDown(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
                  DeviceSpan<const Expert> experts, Matrix<float> y) {
   RunDown(gpu, hidden, routing, experts, y, nullptr);
 }
 
-void ExpertsDownAndPublish(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+void ExpertsDownAndPublish(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
                            DeviceSpan<const Expert> experts, Matrix<float> y, const OpenSum& sum) {
   RunDown(gpu, hidden, routing, experts, y, &sum);
 }
 
-void LinearCells(CudaBackend& gpu, Matrix<const float> x, const Weight& weight, int64_t cell,
+void LinearCells(CudaBackend& gpu, TypedInput x, const Weight& weight, int64_t cell,
                  Matrix<int64_t> sums) {
   gpu.Zero(sums.Flat());
   RunGemm(gpu,
@@ -278,7 +294,7 @@ void LinearCells(CudaBackend& gpu, Matrix<const float> x, const Weight& weight, 
           {sums.rows, weight.cols, weight.rows});
 }
 
-void ExpertsDownCells(CudaBackend& gpu, Matrix<const float> hidden, const Routing& routing,
+void ExpertsDownCells(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
                       DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
   gpu.Zero(sums.Flat());
   RunGemm(gpu,

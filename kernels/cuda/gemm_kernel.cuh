@@ -4,7 +4,7 @@
 
 // The one GEMM kernel. A block multiplies 128 outputs by kOctets * 8 rows on the tensor cores,
 // with the weights as the 16-row operand, so a single token wastes no weight traffic and unpacks
-// each weight once. Packed weights and staged inputs flow through a ring of stages in shared
+// each weight once. Packed weights and 16-bit inputs flow through a ring of stages in shared
 // memory, 16 bytes at a time.
 namespace ringlet::kernels::cuda {
 
@@ -51,9 +51,39 @@ __device__ inline Piece FindPiece(const GemmProblem& p, int index, int piece_row
 template <int kOctets>
 using TileSums = float[kWarpPanels][kOctets][4];
 
+// A piece's rows of 16-bit inputs, in as few registers as the main loop can spare.
+class PieceInputs {
+ public:
+  __device__ PieceInputs(const GemmProblem& p, const Piece& piece, int matrix, int term) {
+    if (!p.in_place) {
+      first_ = p.Staged(p.StagedFor(piece.job, matrix), term, piece.first_row);
+    } else if (Gathers(p)) {
+      first_ = &p.routing.assignments[piece.first_row];
+    } else {
+      first_ = p.InputsOf(piece.job).Row(p.InputRowOf(piece.job, piece.first_row));
+    }
+  }
+
+  // `groups` is the weight's.
+  __device__ const uint16_t* Row(const GemmProblem& p, int row, int groups) const {
+    const int64_t pitch = !p.in_place      ? p.size_k
+                          : p.of_experts() ? static_cast<int>(p.x.cols)
+                                           : groups * kGroupInputs;
+    if (Gathers(p)) row = static_cast<const Routing::Assignment*>(first_)[row].row;
+    return static_cast<const uint16_t*>(Gathers(p) ? p.x.data : first_) + row * pitch;
+  }
+
+ private:
+  __device__ static bool Gathers(const GemmProblem& p) {
+    return p.in_place && p.kind == GemmProblem::Kind::kUp;
+  }
+
+  const void* first_;  // Row, or assignment if those say where the rows are.
+};
+
 // Adds the sums of this block's split of the inputs, for one term of them.
 template <int kOctets, class Decoder>
-__device__ void Accumulate(const GemmProblem& p, const Weight& weight, const uint16_t* staged,
+__device__ void Accumulate(const GemmProblem& p, const Weight& weight, const PieceInputs& x,
                            int rows, TileSums<kOctets>& sums) {
   // A stage is [panel][group] weights, and then [group][row][32] inputs.
   constexpr int kGroups = Min(Max(1088 / Decoder::kMaxGroupBytes, 1), kOctets > 4 ? 2 : 4);
@@ -96,7 +126,7 @@ __device__ void Accumulate(const GemmProblem& p, const Weight& weight, const uin
       const int group = i / 4 % kGroups;
       if (group >= groups) continue;
       CopyAsync(stage + kInputsAt + group * kInputGroupBytes + (row * 4 + i % 4) * 16,
-                staged + int64_t{row} * p.size_k + (first + group) * kGroupInputs + i % 4 * 8);
+                x.Row(p, row, layout.groups) + (first + group) * kGroupInputs + i % 4 * 8);
     }
     CommitCopies();
   };
@@ -170,8 +200,7 @@ __device__ void MultiplyTile(const GemmProblem& p, const Piece& piece, int matri
   };
 #pragma unroll 1
   for (int term = p.terms() - 1; term >= 0; --term) {
-    const uint16_t* staged = p.Staged(p.StagedFor(piece.job, matrix), term, piece.first_row);
-    Accumulate<kOctets, Decoder>(p, weight, staged, piece.rows, sums);
+    Accumulate<kOctets, Decoder>(p, weight, PieceInputs(p, piece, matrix, term), piece.rows, sums);
     if (term > 0) for_sums([](float& sum, int, int) { sum *= 1 / GemmProblem::kTermRatio; });
   }
   for_sums([](float sum, int row, int output) { Shared<float>()[row * kSumPitch + output] = sum; });
@@ -188,26 +217,33 @@ __device__ inline void Finish(const GemmProblem& p, int matrix, int row, float (
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[j] *= WidenF16(scales[Lane() + j * kLanes]);
   }
-  float* y = p.OutputOf(job, row);
-#pragma unroll
+  // Unrolled, it spills registers. So would an index into `sums`.
+#pragma unroll 1
   for (int j = 0; j < 4; ++j) {
     const int output = static_cast<int>(blockIdx.y) * kTileOutputs + Lane() + j * kLanes;
-    if (output >= weight.rows) break;
-    const float value = sums[j];
+    if (output >= weight.rows) {
+      // ExpertsDown may read the last group in place.
+      if (p.kind == GemmProblem::Kind::kUp && output - Lane() < weight.rows && output < p.y.cols)
+        SetValue(p.y, row, output, 0);
+      break;
+    }
+    float value = j < 2 ? (j == 0 ? sums[0] : sums[1]) : (j == 2 ? sums[2] : sums[3]);
     if (p.cell > 0) {
       p.AddCell(row, output, value);
-    } else if (p.kind == GemmProblem::Kind::kDense) {
+      continue;
+    }
+    if (p.kind == GemmProblem::Kind::kDense) {
       const DeviceSpan<const float> bias = p.linears[job].bias;
       const int64_t bias_row = bias.size > weight.rows ? (row - job * p.x.rows) * weight.rows : 0;
-      y[output] = p.linears[job].scale * value + (bias.size > 0 ? bias[bias_row + output] : 0);
-    } else if (p.kind != GemmProblem::Kind::kUp) {
-      y[output] = value;
-    } else if (matrix == 0) {
+      value = p.linears[job].scale * value + (bias.size > 0 ? bias[bias_row + output] : 0);
+    } else if (p.kind == GemmProblem::Kind::kUp && matrix == 0) {
       const float gate = Min(value, p.limit);
-      y[output] = gate / (1 + std::exp(-gate));
-    } else {
-      y[output] *= Min(Max(value, -p.limit), p.limit);  // This thread wrote the gate there.
+      p.Gates(row)[output] = gate / (1 + std::exp(-gate));
+      continue;
+    } else if (p.kind == GemmProblem::Kind::kUp) {  // This thread wrote the gate there.
+      value = p.Gates(row)[output] * Min(Max(value, -p.limit), p.limit);
     }
+    p.SetOutput(job, row, output, value);
   }
 }
 

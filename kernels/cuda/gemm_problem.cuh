@@ -49,23 +49,34 @@ struct GemmProblem {
                                : experts[job].up;
   }
 
-  __device__ const float* InputOf(int job, int row) const {
-    if (kind == Kind::kDense) return linears[job].x.Row(row - job * x.rows);
-    if (kind == Kind::kGrouped) return x.Row(row - job * x.rows) + groups[job].first_input;
-    return x.Row(kind == Kind::kUp ? routing.assignments[row].row : row);
+  __device__ const TypedInput& InputsOf(int job) const {
+    return kind == Kind::kDense ? linears[job].x : x;
   }
 
-  __device__ float* OutputOf(int job, int row) const {
-    if (kind == Kind::kDense) return linears[job].y.Row(row - job * x.rows);
-    if (kind == Kind::kGrouped) return y.Row(row - job * x.rows) + groups[job].first_output;
-    return y.Row(kind == Kind::kDown ? row - first_row : row);
+  // Its row of those.
+  __device__ int InputRowOf(int job, int row) const {
+    if (kind == Kind::kUp) return routing.assignments[row].row;
+    return kind == Kind::kDown ? row : row - job * static_cast<int>(x.rows);
+  }
+
+  __device__ float InputOf(int job, int row, int64_t input) const {
+    return ValueAt(InputsOf(job), InputRowOf(job, row),
+                   input + (kind == Kind::kGrouped ? groups[job].first_input : 0));
+  }
+
+  __device__ void SetOutput(int job, int row, int64_t output, float value) const {
+    if (of_experts())
+      return SetValue(y, kind == Kind::kDown ? row - first_row : row, output, value);
+    if (kind == Kind::kGrouped)
+      return SetValue(y, row - job * x.rows, groups[job].first_output + output, value);
+    linears[job].y.Row(row - job * x.rows)[output] = value;
   }
 
   // Gate and up share their staged inputs unless they want them in different forms.
   __device__ int StagedFor(int job, int matrix) const {
     if (matrix == 0) return 0;
-    const WeightKernel kernel = experts[job].up.kernel;
-    return kernel == experts[job].gate.kernel && kernel != WeightKernel::kExl3 ? 0 : 1;
+    const Expert& expert = experts[job];
+    return TakesRoundedInputs(expert.gate.kernel) && TakesRoundedInputs(expert.up.kernel) ? 0 : 1;
   }
 
   __device__ uint16_t* Staged(int matrix, int term, int row) const {
@@ -86,10 +97,13 @@ struct GemmProblem {
     return partials + (int64_t{matrix * splits + split} * rows + row - first_row) * size_n;
   }
 
+  // They wait here for up's results, since y may be too narrow for them.
+  __device__ float* Gates(int row) const { return Partial(0, 0, row); }
+
   Kind kind = Kind::kDense;
   int jobs = 1;
-  Matrix<const float> x;  // For kDense, only its count of rows, which all jobs have.
-  Matrix<float> y;        // For kDown, only the rows of the pass.
+  TypedInput x;   // For kDense, only its count of rows, which all jobs have.
+  TypedOutput y;  // For kDown, only the rows of the pass.
 
   LinearJob linears[LinearJob::kMost];
   const LinearGroup* groups = nullptr;
@@ -103,10 +117,11 @@ struct GemmProblem {
   Matrix<int64_t> sums;
 
   bool may_round = false;
-  Phase publishing;  // Of the output: for kDown, or for one job of kDense.
-  int size_k = 0;    // No weight has more inputs. It is a multiple of kHadamardBlock...
-  int size_n = 0;    // ...as is this, for the outputs.
-  int splits = 1;    // Blocks that share each sum.
+  bool in_place = false;  // The inputs are already as the kernel wants them, and are not staged.
+  Phase publishing;       // Of the output: for kDown, or for one job of kDense.
+  int size_k = 0;         // No weight has more inputs. It is a multiple of kHadamardBlock...
+  int size_n = 0;         // ...as is this, for the outputs.
+  int splits = 1;         // Blocks that share each sum.
 
   // One pass takes as many rows as scratch memory has room for.
   int first_row = 0;

@@ -1,6 +1,7 @@
 // Hyper-connections (mHC), and Engram's gate into the residual's copies. Each is one launch.
 #include "core/tiles.h"
 #include "kernels/cuda/exchange.cuh"
+#include "kernels/cuda/numbers.cuh"
 #include "kernels/ops/rules/hyper_connections.h"
 
 namespace ringlet::kernels::cuda {
@@ -105,26 +106,28 @@ __global__ void HcPostKernel(Matrix<float> residual, Matrix<const float> update,
 
 // A thread reads only its own channels: Thread() + i * Threads().
 __device__ void CollapseRow(Matrix<const float> residual, Matrix<const float> coefficients,
-                            DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+                            DeviceSpan<const float> norm, float epsilon, TypedOutput y) {
   const auto n = static_cast<int>(coefficients.cols > 0 ? residual.cols / y.cols : 0);
   const float* x = residual.Row(blockIdx.x);
-  float* sums = y.Row(blockIdx.x);
-  for (int64_t channel = Thread(); channel < y.cols; channel += Threads()) {
+  const auto sum_at = [&](int64_t channel) {  // Made twice, since y may be too narrow to hold it.
     float sum = n == 0 ? x[channel] : 0;
     for (int i = 0; i < n; ++i) sum += coefficients.Row(blockIdx.x)[i] * x[i * y.cols + channel];
-    sums[channel] = sum;
-  }
-  if (norm.size > 0) Normalise(sums, norm.data, epsilon, y.cols, sums);
+    return sum;
+  };
+  const float factor = norm.size > 0 ? InverseRmsOf(sum_at, y.cols, epsilon) : 1;
+  for (int64_t channel = Thread(); channel < y.cols; channel += Threads())
+    SetValue(y, blockIdx.x, channel,
+             sum_at(channel) * factor * (norm.size > 0 ? norm[channel] : 1));
 }
 
 __global__ void HcPreKernel(Matrix<const float> residual, Matrix<const float> coefficients,
-                            DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+                            DeviceSpan<const float> norm, float epsilon, TypedOutput y) {
   CollapseRow(residual, coefficients, norm, epsilon, y);
 }
 
 __global__ void SumAndMixKernel(Matrix<float> residual, Matrix<const float> update,
                                 Matrix<const float> coefficients, DeviceSpan<const float> norm,
-                                float epsilon, Matrix<float> y,
+                                float epsilon, TypedOutput y,
                                 const __grid_constant__ Phase adding) {
   adding.CompleteRow(y.cols);
   const auto n = static_cast<int>(residual.cols / y.cols);
@@ -181,14 +184,14 @@ void HcPost(CudaBackend& gpu, Matrix<float> residual, Matrix<const float> update
 }
 
 void HcPre(CudaBackend& gpu, Matrix<const float> residual, Matrix<const float> coefficients,
-           DeviceSpan<const float> norm, float epsilon, Matrix<float> y) {
+           DeviceSpan<const float> norm, float epsilon, TypedOutput y) {
   Launch(gpu.stream(), HcPreKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
          coefficients, norm, epsilon, y);
 }
 
 void SumAndMix(CudaBackend& gpu, Matrix<float> residual, const Update& update,
                Matrix<const float> coefficients, DeviceSpan<const float> norm, float epsilon,
-               Matrix<float> y) {
+               TypedOutput y) {
   Launch(gpu.stream(), SumAndMixKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
          update.values, coefficients, norm, epsilon, y, Phase::Adding(gpu, update));
 }

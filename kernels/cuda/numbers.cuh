@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/block.cuh"
+#include "kernels/ops/typed_matrix.h"
 #include "quant/row_format.h"
 
 // Small floats and quantised KV rows on the device, by the rules of quant/row_format.h.
@@ -20,6 +21,20 @@ __device__ inline float FromE2m1(uint32_t code) {
 }
 __device__ inline float FromE8m0(uint32_t code) {
   return FromBits(code == 0 ? 0x00400000 : code == quant::kE8m0Nan ? 0x7FC00000 : code << 23);
+}
+
+__device__ inline float ValueAt(TypedInput x, int64_t row, int64_t col) {
+  const int64_t at = row * x.cols + col;
+  return x.dtype == DType::kF32 ? reinterpret_cast<const float*>(x.data)[at]
+                                : FirstBf16(reinterpret_cast<const uint16_t*>(x.data)[at]);
+}
+__device__ inline void SetValue(TypedOutput y, int64_t row, int64_t col, float value) {
+  const int64_t at = row * y.cols + col;
+  if (y.dtype == DType::kF32) {
+    reinterpret_cast<float*>(y.data)[at] = value;
+  } else {
+    reinterpret_cast<uint16_t*>(y.data)[at] = static_cast<uint16_t>(PackBf16(value, 0));
+  }
 }
 
 // These two need no alignment.

@@ -22,14 +22,16 @@ __global__ void WidenKernel(const uint16_t* x, DeviceSpan<float> y) {
 
 __global__ void AddAndNormKernel(Matrix<float> residual, Matrix<const float> update,
                                  DeviceSpan<const float> bias, float scale, const float* weight,
-                                 float epsilon, Matrix<float> y,
+                                 float epsilon, TypedOutput y,
                                  const __grid_constant__ Phase adding) {
   adding.CompleteRow(update.cols);
   float* state = residual.Row(blockIdx.x);
   for (int64_t i = Thread(); i < y.cols; i += Threads()) {
     state[i] += scale * (update.Row(blockIdx.x)[i] + (bias.size > 0 ? bias[i] : 0));
   }
-  Normalise(state, weight, epsilon, y.cols, y.Row(blockIdx.x));
+  const float factor = InverseRms(state, y.cols, epsilon);
+  for (int64_t i = Thread(); i < y.cols; i += Threads())
+    SetValue(y, blockIdx.x, i, state[i] * factor * weight[i]);
 }
 
 __global__ void RopeCosSinKernel(DeviceSpan<const TokenRow> rows,
@@ -67,10 +69,9 @@ __global__ void NormAcrossHeadsKernel(Matrix<float> x, int64_t head_dim,
   for (int64_t i = Thread(); i < x.cols; i += Threads()) row[i] = row[i] * factor * weight[i];
 }
 
-__global__ void GatherRowsKernel(Matrix<const float> x, const LogitRequest* requests,
-                                 Matrix<float> y) {
-  const float* row = x.Row(requests[blockIdx.x].row);
-  for (int64_t i = Thread(); i < x.cols; i += Threads()) y.Row(blockIdx.x)[i] = row[i];
+__global__ void GatherRowsKernel(TypedInput x, const LogitRequest* requests, Matrix<float> y) {
+  const int32_t row = requests[blockIdx.x].row;
+  for (int64_t i = Thread(); i < x.cols; i += Threads()) y.Row(blockIdx.x)[i] = ValueAt(x, row, i);
 }
 
 void ResolveRows(CudaBackend& gpu, DeviceSpan<TokenRow> rows, const Sequences& sequences) {
@@ -80,14 +81,14 @@ void ResolveRows(CudaBackend& gpu, DeviceSpan<TokenRow> rows, const Sequences& s
 
 void AddAndNorm(CudaBackend& gpu, Matrix<float> residual, Matrix<const float> update,
                 DeviceSpan<const float> bias, float scale, DeviceSpan<const float> weight,
-                float epsilon, Matrix<float> y) {
+                float epsilon, TypedOutput y) {
   Launch(gpu.stream(), AddAndNormKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
          update, bias, scale, weight.data, epsilon, y, Phase());
 }
 
 void SumAndNorm(CudaBackend& gpu, Matrix<float> residual, const Update& update,
                 DeviceSpan<const float> bias, float scale, DeviceSpan<const float> weight,
-                float epsilon, Matrix<float> y) {
+                float epsilon, TypedOutput y) {
   Launch(gpu.stream(), AddAndNormKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, residual,
          update.values, bias, scale, weight.data, epsilon, y, Phase::Adding(gpu, update));
 }
@@ -129,7 +130,7 @@ void NormAcrossHeads(CudaBackend& gpu, Matrix<float> x, int64_t head_dim,
          head_dim, squares, first_column, heads, weight.data, epsilon);
 }
 
-void GatherRows(CudaBackend& gpu, Matrix<const float> x, DeviceSpan<const LogitRequest> requests,
+void GatherRows(CudaBackend& gpu, TypedInput x, DeviceSpan<const LogitRequest> requests,
                 Matrix<float> y) {
   Launch(gpu.stream(), GatherRowsKernel, {.x = requests.size, .threads = ThreadsFor(x.cols)}, x,
          requests.data, y);

@@ -19,15 +19,15 @@
 
 namespace ringlet::kernels {
 
-// Whether a back end may round the operands of GEMMs for speed. A CPU then rounds the inputs of a
-// 4-bit matrix to 8 bits, in groups of 32, and a GPU rounds both sides of most GEMMs to 16 bits.
+// Whether a back end may round the operands of GEMMs for speed. A CPU then multiplies packed
+// matrices in integers, and a GPU rounds both sides of most GEMMs to 16 bits.
 enum class Activations { kF32, kMayRound };
 
 // A device, and kernels for it bound to every operation.
 //
 // Operations only enqueue. They run in order, allocate nothing and return nothing to the host;
 // results are known only after Download and Synchronize. They take every shape, empty ones too.
-// Activations are F32, and outputs do not overlap inputs unless the operation says so.
+// Outputs do not overlap inputs unless the operation says so.
 class Backend : public Device,
                 public RowOps,
                 public GemmOps,

@@ -26,7 +26,7 @@ struct Qkv {
 struct LinearJob {
   static constexpr int kMost = 7;
 
-  Matrix<const float> x;
+  TypedInput x;
   Weight weight;
   DeviceSpan<const float> bias;
   float scale = 1;
@@ -98,19 +98,19 @@ struct FusedOps : virtual OpTable {
       Route;
 
   // Linear or ExpertsDown, and then the sum's first phase. y is scratch.
-  Op<void(Matrix<const float> x, const Weight& weight, Matrix<float> y, const OpenSum& sum)>
+  Op<void(TypedInput x, const Weight& weight, Matrix<float> y, const OpenSum& sum)>
       LinearAndPublish;
-  Op<void(Matrix<const float> hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
           Matrix<float> y, const OpenSum& sum)>
       ExpertsDownAndPublish;
 
   // Complete, and then AddAndNorm. The update is scratch, here and in the next.
   Op<void(Matrix<float> residual, const Update& update, DeviceSpan<const float> bias, float scale,
-          DeviceSpan<const float> weight, float epsilon, Matrix<float> y)>
+          DeviceSpan<const float> weight, float epsilon, TypedOutput y)>
       SumAndNorm;
   // Complete, HcPost, and HcPre with the same coefficients.
   Op<void(Matrix<float> residual, const Update& update, Matrix<const float> coefficients,
-          DeviceSpan<const float> norm, float epsilon, Matrix<float> y)>
+          DeviceSpan<const float> norm, float epsilon, TypedOutput y)>
       SumAndMix;
 };
 

@@ -45,18 +45,18 @@ struct GemmOps : virtual OpTable {
 
   // y = scale * x * weight^T + bias. `bias` is empty, or one row for all, or a row for each. The
   // bits do not depend on the thread count.
-  Op<void(Matrix<const float> x, const Weight& weight, DeviceSpan<const float> bias, float scale,
+  Op<void(TypedInput x, const Weight& weight, DeviceSpan<const float> bias, float scale,
           Matrix<float> y)>
       Linear{this, "Linear"};
 
   // Each group's GEMM on its own columns of x. Other columns of y are left as they are.
-  Op<void(Matrix<const float> x, const LinearGroups& groups, Matrix<float> y)> GroupedLinear{
+  Op<void(Matrix<const float> x, const LinearGroups& groups, TypedOutput y)> GroupedLinear{
       this, "GroupedLinear"};
 
   // Exact mode's Linear. `sums` is [rows, outputs + 1], as rules/fixed_sums.h describes, with a
   // term for each `cell` inputs, which is a value of quant::CellOf.
-  Op<void(Matrix<const float> x, const Weight& weight, int64_t cell, Matrix<int64_t> sums)>
-      LinearCells{this, "LinearCells"};
+  Op<void(TypedInput x, const Weight& weight, int64_t cell, Matrix<int64_t> sums)> LinearCells{
+      this, "LinearCells"};
 
   // From such sums to floats. A row that had a term out of range becomes NaN.
   Op<void(Matrix<const int64_t> sums, Matrix<float> y)> WidenSums{this, "WidenSums"};

@@ -4,6 +4,7 @@
 
 #include "core/views.h"
 #include "kernels/ops/op.h"
+#include "kernels/ops/typed_matrix.h"
 
 namespace ringlet::kernels {
 
@@ -30,7 +31,7 @@ struct HyperConnectionOps : virtual OpTable {
   // y = RMSNorm(the weighted sum of the copies) * norm. With no coefficients, of the first copy.
   // With no `norm`, it is the sum itself.
   Op<void(Matrix<const float> residual, Matrix<const float> coefficients,
-          DeviceSpan<const float> norm, float epsilon, Matrix<float> y)>
+          DeviceSpan<const float> norm, float epsilon, TypedOutput y)>
       HcPre{this, "HcPre"};
 
   // Mixes the copies and adds the update to each. With no coefficients, each becomes the update.

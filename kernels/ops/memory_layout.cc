@@ -31,6 +31,7 @@ constexpr MemoryLayout kCudaLayout = {
     .padded = [](int64_t bytes) { return RoundUp(std::max<int64_t>(bytes, 1), 256); },
     .tuned_weight_bytes = [](const Weight& weight) { return cuda::WeightLayout(weight).bytes; },
     .kv_page_bytes = [](DType dtype,
-                        int64_t head_dim) { return kPageTokens * 2 * head_dim * BytesOf(dtype); }};
+                        int64_t head_dim) { return kPageTokens * 2 * head_dim * BytesOf(dtype); },
+    .activation_dtype = DType::kBf16};
 
 }  // namespace ringlet::kernels

@@ -16,6 +16,8 @@ struct MemoryLayout {
   int64_t (*tuned_weight_bytes)(const Weight& weight);
   // One page of one KV head's keys and values.
   int64_t (*kv_page_bytes)(DType dtype, int64_t head_dim);
+  // What its GEMMs round their inputs to, if they may, and so a type that any TypedMatrix may have.
+  DType activation_dtype = DType::kF32;
 
   int64_t weight_bytes(const Weight& weight) const;
   // For the format's fastest kernel.

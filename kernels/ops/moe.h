@@ -53,19 +53,20 @@ struct MoeOps : virtual OpTable {
 
   // hidden[a] = silu(gate * x[row]) * (up * x[row]) for each assignment a, after the gate's result
   // is clamped to `limit` from above and up's from both sides. hidden.cols is at least the widest
-  // expert's channels; the columns past an expert's own are left undefined.
-  Op<void(Matrix<const float> x, const Routing& routing, DeviceSpan<const Expert> experts,
-          float limit, Matrix<float> hidden)>
+  // expert's channels; the columns past an expert's own are for ExpertsDown alone. Neither is of
+  // 16 bits unless every matrix TakesRoundedInputs.
+  Op<void(TypedInput x, const Routing& routing, DeviceSpan<const Expert> experts, float limit,
+          TypedOutput hidden)>
       ExpertsUp{this, "ExpertsUp"};
 
   // y[row] = the sum over its assignments a, in a fixed order, of weight * down * hidden[a].
-  Op<void(Matrix<const float> hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
           Matrix<float> y)>
       ExpertsDown{this, "ExpertsDown"};
 
   // Exact mode's ExpertsDown. As LinearCells, with a term for each kExpertCell channels of each
   // assignment.
-  Op<void(Matrix<const float> hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
           Matrix<int64_t> sums)>
       ExpertsDownCells{this, "ExpertsDownCells"};
 };

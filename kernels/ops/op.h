@@ -70,10 +70,12 @@ class Op<void(Arguments...)> {
     bound_ = true;
     std::erase(table_.unbound_, name_);
   }
-  // `context` must outlive the operation.
-  template <class Context>
-  void Bind(void (*kernel)(Context&, Arguments...), std::type_identity_t<Context>& context) {
-    Bind([kernel, &context](Arguments... arguments) { kernel(context, arguments...); });
+  // `context` must outlive the operation. The kernel may take a TypedMatrix as a Matrix of floats.
+  template <class Context, class... Taken>
+  void Bind(void (*kernel)(Context&, Taken...), std::type_identity_t<Context>& context) {
+    Bind([kernel, &context](Arguments... arguments) {
+      kernel(context, static_cast<Taken>(arguments)...);
+    });
   }
 
   // Binds `wrapper`, which is given the present kernel before the arguments.

@@ -4,6 +4,7 @@
 
 #include "core/views.h"
 #include "kernels/ops/op.h"
+#include "kernels/ops/typed_matrix.h"
 
 namespace ringlet::kernels {
 
@@ -46,7 +47,7 @@ struct RowOps : virtual OpTable {
 
   // residual += scale * (update + bias), then y = RMSNorm(residual) * weight. `bias` may be empty.
   Op<void(Matrix<float> residual, Matrix<const float> update, DeviceSpan<const float> bias,
-          float scale, DeviceSpan<const float> weight, float epsilon, Matrix<float> y)>
+          float scale, DeviceSpan<const float> weight, float epsilon, TypedOutput y)>
       AddAndNorm{this, "AddAndNorm"};
 
   // cos_sin[r] = scale * (the cosines, then the sines) of rows[r].position * frequencies.

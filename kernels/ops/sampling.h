@@ -75,8 +75,8 @@ struct LogitShard {
 // worker/sampling/sampler.h says how these fit together.
 struct SamplingOps : virtual OpTable {
   // y[i] = x[requests[i].row].
-  Op<void(Matrix<const float> x, DeviceSpan<const LogitRequest> requests, Matrix<float> y)>
-      GatherRows{this, "GatherRows"};
+  Op<void(TypedInput x, DeviceSpan<const LogitRequest> requests, Matrix<float> y)> GatherRows{
+      this, "GatherRows"};
 
   // Writes column `rank` of candidates [requests, ranks], and zeroes the rest. With no cutoffs the
   // filters are ignored. The noise is a function of the seed, the position and the token id alone.

@@ -44,6 +44,9 @@ constexpr bool CanEmbed(WeightKernel kernel) {
          kernel == WeightKernel::kGeneral;
 }
 
+// EXL3 transforms its inputs before it rounds them.
+constexpr bool TakesRoundedInputs(WeightKernel kernel) { return kernel != WeightKernel::kExl3; }
+
 // A matrix [outputs, inputs] in its stored precision, arranged as its kernel likes.
 struct Weight {
   quant::WeightFormat format;

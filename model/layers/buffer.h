@@ -45,6 +45,12 @@ struct Buffer {
     return Of<T>(name, Scope::kToken, count_per_token, Memory::kShared);
   }
 
+  // For a kernels::TypedMatrix.
+  static constexpr Buffer Typed(std::string_view name, const EngineConfig& engine,
+                                int64_t count_per_token, Memory memory = Memory::kScratch) {
+    return {name, Scope::kToken, count_per_token * BytesOf(engine.activation_dtype), memory};
+  }
+
   std::string_view name;
   Scope scope = Scope::kFixed;
   int64_t bytes = 0;
@@ -62,5 +68,9 @@ struct RankSetup {
   const EngineConfig& engine;
   const kernels::MemoryLayout& layout;
 };
+
+// The narrowest that loses nothing which the model's GEMMs would keep.
+DType ActivationDType(const ModelDescription& model, const EngineConfig& engine,
+                      const kernels::MemoryLayout& layout);
 
 }  // namespace ringlet::model

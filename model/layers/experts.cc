@@ -21,7 +21,8 @@ Buffers ExpertsBlock::buffers(const RankSetup& rank, int64_t layer) const {
       Buffer::Shared("router_logits", routed),
       Buffer::Scratch<Assignment>("assignments", router.experts_per_token()),
       Buffer::Shared<Assignment>("choices", router.experts_per_token()),
-      Buffer::Scratch("hidden", router.experts_per_token() * widest),
+      Buffer::Typed("hidden", rank.engine,
+                    router.experts_per_token() * RoundUp(widest, kernels::kTypedColumns)),
   };
 }
 

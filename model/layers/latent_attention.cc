@@ -28,7 +28,7 @@ Buffers LatentAttention::buffers(const RankSetup& rank, int64_t layer) const {
       Buffer::Scratch("queries", heads * rank.model.layers[layer].attention.head_dim),
       Buffer::Scratch("absorbed", heads * kv.width),
       Buffer::Scratch("attended", heads * latent),
-      Buffer::Scratch("values", heads * value_dim),
+      Buffer::Typed("values", rank.engine, heads * value_dim),
   };
 }
 

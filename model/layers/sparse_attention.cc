@@ -59,7 +59,7 @@ Buffers SparseAttention::buffers(const RankSetup& rank, int64_t layer) const {
       Buffer::Shared("index_weights", index_heads),
       Buffer::Scratch("queries", heads * width),
       Buffer::Scratch("attended", heads * width),
-      Buffer::Scratch("grouped", groups * output_rank),
+      Buffer::Typed("grouped", rank.engine, groups * output_rank),
   };
   if (!has_compressor) return buffers;
   AddCompressor(*this, kKvCompressor, CachedAs(compressed_rows, rank.engine), pools(), buffers);

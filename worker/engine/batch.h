@@ -18,20 +18,20 @@ struct Batch {
   static constexpr int64_t kRowUnit = 8;
 
   // Its rows of a buffer that has the whole step's.
-  template <class T>
-  Matrix<T> Of(Matrix<T> step) const {
+  template <class Rows>
+  Rows Of(Rows step) const {
     return step.Slice(first_row, rows.size);
   }
 
   // This rank's own, of a matrix that has the batch's first rows.
-  template <class T>
-  Matrix<T> Own(Matrix<T> all) const {
+  template <class Rows>
+  Rows Own(Rows all) const {
     if (share == 0) return all;
     const int64_t first = std::min(all.rows, Index(collective->rank()) * share);
     return all.Slice(first, std::min(share, all.rows - first));
   }
-  template <class T>
-  Matrix<T> OwnOf(Matrix<T> step) const {
+  template <class Rows>
+  Rows OwnOf(Rows step) const {
     return Own(Of(step));
   }
   DeviceSpan<const kernels::TokenRow> own_rows() const {
@@ -46,6 +46,10 @@ struct Batch {
     if (share == 0) return;
     collective->AllGather({reinterpret_cast<float*>(all.data), all.Flat().size * kWords},
                           share * all.cols * kWords, passing);
+  }
+
+  void ShareInputs(kernels::TypedOutput all) const {
+    Share(all.As<float>(), all.dtype == DType::kF32 ? gemm_inputs : Passing::kExact);
   }
 
   // Without the rows that go no further.
@@ -67,7 +71,7 @@ struct Batch {
   DeviceSpan<uint64_t> digest;        // Of the choices on which the ranks must agree.
   Collective* collective = nullptr;
   Reducer* reducer = nullptr;
-  Passing gemm_inputs = Passing::kExact;  // They may be rounded where GEMMs would do so anyway.
+  Passing gemm_inputs = Passing::kExact;  // Of those that are still F32.
 };
 
 }  // namespace ringlet::worker

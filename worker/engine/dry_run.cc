@@ -12,9 +12,12 @@ namespace {
 
 using kernels::TokenRow;
 
+int64_t BytesIn(kernels::TypedInput x) { return x.rows * x.row_bytes(); }
+int64_t BytesIn(Matrix<int64_t> sums) { return 8 * sums.Flat().size; }
+
 template <class... Matrices>
-double FloatBytes(const Matrices&... matrices) {
-  return (... + (4 * static_cast<double>(matrices.Flat().size)));
+double TotalBytes(const Matrices&... matrices) {
+  return static_cast<double>((... + BytesIn(matrices)));
 }
 
 // Only uploads and the operations that it counts are run. The others are little work.
@@ -64,22 +67,22 @@ class CountingBackend final : public kernels::ReferenceBackend {
 
   void CountGemms() {
     const auto dense = [this](auto x, auto& weight, auto y) {
-      AddGemm(weight, static_cast<double>(y.rows), 1, Add(0, FloatBytes(x.Top(y.rows), y)));
+      AddGemm(weight, static_cast<double>(y.rows), 1, Add(0, TotalBytes(x.Top(y.rows), y)));
     };
     Count(Linear, [=](auto x, auto& weight, auto, float, auto y) { dense(x, weight, y); });
     Count(LinearCells, [=](auto x, auto& weight, int64_t, auto y) { dense(x, weight, y); });
     Count(GroupedLinear, [this](auto x, auto& groups, auto y) {
-      StepCounts::Operation& operation = Add(0, FloatBytes(x, y));
+      StepCounts::Operation& operation = Add(0, TotalBytes(x, y));
       for (int64_t g = 0; g < groups.blocks.size; ++g)
         AddGemm(groups.blocks[g].weight, static_cast<double>(y.rows), 1, operation);
     });
     Count(GroupByExpert, [this](auto& router, auto&, auto) { router_ = router; });
     Count(ExpertsUp, [this](auto x, auto&, auto experts, float, auto hidden) {
-      AddExperts(experts, x.rows, FloatBytes(x, hidden),
+      AddExperts(experts, x.rows, TotalBytes(x, hidden),
                  {&kernels::Expert::gate, &kernels::Expert::up});
     });
     const auto down = [this](auto hidden, auto&, auto experts, auto y) {
-      AddExperts(experts, y.rows, FloatBytes(hidden, y), {&kernels::Expert::down});
+      AddExperts(experts, y.rows, TotalBytes(hidden, y), {&kernels::Expert::down});
     };
     Count(ExpertsDown, down);
     Count(ExpertsDownCells, down);
@@ -95,7 +98,7 @@ class CountingBackend final : public kernels::ReferenceBackend {
     Count(PagedAttention, [this](auto queries, auto&, float, auto rows, auto, auto&, auto y) {
       const double keys =
           KeysOf(rows, y.rows, [](const TokenRow& row) { return row.position + 1; });
-      Add(2 * keys * static_cast<double>(queries.cols + y.cols), FloatBytes(queries, y));
+      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y));
     });
     Count(MlaAttention, [this](auto queries, auto& kv, auto, float, auto rows, auto, auto y) {
       const double keys = KeysOf(rows, y.rows, [&](const TokenRow& row) {
@@ -103,7 +106,7 @@ class CountingBackend final : public kernels::ReferenceBackend {
         return std::min<int64_t>(row.position + 1, kv.window) +
                (kv.selection.cols > 0 ? std::min(visible, kv.selection.cols) : visible);
       });
-      Add(2 * keys * static_cast<double>(queries.cols + y.cols), FloatBytes(queries, y));
+      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y));
     });
     Count(IndexerTopK, [this](auto& indexer, auto rows, auto, auto selection) {
       const int64_t most = indexer.pool == kernels::PoolUse::kUses
@@ -112,14 +115,14 @@ class CountingBackend final : public kernels::ReferenceBackend {
       const double keys = KeysOf(rows, selection.rows, [&](const TokenRow& row) {
         return std::min(VisibleCompressedRows(indexer.keys, row), most);
       });
-      Add(2 * keys * static_cast<double>(indexer.queries.cols), FloatBytes(indexer.queries));
+      Add(2 * keys * static_cast<double>(indexer.queries.cols), TotalBytes(indexer.queries));
     });
   }
 
   void CountRowOperations() {
     // So many flops and so many passes over memory, for each value of x.
     const auto over = [this](auto x, int64_t flops, int passes) {
-      Add(static_cast<double>(flops * x.Flat().size), passes * FloatBytes(x));
+      Add(static_cast<double>(flops * x.Flat().size), passes * TotalBytes(x));
     };
     Count(AddAndNorm, [=](auto residual, auto...) { over(residual, 6, 4); });
     Count(NormAndRope, [=](auto x, auto...) { over(x, 7, 2); });

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/ops/device.h"
+#include "kernels/ops/typed_matrix.h"
 #include "model/memory_plan.h"
 #include "worker/engine/page_memory.h"
 
@@ -28,6 +29,11 @@ class PartBuffers {
   template <class T = float>
   DeviceSpan<T> Span(std::string_view name) const {
     return Rows<T>(name).Flat();
+  }
+  kernels::TypedOutput Typed(std::string_view name, const model::EngineConfig& engine) const {
+    const Matrix<std::byte>& bytes = Find(name);
+    return {engine.activation_dtype, bytes.data, bytes.rows,
+            bytes.cols / BytesOf(engine.activation_dtype)};
   }
   // Of one that is in the host's memory.
   template <class T>

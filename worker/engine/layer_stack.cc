@@ -27,15 +27,18 @@ class LayerStack::Pass {
   // One half's reduce-scatter runs beside the other's Compute, and its all-gather beside the
   // other's Leave.
   void RunOverlapped() {
-    Embed(halves_[0]);
-    Enter(halves_[0], 0);
-    Embed(halves_[1]);
+    for (Batch& half : halves_) Embed(half);
+    for (const Batch& half : halves_) Enter(half, 0);
     for (int64_t turn = 0; turn < 2 * sublayers_; ++turn) {
       Batch& batch = halves_[turn % 2];
       Compute(batch, turn / 2);
-      Enter(halves_[1 - turn % 2], (turn + 1) / 2);
+      if (turn > 0) {
+        backend_.Join();
+        Enter(halves_[1 - turn % 2], (turn + 1) / 2);
+      }
       Leave(batch, turn / 2);
     }
+    backend_.Join();
     Enter(halves_[1], sublayers_);
   }
 
@@ -46,14 +49,13 @@ class LayerStack::Pass {
     batch.cos_sin = cos_sin;
     const Matrix<float> update = batch.Of(stack_.update_);
     backend_.Embed(stack_.embedding_, stack_.vocabulary_, batch.rows, update);
-    OnLinks([&] { batch.reducer->Gather(batch, update); });
+    SumFor(batch, 0, [&] { batch.reducer->Gather(batch, update); });
   }
 
   // The work on the rank's own rows, up to a sublayer or the LM head.
   void Enter(const Batch& batch, int64_t next) {
-    backend_.Join();
     const Matrix<float> update = batch.Of(stack_.update_);
-    const Matrix<float> input = batch.Of(stack_.normed_);
+    const kernels::TypedOutput input = batch.Of(stack_.normed_);
     const Matrix<const float> residual = stack_.residual_->Advance(
         batch, next,
         next == 0 ? kernels::Update{batch.Own(update)} : batch.reducer->Collect(batch, update),
@@ -74,8 +76,19 @@ class LayerStack::Pass {
   void Leave(const Batch& batch, int64_t sublayer) {
     const Matrix<float> update = batch.Of(stack_.update_);
     stack_.sublayers_[sublayer]->Output(batch, update);
-    OnLinks([&] { batch.reducer->Sum(batch, update); });
+    SumFor(batch, sublayer + 1, [&] { batch.reducer->Sum(batch, update); });
     stack_.residual_->WhileSumming(batch, sublayer);
+  }
+
+  // Where ranks own rows, Engram's travel with the sum that they will be added after.
+  void SumFor(const Batch& batch, int64_t next, FunctionRef<void()> sum) {
+    EngramMemory* engram = stack_.engram_;
+    if (engram == nullptr || batch.share == 0 || !engram->Precedes(next)) return OnLinks(sum);
+    engram->Receive(next / 2, batch);
+    OnLinks([&] {
+      sum();
+      engram->Gather(next / 2, batch);
+    });
   }
 
   // The last transfer was the other half's, which is needed next.
@@ -98,11 +111,12 @@ LayerStack::LayerStack(const LayerContext& context, LayerRange range, EngramMemo
       model_(context.model),
       vocabulary_(context.shard.vocabulary),
       embedding_(context.weights.MatrixOf(model::Role::kEmbedding)),
+      engram_(engram),
       residual_(MakeResidual(context, range, engram)) {
   const PartBuffers& buffers = context.memory.Of(model::PartKind::kStack, range.first);
   frequencies_ = buffers.Fill("frequencies", model_.rotary.frequencies);
   cos_sin_ = buffers.Rows("cos_sin");
-  normed_ = buffers.Rows("normed");
+  normed_ = buffers.Typed("normed", context.engine);
   update_ = Shaped(buffers.Span("update"), normed_.rows, model_.hidden);
   for (int64_t layer = range.first; layer < range.end; ++layer) {
     const auto make = [&](const auto& kind) { return MakeSublayer(kind, context, layer); };
@@ -111,8 +125,8 @@ LayerStack::LayerStack(const LayerContext& context, LayerRange range, EngramMemo
   }
 }
 
-Matrix<float> LayerStack::Run(std::span<Batch> halves, Narrowing narrowing,
-                              Observer observe) const {
+kernels::TypedOutput LayerStack::Run(std::span<Batch> halves, Narrowing narrowing,
+                                     Observer observe) const {
   Pass pass(*this, halves, narrowing, observe);
   halves.size() == 1 ? pass.RunWhole() : pass.RunOverlapped();
   return normed_;

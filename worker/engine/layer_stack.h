@@ -25,7 +25,7 @@ class LayerStack final : public SequenceState {
   // Runs a step whole, or as two halves, of which the links carry one while the other computes. It
   // gives each its cos_sin, and leaves it with the rows that came through every layer. Returns the
   // LM head's input, for each rank's own rows. That is valid until any stack runs again.
-  Matrix<float> Run(std::span<Batch> halves, Narrowing narrowing, Observer observe) const;
+  kernels::TypedOutput Run(std::span<Batch> halves, Narrowing narrowing, Observer observe) const;
   // After Run: the same before its norm.
   Matrix<const float> Unnormed(const Batch& batch) const;
 
@@ -42,11 +42,12 @@ class LayerStack final : public SequenceState {
   const model::ModelDescription& model_;
   Extent<Vocabulary> vocabulary_;
   kernels::Weight embedding_;
+  EngramMemory* engram_;  // Or null.
   std::unique_ptr<Residual> residual_;
   std::vector<std::unique_ptr<Sublayer>> sublayers_;  // Attention, then experts, for each layer.
   DeviceSpan<const float> frequencies_;
   Matrix<float> cos_sin_;
-  Matrix<float> normed_;
+  kernels::TypedOutput normed_;
   Matrix<float> update_;
 };
 

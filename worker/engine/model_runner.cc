@@ -27,9 +27,9 @@ DeviceSpan<int64_t> ExpertTokensOf(const EngineMemory& memory, int64_t layer) {
   return memory.Of(PartKind::kExperts, layer).Span<int64_t>("token_counts");
 }
 
-void ZeroOthersRows(kernels::Device& device, const Batch& batch, Matrix<float> step) {
-  const DeviceSpan<float> all = batch.Of(step).Flat();
-  const DeviceSpan<float> own = batch.OwnOf(step).Flat();
+void ZeroOthersRows(kernels::Device& device, const Batch& batch, Matrix<std::byte> step) {
+  const DeviceSpan<std::byte> all = batch.Of(step).Flat();
+  const DeviceSpan<std::byte> own = batch.OwnOf(step).Flat();
   const int64_t before = own.data - all.data;
   device.Zero(all.First(before));
   device.Zero(all.Slice(before + own.size, all.size - before - own.size));
@@ -75,7 +75,7 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
                   .digest = results_.digest,
                   .collective = &collective,
                   .reducer = reducer_.get()};
-  if (engine_.rounds_shared_inputs) empty_batch_.gemm_inputs = Passing::kMayRound;
+  if (!engine_.exact) empty_batch_.gemm_inputs = Passing::kMayRound;
   drafter_ = drafter ? std::move(drafter)
                      : MakeDrafter({rank, memory_}, empty_batch_,
                                    std::bind_front(&ModelRunner::RunGraph, this));
@@ -208,19 +208,20 @@ void ModelRunner::Enqueue(const Batch& whole, bool only_decodes) {
   if (engram_) engram_->Request(whole.rows);
   const std::span<Batch> halves = Divide(whole, only_decodes);
   const std::optional<model::Shortcut>& shortcut = input_.shortcut();
-  const Matrix<float> hidden =
+  const kernels::TypedOutput hidden =
       layers_.Run(halves, {shortcut ? shortcut->layer : -1, input_.deep_rows()},
                   [&](int64_t layer, const Batch& batch, Matrix<const float> residual) {
                     if (drafter_) drafter_->Observe(layer, batch, residual);
                   });
   for (const Batch& half : halves) {
-    if (half.share > 0 && !input_.requests().empty()) ZeroOthersRows(backend_, half, hidden);
+    if (half.share > 0 && !input_.requests().empty())
+      ZeroOthersRows(backend_, half, hidden.As<std::byte>());
     if (drafter_) drafter_->Conclude(half);
   }
   ChooseTokens(hidden, whole);
 }
 
-void ModelRunner::ChooseTokens(Matrix<const float> hidden, const Batch& whole) {
+void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole) {
   const int64_t total = std::ssize(input_.requests());
   for (int64_t first = 0; first < total; first += engine_.logit_rows()) {
     const int64_t count = std::min(engine_.logit_rows(), total - first);

@@ -59,7 +59,7 @@ class ModelRunner {
   // The step whole, or its two halves.
   std::span<Batch> Divide(const Batch& whole, bool only_decodes);
   void Enqueue(const Batch& whole, bool only_decodes);
-  void ChooseTokens(Matrix<const float> hidden, const Batch& whole);
+  void ChooseTokens(kernels::TypedInput hidden, const Batch& whole);
   PendingResult& Pending(uint64_t launch) { return pending_[launch % kMostLaunched]; }
 
   kernels::Backend& backend_;

@@ -101,17 +101,33 @@ void EngramMemory::StartReads() {
   }
 }
 
-void EngramMemory::AddTo(int64_t layer, const Batch& batch, Matrix<float> residual) {
-  Table& table = *std::ranges::find(tables_, layer, &Table::layer);
+Matrix<std::byte> EngramMemory::PackedRows(const Table& table, const Batch& batch) const {
+  return batch.Of(Matrix<std::byte>{packed_, 0, engram_.rows_per_token() * table.format.bytes()});
+}
+
+void EngramMemory::Receive(int64_t layer, const Batch& batch) {
+  const Table& table = TableOf(layer);
   if (batch.first_row == 0) backend_.AwaitHost(table.await_arrival);
-  const int64_t bytes = engram_.rows_per_token() * table.format.bytes();
-  const Matrix<std::byte> packed = batch.Of(Matrix<std::byte>{packed_, 0, bytes});
-  backend_.CopyBytes(packed.data, table.arrived.data() + batch.first_row * bytes,
+  const Matrix<std::byte> packed = PackedRows(table, batch);
+  backend_.CopyBytes(packed.data, table.arrived.data() + batch.first_row * packed.cols,
                      packed.Flat().size);
+}
+
+void EngramMemory::Gather(int64_t layer, const Batch& batch) {
+  const Matrix<std::byte> packed = PackedRows(TableOf(layer), batch);
   SumForOwners(
       batch,
       DeviceSpan<int64_t>{reinterpret_cast<int64_t*>(packed.data), DivideUp(packed.Flat().size, 8)},
-      batch.share * bytes / 8);
+      batch.share * packed.cols / 8);
+}
+
+void EngramMemory::AddTo(int64_t layer, const Batch& batch, Matrix<float> residual) {
+  if (batch.share == 0) {  // Only now has the last sum closed.
+    Receive(layer, batch);
+    Gather(layer, batch);
+  }
+  const Table& table = TableOf(layer);
+  const Matrix<std::byte> packed = PackedRows(table, batch);
 
   for (int64_t first = 0; first < residual.rows; first += model::Engram::kBandRows) {
     const int64_t count = std::min(model::Engram::kBandRows, residual.rows - first);

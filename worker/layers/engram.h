@@ -24,8 +24,16 @@ class EngramMemory {
   // Enqueues the start of a step's reads.
   void Request(DeviceSpan<const kernels::TokenRow> rows);
 
-  bool HasTable(int64_t layer) const { return std::ranges::count(engram_.layers, layer) > 0; }
-  // `residual` has the rank's own rows. The step fails if the table cannot be read in time.
+  bool Precedes(int64_t sublayer) const {
+    return sublayer % 2 == 0 && std::ranges::count(engram_.layers, sublayer / 2) > 0;
+  }
+
+  // Brings this rank's part of the batch's rows to the device. The step fails if the table cannot
+  // be read in time.
+  void Receive(int64_t layer, const Batch& batch);
+  // Sums the parts for the rows' owners, with collectives alone.
+  void Gather(int64_t layer, const Batch& batch);
+  // `residual` has the rank's own rows. If that is all of them, this does the two above first.
   void AddTo(int64_t layer, const Batch& batch, Matrix<float> residual);
 
   int64_t reads() const;  // Of the disk, so far.
@@ -49,6 +57,8 @@ class EngramMemory {
   };
 
   void StartReads();
+  Table& TableOf(int64_t layer) { return *std::ranges::find(tables_, layer, &Table::layer); }
+  Matrix<std::byte> PackedRows(const Table& table, const Batch& batch) const;
 
   kernels::Backend& backend_;
   const model::Engram& engram_;

@@ -24,7 +24,7 @@ class Experts final : public Sublayer {
                 {},
                 buffers.Span<int64_t>("token_counts")};
     choices_ = buffers.Rows<kernels::Routing::Assignment>("choices");
-    hidden_ = buffers.Rows("hidden");
+    hidden_ = buffers.Typed("hidden", context.engine);
 
     std::vector<kernels::Expert> experts(block.experts_in_all());
     for (int64_t e = 0; e < std::ssize(experts); ++e) {
@@ -34,7 +34,7 @@ class Experts final : public Sublayer {
     experts_ = buffers.Fill("experts", experts);
   }
 
-  void Project(const Batch& batch, Matrix<const float> x) const override {
+  void Project(const Batch& batch, kernels::TypedInput x) const override {
     const Matrix<float> logits = batch.OwnOf(router_.output);
     if (block_.router.routes()) backend_.Linear(x, router_.weight, {}, 1, logits);
     const kernels::RouterInputs inputs{logits, router_bias_, router_table_, batch.own_rows()};
@@ -45,12 +45,12 @@ class Experts final : public Sublayer {
     }
   }
 
-  void Share(const Batch& batch, Matrix<float> x) const override {
+  void Share(const Batch& batch, kernels::TypedOutput x) const override {
     batch.Share(batch.Of(choices_));
     Sublayer::Share(batch, x);
   }
 
-  void Compute(const Batch& batch, Matrix<const float> x) const override {
+  void Compute(const Batch& batch, kernels::TypedInput x) const override {
     if (batch.share > 0) backend_.GroupByExpert(block_.router, RoutingOf(batch), batch.digest);
     backend_.ExpertsUp(x, RoutingOf(batch), experts_, block_.limit, HiddenOf(batch));
   }
@@ -67,8 +67,9 @@ class Experts final : public Sublayer {
     return routing;
   }
 
-  Matrix<float> HiddenOf(const Batch& batch) const {
-    return Shaped(hidden_.Flat(), batch.rows.size * choices_.cols, hidden_.cols / choices_.cols);
+  kernels::TypedOutput HiddenOf(const Batch& batch) const {
+    return {hidden_.dtype, hidden_.data, batch.rows.size * choices_.cols,
+            hidden_.cols / choices_.cols};
   }
 
   kernels::Backend& backend_;
@@ -78,7 +79,7 @@ class Experts final : public Sublayer {
   DeviceSpan<const int32_t> router_table_;
   kernels::Routing routing_;  // For the largest step.
   Matrix<kernels::Routing::Assignment> choices_;
-  Matrix<float> hidden_;
+  kernels::TypedOutput hidden_;
   DeviceSpan<const kernels::Expert> experts_;
 };
 

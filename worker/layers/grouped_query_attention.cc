@@ -35,7 +35,7 @@ class GroupedQuery final : public Sublayer {
     attended_ = buffers.Rows("attended");
   }
 
-  void Compute(const Batch& batch, Matrix<const float> x) const override {
+  void Compute(const Batch& batch, kernels::TypedInput x) const override {
     const std::array jobs = {query_.Job(x), key_.Job(x), value_.Job(x)};
     backend_.Linears(jobs);
     kernels::Qkv qkv{jobs[0].y, jobs[1].y, jobs[2].y, query_norm_, key_norm_, epsilon_};

@@ -30,7 +30,7 @@ class Latent final : public Sublayer {
     key_norm_ = weights.VectorOf(Role::kKeyNorm, layer);
     absorbed_ = buffers.Rows("absorbed");
     attended_ = buffers.Rows("attended");
-    values_ = buffers.Rows("values");
+    values_ = buffers.Typed("values", context.engine);
 
     const Extent<QueryHeads> heads = context.shard.layers[layer].heads;
     std::vector<kernels::LinearGroup> into_latent;
@@ -45,16 +45,16 @@ class Latent final : public Sublayer {
     out_of_latent_ = {out_of_latent, buffers.Fill("out_of_latent", out_of_latent)};
   }
 
-  void Project(const Batch& batch, Matrix<const float> x) const override {
+  void Project(const Batch& batch, kernels::TypedInput x) const override {
     backend_.Linears(std::array{key_.OwnJob(batch, x), query_down_.OwnJob(batch, x)});
   }
 
-  void Share(const Batch& batch, Matrix<float> x) const override {
+  void Share(const Batch& batch, kernels::TypedOutput x) const override {
     batch.Share(batch.Of(key_.output));
     kind_.query_rank > 0 ? batch.Share(batch.Of(query_down_.output)) : Sublayer::Share(batch, x);
   }
 
-  void Compute(const Batch& batch, Matrix<const float> x) const override {
+  void Compute(const Batch& batch, kernels::TypedInput x) const override {
     const int64_t width = cache_.format.width;
     const Matrix<float> low = batch.Of(query_down_.output);
     backend_.PrepareSeveral(
@@ -66,7 +66,8 @@ class Latent final : public Sublayer {
                                    .recipe = {low.cols, low.cols, query_norm_, epsilon_},
                                    .rows = batch.rows}},
         batch.block_table, {});
-    const Matrix<float> queries = query_.Run(backend_, kind_.query_rank > 0 ? low : x);
+    const Matrix<float> queries =
+        query_.Run(backend_, kind_.query_rank > 0 ? kernels::TypedInput(low) : x);
     backend_.PrepareRows(queries, Recipe(block_.head_dim, {}), batch.rows);
 
     const Matrix<float> absorbed = absorbed_.Top(x.rows);
@@ -77,7 +78,7 @@ class Latent final : public Sublayer {
   }
 
   void Output(const Batch& batch, Matrix<float> partial) const override {
-    const Matrix<float> values = values_.Top(partial.rows);
+    const kernels::TypedOutput values = values_.Top(partial.rows);
     backend_.GroupedLinear(attended_.Top(partial.rows), out_of_latent_, values);
     batch.reducer->Linear(batch, values, output_, kind_.value_dim, partial);
   }
@@ -103,7 +104,7 @@ class Latent final : public Sublayer {
   kernels::LinearGroups out_of_latent_;
   Matrix<float> absorbed_;
   Matrix<float> attended_;
-  Matrix<float> values_;
+  kernels::TypedOutput values_;
 };
 
 }  // namespace

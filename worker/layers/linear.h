@@ -13,17 +13,17 @@ struct Linear {
   DeviceSpan<const float> bias;
 
   // scale * x * weight^T + bias.
-  Matrix<float> Run(const kernels::GemmOps& ops, Matrix<const float> x, float scale = 1) const {
+  Matrix<float> Run(const kernels::GemmOps& ops, kernels::TypedInput x, float scale = 1) const {
     RINGLET_CHECK(output.cols == weight.rows && x.rows <= output.rows);
     ops.Linear(x, weight, bias, scale, output.Top(x.rows));
     return output.Top(x.rows);
   }
 
   // The same, for Linears: into the output's first rows, or into those that the rank owns.
-  kernels::LinearJob Job(Matrix<const float> x) const {
+  kernels::LinearJob Job(kernels::TypedInput x) const {
     return {x, weight, bias, 1, output.Top(x.rows)};
   }
-  kernels::LinearJob OwnJob(const Batch& batch, Matrix<const float> x, float scale = 1) const {
+  kernels::LinearJob OwnJob(const Batch& batch, kernels::TypedInput x, float scale = 1) const {
     return {x, weight, bias, scale, batch.OwnOf(output)};
   }
 };

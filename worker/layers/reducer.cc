@@ -10,12 +10,12 @@ class FloatReducer final : public Reducer {
  public:
   explicit FloatReducer(kernels::Backend& backend) : backend_(backend) {}
 
-  void Linear(const Batch& batch, Matrix<const float> x, const kernels::Weight& weight, int64_t,
+  void Linear(const Batch& batch, kernels::TypedInput x, const kernels::Weight& weight, int64_t,
               Matrix<float> update) override {
     Open(batch, update) ? backend_.LinearAndPublish(x, weight, update, *open_)
                         : backend_.Linear(x, weight, {}, 1, update);
   }
-  void ExpertsDown(const Batch& batch, Matrix<const float> hidden, const kernels::Routing& routing,
+  void ExpertsDown(const Batch& batch, kernels::TypedInput hidden, const kernels::Routing& routing,
                    DeviceSpan<const kernels::Expert> experts, Matrix<float> update) override {
     Open(batch, update) ? backend_.ExpertsDownAndPublish(hidden, routing, experts, update, *open_)
                         : backend_.ExpertsDown(hidden, routing, experts, update);
@@ -47,11 +47,11 @@ class ExactReducer final : public Reducer {
     backend.KeepInvariant();
   }
 
-  void Linear(const Batch& batch, Matrix<const float> x, const kernels::Weight& weight,
+  void Linear(const Batch& batch, kernels::TypedInput x, const kernels::Weight& weight,
               int64_t stride, Matrix<float>) override {
     backend_.LinearCells(x, weight, quant::CellOf(weight.format, stride), batch.Of(sums_));
   }
-  void ExpertsDown(const Batch& batch, Matrix<const float> hidden, const kernels::Routing& routing,
+  void ExpertsDown(const Batch& batch, kernels::TypedInput hidden, const kernels::Routing& routing,
                    DeviceSpan<const kernels::Expert> experts, Matrix<float>) override {
     backend_.ExpertsDownCells(hidden, routing, experts, batch.Of(sums_));
   }

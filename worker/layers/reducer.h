@@ -14,9 +14,9 @@ class Reducer {
 
   // A sublayer ends with one of these two. `stride` is the inputs of each head, or group of them.
   // `update` has the batch's rows, and means nothing until Collect.
-  virtual void Linear(const Batch& batch, Matrix<const float> x, const kernels::Weight& weight,
+  virtual void Linear(const Batch& batch, kernels::TypedInput x, const kernels::Weight& weight,
                       int64_t stride, Matrix<float> update) = 0;
-  virtual void ExpertsDown(const Batch& batch, Matrix<const float> hidden,
+  virtual void ExpertsDown(const Batch& batch, kernels::TypedInput hidden,
                            const kernels::Routing& routing,
                            DeviceSpan<const kernels::Expert> experts, Matrix<float> update) = 0;
   // With collectives alone. No other may come between this and the use of what Collect returns,

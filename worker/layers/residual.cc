@@ -31,7 +31,7 @@ class PlainResidual final : public Residual {
   }
 
   Matrix<const float> Advance(const Batch& batch, int64_t next, const kernels::Update& update,
-                              Matrix<float> input) const override {
+                              kernels::TypedOutput input) const override {
     const Matrix<float> state = batch.OwnOf(state_);
     if (next == 0) backend_.Zero(state.Flat());
     backend_.SumAndNorm(state, update, biases_[next],
@@ -78,9 +78,9 @@ class HyperResidual final : public Residual {
   }
 
   Matrix<const float> Advance(const Batch& batch, int64_t next, const kernels::Update& update,
-                              Matrix<float> input) const override {
+                              kernels::TypedOutput input) const override {
     const Matrix<float> residual = batch.OwnOf(residual_);
-    const bool remembers = memory_ != nullptr && next % 2 == 0 && memory_->HasTable(next / 2);
+    const bool remembers = memory_ != nullptr && memory_->Precedes(next);
     if (connections_.lagged && !remembers) {
       backend_.SumAndMix(residual, update, Coefficients(batch, next - 1), norms_[next],
                          model_.norm_epsilon, input);

@@ -23,7 +23,8 @@ class Residual {
   // input of `next`. A step's later calls may have only the first rows of its earlier ones.
   // Returns the state itself.
   virtual Matrix<const float> Advance(const Batch& batch, int64_t next,
-                                      const kernels::Update& update, Matrix<float> input) const = 0;
+                                      const kernels::Update& update,
+                                      kernels::TypedOutput input) const = 0;
 
   // Does what needs no output of `sublayer`, while that is on the links.
   virtual void WhileSumming(const Batch& /*batch*/, int64_t /*sublayer*/) const {}

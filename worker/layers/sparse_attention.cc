@@ -74,7 +74,7 @@ class Sparse final : public Sublayer {
     selection_ = buffers.Rows<kernels::ScoredIndex>("selection");
     candidate_pool_ = buffers.Rows<kernels::ScoredIndex>("candidate_pool");
     attended_ = buffers.Rows("attended");
-    grouped_ = buffers.Rows("grouped");
+    grouped_ = buffers.Typed("grouped", context.engine);
 
     if (!kind.has_compressor) return;
     compressor_ = Compressor(kind, context, layer,
@@ -88,7 +88,7 @@ class Sparse final : public Sublayer {
                    model::kIndexCompressor);
   }
 
-  void Project(const Batch& batch, Matrix<const float> x) const override {
+  void Project(const Batch& batch, kernels::TypedInput x) const override {
     const float scale = 1 / std::sqrt(static_cast<float>(index_query_.output.cols));
     backend_.Linears(std::array{
         query_down_.OwnJob(batch, x), key_.OwnJob(batch, x), index_weights_.OwnJob(batch, x, scale),
@@ -97,13 +97,13 @@ class Sparse final : public Sublayer {
   }
 
   // In F32 these are fewer bytes than the input would be in BF16.
-  void Share(const Batch& batch, Matrix<float>) const override {
+  void Share(const Batch& batch, kernels::TypedOutput) const override {
     for (const Linear* linear : {&query_down_, &key_, &compressor_.value, &compressor_.gate,
                                  &index_compressor_.value, &index_compressor_.gate})
       batch.Share(batch.Of(linear->output));
   }
 
-  void Compute(const Batch& batch, Matrix<const float>) const override {
+  void Compute(const Batch& batch, kernels::TypedInput) const override {
     const Batch asking = batch.Continuing();
     MakeRows(batch, asking);
     if (kind_.makes_selection) Select(asking);
@@ -127,7 +127,7 @@ class Sparse final : public Sublayer {
   }
 
   void Output(const Batch& batch, Matrix<float> partial) const override {
-    const Matrix<float> grouped = grouped_.Top(partial.rows);
+    const kernels::TypedOutput grouped = grouped_.Top(partial.rows);
     backend_.GroupedLinear(attended_.Top(partial.rows), groups_, grouped);
     batch.reducer->Linear(batch, grouped, output_, kind_.output_rank, partial);
   }
@@ -240,7 +240,7 @@ class Sparse final : public Sublayer {
   Matrix<kernels::ScoredIndex> selection_;
   Matrix<kernels::ScoredIndex> candidate_pool_;
   Matrix<float> attended_;
-  Matrix<float> grouped_;
+  kernels::TypedOutput grouped_;
 };
 
 }  // namespace

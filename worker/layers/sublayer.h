@@ -19,13 +19,11 @@ namespace ringlet::worker {
 class Sublayer : public SequenceState {
  public:
   // What any rank could do for a row: `x` has only those that this one owns.
-  virtual void Project(const Batch& /*batch*/, Matrix<const float> /*x*/) const {}
+  virtual void Project(const Batch& /*batch*/, kernels::TypedInput /*x*/) const {}
   // Gives every rank what Compute needs of each row, with collectives alone.
-  virtual void Share(const Batch& batch, Matrix<float> x) const {
-    batch.Share(x, batch.gemm_inputs);
-  }
+  virtual void Share(const Batch& batch, kernels::TypedOutput x) const { batch.ShareInputs(x); }
   // This rank's heads or channels of every row.
-  virtual void Compute(const Batch& batch, Matrix<const float> x) const = 0;
+  virtual void Compute(const Batch& batch, kernels::TypedInput x) const = 0;
   // Gives its partial sum to the batch's reducer.
   virtual void Output(const Batch& batch, Matrix<float> partial) const = 0;
 

@@ -119,7 +119,7 @@ class DsparkDrafter final : public Drafter {
     Batch batch = batch_;
     batch.rows = device_rows_.First(blocks * drafter_.block);
     backend_.ResolveRows(device_rows_.First(batch.rows.size), sequences);
-    const Matrix<const float> hidden =
+    const kernels::TypedInput hidden =
         layers_.Run({&batch, 1}, {}, [](int64_t, const Batch&, Matrix<const float>) {});
     const Matrix<float> input = Shaped(head_input_, places * blocks, model_.hidden);
     const Matrix<float> block_logits = Shaped(block_logits_, input.rows, vocabulary_.size());

@@ -13,6 +13,12 @@ namespace {
 
 class GpuModelTest : public GpuTest, public testing::WithParamInterface<worker::PresetAndFormat> {
  protected:
+  // As the planner does, unless --dtype is float32.
+  void TypeActivations() {
+    model.engine.activation_dtype =
+        model::ActivationDType(model.checkpoint().model(), {}, kCudaLayout);
+  }
+
   worker::TinyModel model{model::SynthPreset(GetParam().first, GetParam().second)};
 };
 
@@ -50,9 +56,10 @@ TEST_P(GpuModelTest, ThreeRanksAgreeWithTheReference) {
 
 TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
   const worker::Steps steps = {{1, {worker::Chunk(0, 0, 40)}}};
+  const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
+  TypeActivations();
   const worker::Tokens got =
       model.Run(steps, model.Split(1), [] { return MakeGpuBackend(Activations::kMayRound); });
-  const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
   std::vector<float> errors(got.size() - 1);
   for (size_t i = 0; i < errors.size(); ++i)
     errors[i] = std::fabs(got[i].logprob - expected[i].logprob);
@@ -63,6 +70,7 @@ TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
 // Emulation is slow, so each ring is tried either alone or busy, and all sizes only on two models.
 TEST_P(GpuModelTest, InExactModeNothingButTheTokensDecidesTheBits) {
   model.engine.exact = model.engine.trained_cache = true;
+  TypeActivations();
   const auto run = [&](int ranks, bool busy) {
     return worker::OutputsOfOne(
         model, model.Split(ranks), [] { return MakeGpuBackend(Activations::kMayRound); }, 6, busy);
@@ -110,6 +118,20 @@ TEST_F(GpuTest, OverlappedHalvesAgreeWithTheReference) {
     worker::ExpectClose(model.Run(steps, model.Split(3), [] { return MakeGpuBackend(); }),
                         model.Run(steps, model.Split(1), MakeReferenceBackend), worker::kReordered);
   }
+}
+
+// In exact mode, so that a value which was rounded twice, or changed on a link, would show.
+TEST_F(GpuTest, TypedActivationsChangeNoBit) {
+  worker::TinyModel model(model::SynthPreset("tiny-deepseek-v41"));
+  model.engine.exact = true;
+  const auto run = [&](int ranks) {
+    return model.Run({{1, {worker::Chunk(0, 0, 36)}}}, model.Split(ranks),
+                     [] { return MakeGpuBackend(Activations::kMayRound); });
+  };
+  const worker::Tokens expected = run(1);
+  model.engine.activation_dtype = DType::kBf16;
+  model.engine.least_owned_rows = model.engine.least_overlapped_rows = 1;
+  EXPECT_EQ(run(3), expected);
 }
 
 // The decodes are replayed, while what steers them changes.

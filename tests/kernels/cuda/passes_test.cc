@@ -2,6 +2,7 @@
 // slabs, and long downloads.
 #include "kernels/check/kernel_checks.h"
 #include "kernels/check/kernel_timings.h"
+#include "kernels/check/random_matrix.h"
 #include "kernels/check/rig.h"
 #include "tests/kernels/cuda/backends.h"
 #include "tests/support/errors.h"
@@ -17,6 +18,21 @@ TEST_F(GpuTest, WithLittleScratchMemoryOperationsTakeSeveralPasses) {
     for (const KernelCheck& check : CheckKernels(*backend, activations))
       EXPECT_TRUE(check.passed()) << check.name;
   }
+}
+
+// There is no room to stage even one row.
+TEST_F(GpuTest, TypedInputsAreReadInPlaceWithTheBitsOfStagedOnes) {
+  const auto times = [](const NamedFormat& named, DType dtype, int64_t scratch_bytes) {
+    const std::unique_ptr<Backend> backend =
+        MakeCudaBackend(FindGpu(0), Activations::kMayRound, {scratch_bytes, 0});
+    Rig rig{.backend = *backend, .activation_dtype = dtype};
+    const RandomMatrix matrix(named.format, 48, 160, 1);
+    const Matrix<float> y = rig.Output(11, matrix.rows());
+    backend->Linear(rig.Typed(rig.Input(y.rows, matrix.cols())), matrix.On(*backend), {}, 1, y);
+    return rig.Fetch(y.Flat());
+  };
+  for (const NamedFormat& named : std::span(kTypicalFormats).first(4))
+    EXPECT_EQ(times(named, DType::kBf16, 64), times(named, DType::kF32, kMiB)) << named.name;
 }
 
 TEST_F(GpuTest, TheIndexerTakesItsRowsInPasses) {

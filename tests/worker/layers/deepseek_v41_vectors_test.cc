@@ -135,7 +135,13 @@ class V41Vectors : public VectorTest {
       return model::Checkpoint(folder / "deepseek-v41-tiny",
                                {mode == "rounded_1017" ? "1017" : "auto", {}, with_drafter});
     });
-    model->engine = {192, 1, kTokens, 3, DType::kF32, transport::Wire::kF32, mode != "plain"};
+    model->engine = {.max_model_len = 192,
+                     .max_num_seqs = 1,
+                     .max_num_batched_tokens = kTokens,
+                     .cache_pages = 3,
+                     .cache_dtype = DType::kF32,
+                     .wire = transport::Wire::kF32,
+                     .trained_cache = mode != "plain"};
     model->token_map = Array<int32_t>("engram.token_map");
   }
 
