@@ -83,8 +83,17 @@ class LlamaCpp:
 
     def _run(self, program: str, *flags: object) -> subprocess.CompletedProcess[str]:
         flags = (*self._unmapped, *flags)
-        command = [str(part) for part in (self.programs / program, "-m", self.model, *flags)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, env=NO_GPU)
+        parts = (self.programs.absolute() / program, "-m", self.model.name, *flags)
+        command = [str(part) for part in parts]
+        # ik_llama.cpp leaves a log where it runs.
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+            env=NO_GPU,
+            cwd=self.model.parent,
+        )
         if done.returncode != 0:
             raise SystemExit(f"`{' '.join(command)}` failed:\n{done.stderr[-2000:]}")
         return done

@@ -43,7 +43,7 @@ inline constexpr WordTables kWordTables;
 //   Widen(codes, words)  A pair of inputs of a panel.
 //   MultiplyAdd(words, pair, sums)
 //   AddScaled(sums, scales, scale, totals)
-//   kMostRows, kMostUnpackedRows, PanelsFor(rows)
+//   kMostRows, kMostUnpackedRows, PanelsFor(rows), UnrolledPairs(rows)
 template <class Ops, bool kUnpacked = false>
 struct WordTiles {
   using Group = WordGroup;
@@ -51,8 +51,9 @@ struct WordTiles {
   using Unpacked = WordTiles<Ops, true>;
 
   static constexpr int kVectors = kPanelRows * sizeof(int32_t) / sizeof(Ints);
+  static constexpr int kPairs = quant::kMxGroup / 2;
   static constexpr int64_t kPairBytes = (kUnpacked ? 4 : 2) * kPanelRows;
-  static constexpr int64_t kCodeBytes = quant::kMxGroup / 2 * kPairBytes;
+  static constexpr int64_t kCodeBytes = kPairs * kPairBytes;
   static constexpr int kMostRows = kUnpacked ? Ops::kMostUnpackedRows : Ops::kMostRows;
   static constexpr int PanelsFor(int rows) { return Ops::PanelsFor(rows); }
 
@@ -73,37 +74,38 @@ struct WordTiles {
     requires(!kUnpacked)
   {
 #pragma GCC unroll 4
-    for (int pair = 0; pair < quant::kMxGroup / 2; ++pair)
+    for (int pair = 0; pair < kPairs; ++pair)
       Ops::Widen(codes + pair * kPairBytes, reinterpret_cast<Ints*>(to) + pair * kVectors);
   }
 
   template <int kRows, int kPanels>
   static void Add(const Tile<Group>& given) {
-    constexpr int kLines = quant::kMxGroup / 4;  // Of a group's packed codes.
     constexpr int kWide = kPanels * kVectors;
+    constexpr int kUnrolled = Ops::UnrolledPairs(kRows);
     const Tile<Group> tile = given;
     const Group* inputs = tile.inputs;
     for (int64_t g = 0, scale = 0, left = tile.groups_per_scale; g < tile.groups; ++g) {
       const int64_t ahead = Ahead(kPanels, tile.stride, tile.panel_left - g * kCodeBytes);
       Ints sums[kRows * kWide] = {};
 #pragma GCC unroll 1
-      for (int line = 0; line < kLines; ++line) {
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; ++half) {
-          const int pair = 2 * line + half;
+      for (int first = 0; first < kPairs; first += kUnrolled) {
+#pragma GCC unroll 16
+        for (int i = 0; i < kUnrolled; ++i) {
+          const int pair = first + i;
           Ints words[kWide];
 #pragma GCC unroll 4
           for (int p = 0; p < kPanels; ++p) {
             const std::byte* codes =
                 tile.codes + p * tile.stride + g * kCodeBytes + pair * kPairBytes;
             if constexpr (kUnpacked) {
-              if (half == 0)
-                Prefetch(tile.coming + p * tile.coming_stride + (g * kLines + line) * kLineBytes);
+              if (i % 2 == 0)
+                Prefetch(tile.coming + p * tile.coming_stride +
+                         (g * kPairs + pair) * kPairBytes / 2);
 #pragma GCC unroll 2
               for (int v = 0; v < kVectors; ++v)
                 words[p * kVectors + v] = reinterpret_cast<const Ints*>(codes)[v];
             } else {
-              if (half == 0) Prefetch(codes + ahead);
+              if (i % 2 == 0) Prefetch(codes + ahead);
               Ops::Widen(codes, words + p * kVectors);
             }
           }

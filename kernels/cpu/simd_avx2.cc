@@ -88,7 +88,8 @@ struct WordOps {
   using Ints = __m256i;
   static constexpr int kMostRows = 3;
   static constexpr int kMostUnpackedRows = 6;
-  static constexpr int PanelsFor(int) { return 1; }
+  static constexpr int PanelsFor(int rows) { return rows == 1 ? 2 : 1; }
+  static constexpr int UnrolledPairs(int rows) { return rows == 1 ? 16 : 2; }
 
   [[gnu::always_inline]] static void Widen(const std::byte* from, Ints* words) {
     const auto look_up = [](int table, __m256i nibbles) {

@@ -132,6 +132,7 @@ struct WordOps {
   static constexpr int kMostRows = 16;
   static constexpr int kMostUnpackedRows = 12;
   static constexpr int PanelsFor(int rows) { return rows <= 2 ? 4 : rows <= 12 ? 2 : 1; }
+  static constexpr int UnrolledPairs(int) { return 2; }
 
   [[gnu::always_inline]] static void Widen(const std::byte* from, Ints* words) {
     const __m512i codes =
