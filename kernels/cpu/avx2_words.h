@@ -6,7 +6,8 @@
 
 // The FP8 GEMM of AVX2 and AVX-512 in 16-bit integers, which multiply twice as fast as F32.
 //
-// A weight becomes a whole number of 1/32, so only codes under 1/4 are rounded, of a range of 448.
+// A weight becomes a whole number of 1/32, so only codes under 1/4 are rounded. The loader has
+// made the largest under each scale at least 240.
 // A group of inputs is rounded to 13 bits under a scale of its own. Its sum then fits 32 bits, and
 // is exact whatever the order and the instructions.
 namespace ringlet::kernels::simd {

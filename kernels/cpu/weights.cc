@@ -2,6 +2,7 @@
 #include "kernels/cpu/weights.h"
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <functional>
 
@@ -86,6 +87,38 @@ void WritePlain(const quant::PackedMatrix& piece, int64_t row, const PanelPlace&
   Interleave<uint16_t>(piece.codes, row, slot_of, to.codes);
 }
 
+// Doubles a block's codes and halves their scale until they fill E4M3's range. No value changes,
+// and the integer kernels then round only what is negligible beside the largest. `lanes` is the
+// number of scales.
+void FillRange(uint8_t* codes, int64_t pairs, float* scales, int64_t lanes) {
+  using Pair = std::array<uint8_t, 2 * kPanelRows>;
+  constexpr uint8_t kLargestToDouble = 0x76;  // 224.
+  const auto size_of = [](uint8_t code) { return static_cast<uint8_t>(code & 0x7F); };
+  const auto to_double = [](uint8_t size) { return size < 8 ? size : uint8_t{8}; };
+  Pair largest{};
+  for (const uint8_t* pair = codes; pair < codes + pairs * sizeof(Pair); pair += sizeof(Pair)) {
+    for (size_t i = 0; i < sizeof(Pair); ++i) largest[i] = std::max(largest[i], size_of(pair[i]));
+  }
+  Pair doublings{};
+  const int64_t each = std::ssize(largest) / lanes;
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    uint8_t count = 0;
+    for (uint8_t size = std::ranges::max(std::span(largest).subspan(lane * each, each));
+         size > 0 && size <= kLargestToDouble && std::fabs(scales[lane]) > 0x1p-100F;
+         size += to_double(size), ++count) {
+      scales[lane] /= 2;
+    }
+    std::fill_n(&doublings[lane * each], each, count);
+  }
+  for (uint8_t done = 0, most = std::ranges::max(doublings); done < most; ++done) {
+    Pair mask;
+    for (size_t i = 0; i < sizeof(Pair); ++i) mask[i] = done < doublings[i] ? 0x7F : 0;
+    for (uint8_t* pair = codes; pair < codes + pairs * sizeof(Pair); pair += sizeof(Pair)) {
+      for (size_t i = 0; i < sizeof(Pair); ++i) pair[i] += to_double(pair[i] & mask[i]);
+    }
+  }
+}
+
 void WriteFp8(const quant::PackedMatrix& piece, int64_t row, const PanelPlace& to) {
   Interleave<uint16_t>(piece.codes, row, std::identity(), to.codes);
   const int64_t block_rows = piece.format.block_rows;
@@ -95,6 +128,12 @@ void WriteFp8(const quant::PackedMatrix& piece, int64_t row, const PanelPlace& t
     for (int64_t at = 0; at < piece.scales.row_bytes; at += 4) {
       std::memcpy(to.scales + at * lanes + 4 * r, scales + at, 4);
     }
+  }
+  const int64_t width = piece.format.block_cols;
+  for (int64_t first = 0; width % quant::kMxGroup == 0 && first < piece.cols; first += width) {
+    FillRange(reinterpret_cast<uint8_t*>(to.codes) + first * kPanelRows,
+              DivideUp(std::min(width, piece.cols - first), 2),
+              reinterpret_cast<float*>(to.scales) + first / width * lanes, lanes);
   }
 }
 

@@ -32,21 +32,24 @@ Floats RoundedToBf16(Floats values) {
   return values;
 }
 
+using Rounding = std::function<RandomMatrix(RandomMatrix)>;
+
 Floats ExpectedOf(const RoundedGemm* Simd::* gemm, const Simd& simd, const Floats& inputs,
-                  const RandomMatrix& matrix) {
+                  const RandomMatrix& matrix, const Rounding& as_multiplied) {
   const std::unique_ptr<Backend> reference = MakeReferenceBackend();
   if (gemm == &Simd::mxfp4)
     return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 127), matrix);
   if (std::string_view(simd.name).ends_with("bf16"))
     return Times({*reference}, RoundedToBf16(inputs), matrix);
   if (gemm == &Simd::exact_fp8) return Times({*reference}, inputs, matrix);
-  return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 4095), InThirtySeconds(matrix));
+  return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 4095), as_multiplied(matrix));
 }
 
 // For each instruction set that has the GEMM: the reference gives the same from operands that
 // were rounded beforehand, a row's bits do not depend on its batch, and NaN gets through.
 void ExpectRoundedAsStated(const RoundedGemm* Simd::* gemm,
-                           const std::function<RandomMatrix()>& any_matrix) {
+                           const std::function<RandomMatrix()>& any_matrix,
+                           const Rounding& as_multiplied = std::identity()) {
   std::vector<const Simd*> sets = SupportedSimd();
   std::erase_if(sets, [&](const Simd* simd) {
     return simd->*(gemm == &Simd::mxfp4 ? gemm : &Simd::fp8) == nullptr;
@@ -62,7 +65,7 @@ void ExpectRoundedAsStated(const RoundedGemm* Simd::* gemm,
     const Tolerance tolerance = ToleranceFor(matrix);
     for (const Simd* simd : sets) {
       RC_LOG() << simd->name << '\n';
-      const Floats expected = ExpectedOf(gemm, *simd, inputs, matrix);
+      const Floats expected = ExpectedOf(gemm, *simd, inputs, matrix, as_multiplied);
       CpuBackend backend(2, Activations::kMayRound, *simd);
       if (gemm == &Simd::exact_fp8) backend.KeepInvariant();
       const Floats got = Times({backend}, inputs, matrix);
@@ -95,7 +98,22 @@ RandomMatrix AnyFp8() {
 }
 
 TEST(RoundedGemms, Fp8RoundsItsInputsAndOnlyItsSmallestCodes) {
-  ExpectRoundedAsStated(&Simd::fp8, AnyFp8);
+  const auto with_full_range = [] {
+    RandomMatrix matrix = AnyFp8();
+    for (int64_t i = 0; i < std::ssize(matrix.codes()); ++i) {
+      if (i % matrix.cols() % quant::kMxGroup == 0) matrix.codes()[i] = 0x7E;  // 448.
+    }
+    return matrix;
+  };
+  ExpectRoundedAsStated(&Simd::fp8, with_full_range, InThirtySeconds);
+}
+
+TEST(RoundedGemms, Fp8RoundsNoCodeOfABlockThatLeavesItsRangeUnused) {
+  ExpectRoundedAsStated(&Simd::fp8, [] {
+    RandomMatrix matrix = AnyFp8();
+    for (uint8_t& code : matrix.codes()) code &= 0xBF;  // Under 2.
+    return matrix;
+  });
 }
 
 TEST(RoundedGemms, Fp8RoundsNoCodeInExactMode) { ExpectRoundedAsStated(&Simd::exact_fp8, AnyFp8); }
