@@ -8,8 +8,9 @@
 //
 // A weight becomes a whole number of 1/32, so only codes under 1/4 are rounded. The loader has
 // made the largest under each scale at least 240.
-// A group of inputs is rounded to 13 bits under a scale of its own. Its sum then fits 32 bits, and
-// is exact whatever the order and the instructions.
+// A group of inputs is rounded to
+// as many bits, from 13 to 16, as let its sum fit 32. That is exact whatever the order and the
+// instructions.
 namespace ringlet::kernels::simd {
 
 struct WordGroup {
@@ -17,8 +18,9 @@ struct WordGroup {
   float scale;
 };
 
-inline constexpr int kLargestWord = 4095;
-static_assert(int64_t{quant::kMxGroup} * kLargestWord * 480 * 32 <= INT32_MAX);
+// For the magnitudes of a group's inputs. Rounding may add a half to each.
+inline constexpr int kLargestTotal = 139'000;
+static_assert(int64_t{kLargestTotal + quant::kMxGroup} * 480 * 32 <= INT32_MAX);
 
 // A code's word is the high half, rounded, of twice the product of what its nibbles look up here.
 struct WordTables {
@@ -60,10 +62,17 @@ struct WordTiles {
 
   static void Round(const float* x, Group& to) {
     __m256 values[4];
-    const __m256 size = LoadGroup<Ops>(x, values);
-    to.scale = _mm256_cvtss_f32(size) * (0x1p-13F / kLargestWord);  // ExpandScales has 2^8.
-    const __m256 factor = _mm256_div_ps(_mm256_set1_ps(kLargestWord), size);
-    const auto whole = [&](int i) { return _mm256_cvtps_epi32(_mm256_mul_ps(values[i], factor)); };
+    __m256 factor = 4095 / LoadGroup<Ops>(x, values);
+    const auto whole = [&](int i) { return _mm256_cvtps_epi32(values[i] * factor); };
+    // A first rounding, to 13 bits, shows how much room is left.
+    __m256i total = _mm256_setzero_si256();
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) total = _mm256_add_epi32(total, _mm256_abs_epi32(whole(i)));
+    total = _mm256_add_epi32(total, _mm256_permute2x128_si256(total, total, 1));
+    total = _mm256_add_epi32(total, _mm256_shuffle_epi32(total, 0x4E));
+    total = _mm256_add_epi32(total, _mm256_shuffle_epi32(total, 0xB1));
+    factor *= _mm256_min_ps(kLargestTotal / (_mm256_cvtepi32_ps(total) + 16), _mm256_set1_ps(8));
+    to.scale = 0x1p-13F / _mm256_cvtss_f32(factor);  // ExpandScales has 2^8.
     for (int half = 0; half < 2; ++half) {
       _mm256_storeu_si256(
           reinterpret_cast<__m256i*>(to.pairs) + half,

@@ -31,7 +31,7 @@ struct Simd {
 
   // Null where inputs are never rounded.
   const RoundedGemm* mxfp4;      // To 8 bits, for MXFP4-CSF too.
-  const RoundedGemm* fp8;        // To 13 bits or to BF16, if the blocks of scales are whole groups.
+  const RoundedGemm* fp8;        // To words or to BF16, if the blocks of scales are whole groups.
   const RoundedGemm* exact_fp8;  // In exact mode, where no weight is rounded.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up

@@ -4,15 +4,24 @@
 namespace ringlet::kernels {
 namespace {
 
-// To whole numbers up to `most`, in groups of 32 of each row.
-Floats RoundedInGroups(Floats values, int64_t cols, float most) {
+float ToBytes(std::span<const float> /*group*/, float largest) { return 127 / largest; }
+
+float ToWords(std::span<const float> group, float largest) {
+  const float first = 4095 / largest;
+  float total = 16;
+  for (const float value : group) total += std::fabs(std::nearbyint(value * first));
+  return first * std::min(139'000 / total, 8.0F);
+}
+
+// To whole numbers under a factor for each group of 32 of each row.
+Floats RoundedInGroups(Floats values, int64_t cols, decltype(&ToBytes) factor_of) {
   for (size_t first = 0; first < values.size();) {
     const std::span group = std::span(values).subspan(
         first, std::min<int64_t>(quant::kMxGroup, cols - static_cast<int64_t>(first) % cols));
     float largest = 0;
     for (const float value : group) largest = std::max(largest, std::fabs(value));
-    for (float& value : group)
-      value = largest == 0 ? 0 : std::nearbyint(value * (most / largest)) * largest / most;
+    const float factor = largest == 0 ? 1 : factor_of(group, largest);
+    for (float& value : group) value = std::nearbyint(value * factor) / factor;
     first += group.size();
   }
   return values;
@@ -38,11 +47,12 @@ Floats ExpectedOf(const RoundedGemm* Simd::* gemm, const Simd& simd, const Float
                   const RandomMatrix& matrix, const Rounding& as_multiplied) {
   const std::unique_ptr<Backend> reference = MakeReferenceBackend();
   if (gemm == &Simd::mxfp4)
-    return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 127), matrix);
+    return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), ToBytes), matrix);
   if (std::string_view(simd.name).ends_with("bf16"))
     return Times({*reference}, RoundedToBf16(inputs), matrix);
   if (gemm == &Simd::exact_fp8) return Times({*reference}, inputs, matrix);
-  return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), 4095), as_multiplied(matrix));
+  return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), ToWords),
+               as_multiplied(matrix));
 }
 
 // For each instruction set that has the GEMM: the reference gives the same from operands that
@@ -126,8 +136,10 @@ TEST(RoundedGemms, TheLargestSumOfFp8DoesNotWrap) {
   const Floats expected = Times({*MakeReferenceBackend()}, inputs, matrix);
   for (const Simd* simd : SupportedSimd()) {
     CpuBackend backend(1, Activations::kMayRound, *simd);
-    for (const int64_t batch : {1, 20})
-      EXPECT_FLOAT_EQ(Times({backend, 0, batch}, inputs, matrix).back(), expected.back());
+    for (const int64_t batch : {1, 20}) {  // Each input is within half a step of 13 bits.
+      EXPECT_NEAR(Times({backend, 0, batch}, inputs, matrix).back() / expected.back(), 1,
+                  0.5 / 4095);
+    }
   }
 }
 
