@@ -52,6 +52,8 @@ out=$(mkdir -p -- "$out" && readlink -f -- "$out") || refuse "Cannot make the fo
 PATH=$PATH:/usr/local/cuda/bin
 # A test that finds no GPU skips, which is a failure here.
 export RINGLET_EXPECTED_SKIPS=/dev/null
+# These run no kernel, and need a published config that the kit does not carry.
+export GTEST_FILTER='-DecodeOfV41.*'
 
 # `timeout` leads a process group. Signalled just as it starts its command, it exits and leaves that
 # running, so the group is killed too.
