@@ -144,11 +144,12 @@ class Process:
     def still_running(self) -> list[int]:
         """The ids of this process and its descendants, orphans included, that still run."""
         members = []
-        for stat in Path("/proc").glob("[0-9]*/stat"):
+        for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):  # It ended while we were looking.
-                state, _, _, leader = stat.read_bytes().rpartition(b")")[2].split()[:4]
+                stat = Path("/proc", pid, "stat").read_bytes()
+                state, _, _, leader = stat.rpartition(b")")[2].split()[:4]
                 if int(leader) == self.pid and state != b"Z":
-                    members.append(int(stat.parent.name))
+                    members.append(int(pid))
         return sorted(members)
 
     def _read_stdout(self) -> None:
