@@ -125,6 +125,8 @@ bench-collective: setup-lint build
 
 test: build-all
 	$(CTEST) --test-dir $(BUILD)
+	@$(call cached,$(shell find $(BUILD) -name libringlet_cuda.a)) $(PYTHON) -m pytest --quiet \
+	  tests/machine_code
 	@$(call end_to_end,$(BUILD))
 
 quick: check-format

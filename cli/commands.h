@@ -113,6 +113,7 @@ struct QualifyArguments {
   DeviceType device = DeviceType::kAuto;
   std::vector<std::string> parts;  // Empty: all but `slice`.
   bool small = false;
+  std::string kernels = "auto";
   std::string receipt = "ringlet-receipt.json";
   bool json = false;
 };

@@ -50,8 +50,10 @@ PrefillCeiling EstimatePrefill(const model::ModelDescription& model, const coord
        worker::DryRun(model, plan.ranks[rank].shard, engine, Rank{rank},
                       static_cast<int>(nodes.size()), steps)) {
     double computing = 0;
-    for (const auto& [flops, bytes] : step.operations)
-      computing += std::max(flops / rates.flops, bytes / rates.memory_bytes_per_second);
+    for (const worker::StepCounts::Operation& operation : step.operations) {
+      computing +=
+          std::max(operation.flops / rates.flops, operation.bytes / rates.memory_bytes_per_second);
+    }
     ceiling.compute_seconds += computing;
     ceiling.link_seconds +=
         step.sent_bytes / rates.link_bytes_per_second +

@@ -11,6 +11,7 @@
 #include "cli/cluster.h"
 #include "cli/json_output.h"
 #include "cli/logprob_hash.h"
+#include "cli/qualify_shard.h"
 #include "cli/reference_scores.h"
 #include "cli/trial_ring.h"
 #include "core/os/host.h"
@@ -77,13 +78,14 @@ class Qualification {
   explicit Qualification(const QualifyArguments& arguments)
       : arguments_(arguments), device_(worker::ResolveDevice(arguments.device)) {
     if (device_ == DeviceType::kCuda) gpu_ = kernels::FindGpu(0);
-    receipt_ = {{"format", 1},
-                {"version", Version()},
-                {"device", gpu_ ? gpu_->name : "cpu"},
-                {"arithmetic", NewBackend(kernels::Activations::kF32)->arithmetic()},
-                {"checks", Json::array()},
-                {"measurements", Json::array()}};
-    if (arguments.small) receipt_["small"] = true;
+    receipt_.quiet = arguments.json;
+    receipt_.json = {{"format", 1},
+                     {"version", Version()},
+                     {"device", gpu_ ? gpu_->name : "cpu"},
+                     {"arithmetic", NewBackend(kernels::Activations::kF32)->arithmetic()},
+                     {"checks", Json::array()},
+                     {"measurements", Json::array()}};
+    if (arguments.small) receipt_.json["small"] = true;
   }
 
   Json Run() {
@@ -91,15 +93,19 @@ class Qualification {
     if (Wanted("kernels")) CheckEveryKernel();
     // Before any coordinator has run, so that Ctrl-C ends the longest part at once.
     if (Wanted("speed")) Attempt("Speed", [&] { MeasureSpeed(); });
+    if (gpu_ && Wanted("shard"))
+      Attempt("Shard", [&] { QualifyShard(arguments_, *gpu_, receipt_); });
+    if (!gpu_ && Named("shard")) receipt_.Note("Shard", "skipped", "It needs a GPU.");
     if (Wanted("models")) CheckModels();
     if (Wanted("exact")) CheckExactMode();
     // It needs gigabytes of disk, so it runs only when it is named.
     if (Named("slice")) Attempt("Slice", [&] { CheckSlice(); });
     if (Wanted("collectives")) CheckCollectives();
     const auto failed = [](const Json& check) { return check["result"] == "failed"; };
-    receipt_["passed"] = std::none_of(receipt_["checks"].begin(), receipt_["checks"].end(), failed);
-    receipt_["seconds"] = SecondsSince(start);
-    return receipt_;
+    receipt_.json["passed"] =
+        std::none_of(receipt_.json["checks"].begin(), receipt_.json["checks"].end(), failed);
+    receipt_.json["seconds"] = SecondsSince(start);
+    return receipt_.json;
   }
 
  private:
@@ -110,14 +116,9 @@ class Qualification {
     return worker::MakeBackend(gpu_, UsableCores(), activations);
   }
 
-  void Note(const std::string& name, std::string_view result, const std::string& detail) {
-    receipt_["checks"].push_back({{"name", name}, {"result", result}, {"detail", detail}});
-    if (!arguments_.json) fmt::print("{:<9} {}: {}\n", result, name, detail);
-  }
-
   void Judge(const std::string& name, double error, double allowed) {
-    Note(name, error <= allowed ? "passed" : "failed",
-         fmt::format("off by {:.2g}, of {:.2g} allowed", error, allowed));
+    receipt_.Note(name, error <= allowed ? "passed" : "failed",
+                  fmt::format("off by {:.2g}, of {:.2g} allowed", error, allowed));
   }
 
   // One failure does not hide the others.
@@ -127,7 +128,7 @@ class Qualification {
     } catch (const Interruption&) {
       throw;
     } catch (const Error& error) {
-      Note(name, "failed", error.what());
+      receipt_.Note(name, "failed", error.what());
     }
   }
 
@@ -196,10 +197,10 @@ class Qualification {
   bool HasNccl(const std::string& check) {
     if (!gpu_) return false;
     try {
-      receipt_["nccl_version"] = transport::OpenNccl()->version();
+      receipt_.json["nccl_version"] = transport::OpenNccl()->version();
       return true;
     } catch (const Error& error) {
-      Note(check, "skipped", error.what());
+      receipt_.Note(check, "skipped", error.what());
       return false;
     }
   }
@@ -223,7 +224,7 @@ class Qualification {
                                                    .plan = {.engine = {.exact = true}}});
           } catch (const InputError& misfit) {  // Each worker keeps 2 GiB of a GPU in reserve.
             if (workers == 1) throw;
-            Note(name({workers}), "skipped", misfit.what());
+            receipt_.Note(name({workers}), "skipped", misfit.what());
             continue;
           }
           rings.push_back(workers);
@@ -232,9 +233,9 @@ class Qualification {
           hashes.insert(HashOf(ring->Ask(0)));
           neighbour.get();
         }
-        if (hashes.size() == 1) receipt_["exact_hashes"][small.preset] = *hashes.begin();
-        Note(name(rings), hashes.size() == 1 ? "passed" : "failed",
-             fmt::format("hash {}", fmt::join(hashes, " but also ")));
+        if (hashes.size() == 1) receipt_.json["exact_hashes"][small.preset] = *hashes.begin();
+        receipt_.Note(name(rings), hashes.size() == 1 ? "passed" : "failed",
+                      fmt::format("hash {}", fmt::join(hashes, " but also ")));
       });
     }
   }
@@ -258,23 +259,41 @@ class Qualification {
       Cluster cluster(bench, options, {Address{"127.0.0.1", 0}});
       cluster.Gather(/*local_workers=*/true);
       const coordinator::ClusterView view = cluster.WaitUntilReady();
-      Note(name, "passed", fmt::format("exact sums on {} workers", options.workers));
+      receipt_.Note(name, "passed", fmt::format("exact sums on {} workers", options.workers));
       for (const proto::CollectiveTiming& timing : view.workers.front().ready->timings) {
-        Record(fmt::format("{}, {}", name, FormatBytes(timing.bytes)),
-               {{"seconds", timing.median_seconds}},
-               fmt::format("{:.1f} us", timing.median_seconds * 1e6));
+        receipt_.Record(fmt::format("{}, {}", name, FormatBytes(timing.bytes)),
+                        {{"seconds", timing.median_seconds}},
+                        fmt::format("{:.1f} us", timing.median_seconds * 1e6));
       }
     });
+  }
+
+  // With the kernels that --kernels names or else the tuned ones, unchecked, since it uses no
+  // result.
+  std::unique_ptr<kernels::Backend> BackendToTime() const {
+    using enum kernels::KernelCandidate;
+    std::unique_ptr<kernels::Backend> backend = NewBackend(kernels::Activations::kMayRound);
+    const kernels::KernelWishes wishes = kernels::ParseKernelWishes(arguments_.kernels);
+    kernels::KernelChoice choice{.multiprocessors = backend->multiprocessors()};
+    for (const kernels::KernelSlot slot : kernels::kKernelSlots) {
+      for (const auto candidate :
+           {wishes[slot].value_or(kTuned), wishes[slot].value_or(kBlockScaled)}) {
+        if (Competes(candidate, slot) &&
+            backend->ReadinessOf(slot, candidate).state == kernels::Readiness::State::kReady)
+          choice.of[slot] = candidate;
+      }
+    }
+    backend->Use(choice);
+    return backend;
   }
 
   void MeasureSpeed() {
     const double bandwidth = gpu_ ? kernels::MeasureCopyBandwidth(*gpu_)
                                   : kernels::MachineLimits(UsableCores()).ReadBytesPerSecond();
-    Record("Memory bandwidth", {{"bytes_per_second", bandwidth}},
-           fmt::format("{:.0f} GB/s", bandwidth / 1e9));
-    for (const kernels::KernelTiming& timing :
-         kernels::TimeKernels([&] { return NewBackend(kernels::Activations::kMayRound); },
-                              arguments_.small ? kSmallTimingsShrink : 1)) {
+    receipt_.Record("Memory bandwidth", {{"bytes_per_second", bandwidth}},
+                    fmt::format("{:.0f} GB/s", bandwidth / 1e9));
+    for (const kernels::KernelTiming& timing : kernels::TimeKernels(
+             [&] { return BackendToTime(); }, arguments_.small ? kSmallTimingsShrink : 1)) {
       Json figures = {{"seconds", timing.seconds}};
       std::string text = fmt::format("{:.1f} us", timing.seconds * 1e6);
       if (timing.weight_bytes > 0) {
@@ -287,19 +306,14 @@ class Qualification {
             static_cast<double>(timing.flops) / timing.seconds;
         text += fmt::format(", {:.3g} TFLOP/s", flops / 1e12);
       }
-      Record(timing.name, figures, text);
+      receipt_.Record(timing.name, figures, text);
     }
-  }
-
-  void Record(const std::string& name, const Json& figures, const std::string& text) {
-    receipt_["measurements"].emplace_back(Json{{"name", name}}).update(figures);
-    if (!arguments_.json) fmt::print("{:<9} {}: {}\n", "measured", name, text);
   }
 
   const QualifyArguments& arguments_;
   DeviceType device_;
   std::optional<kernels::Gpu> gpu_;
-  Json receipt_;
+  Receipt receipt_;
 };
 
 }  // namespace

@@ -27,7 +27,9 @@ inline constexpr int64_t kMaxRollback = 16;
 constexpr int64_t WindowRows(int64_t needed) { return needed + kMaxRollback; }
 
 // A compressed KV row stands for `ratio` tokens, and lies in the page of the last of them.
-constexpr int64_t CompressedRowsPerPage(int64_t ratio) { return (kPageTokens + ratio - 1) / ratio; }
+constexpr int64_t CompressedRowsPerPage(int64_t ratio) {
+  return static_cast<uint32_t>(kPageTokens + ratio - 1) / static_cast<uint32_t>(ratio);
+}
 
 // The most copies of the residual in a model with hyper-connections.
 inline constexpr int64_t kMaxHcMult = 8;

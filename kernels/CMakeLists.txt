@@ -1,4 +1,4 @@
-ringlet_library(ops FOLDERS ops PUBLIC ringlet_quant ringlet_schedule)
+ringlet_library(ops FOLDERS ops PUBLIC ringlet_quant ringlet_schedule PRIVATE Boost::headers)
 
 ringlet_library(kernels COMPUTES
   FOLDERS check cpu host reference

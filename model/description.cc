@@ -56,6 +56,8 @@ ModelDescription Describe(const Config& config, bool with_drafter) {
     }
     if (with_drafter) family.add_drafter(config, model);
     AnnounceFormats(config, model);
+    // Many models that were only quantised afterwards announce this too.
+    model.fp8_activations &= config.Section({"quantization_config"}).Has("activation_scheme");
     return model;
   }
   config.Refuse("model_type",

@@ -48,6 +48,8 @@ struct ModelDescription {
   float residual_scale = 1;  // On each sublayer's output.
   float logit_scale = 1;
   bool tied_head = false;  // The embedding is also the LM head.
+  // It was trained with the inputs of its quantised GEMMs rounded to FP8.
+  bool fp8_activations = false;
   Rotary rotary;
   std::optional<HyperConnections> hyper_connections;
   std::optional<Engram> engram;

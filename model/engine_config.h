@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 
 #include "core/dtype.h"
 #include "core/speculation.h"
@@ -28,7 +29,8 @@ struct EngineConfig {
   int64_t snapshot_pages = 0;
   bool exact = false;  // Results have the same bits however the work is divided.
   Speculation speculation;
-  bool enforce_eager = false;  // No CUDA graph is captured.
+  bool enforce_eager = false;    // No CUDA graph is captured.
+  std::string kernels = "auto";  // As kernels::ParseKernelWishes takes it.
   // From this many rows on, each rank owns a share of a prompt's step.
   int64_t least_owned_rows = 64;
   // From this many, links carry one half of it while the other computes. From the planner.

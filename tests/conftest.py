@@ -74,10 +74,11 @@ def smollm2(pull: Callable[[str], Path]) -> Path:
 
 
 @pytest.fixture
-def emulated(monkeypatch):
+def emulated(monkeypatch, tmp_path):
     """Makes `ringlet` the program with an emulated GPU."""
     folder = binary().parent / "emulated"
     if not (folder / "ringlet").exists():
         pytest.skip("The emulator needs the headers of the CUDA toolkit.")
     monkeypatch.setenv("RINGLET_BUILD", str(folder))
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # For its verdicts on kernels.

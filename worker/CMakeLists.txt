@@ -2,7 +2,7 @@
 set(daemon coordinator_stream.cc device.cc worker.cc)
 
 ringlet_library(worker
-  FOLDERS . collective engine layers sampling speculative
+  FOLDERS . collective engine layers sampling speculative tuning
   EXCEPT ${daemon}
   PUBLIC ringlet_kernels ringlet_model ringlet_transport
   PRIVATE ringlet_hub Boost::headers)

@@ -1,19 +1,43 @@
 #include "worker/epoch_work.h"
 
 #include "core/error.h"
+#include "core/hash.h"
+#include "core/log.h"
+#include "core/os/file_stamp.h"
 #include "core/os/host.h"
+#include "model/hub/settings.h"
 #include "transport/probe.h"
 #include "transport/survey.h"
 #include "worker/collective/among_shards.h"
 #include "worker/collective/collective_bench.h"
 #include "worker/collective/nccl_collective.h"
+#include "worker/tuning/survey.h"
 
 namespace ringlet::worker {
+namespace {
+
+// A trial that has begun runs to its end, so this leaves room within 20 s.
+constexpr auto kTimeForTrials = std::chrono::seconds(15);
+
+// One for each GPU, shard and workload. Another program or driver starts it anew.
+VerdictFile VerdictFileFor(const kernels::Gpu& gpu, const kernels::Workload& workload,
+                           const proto::ModelWork& work) {
+  const std::filesystem::path caches = model::hub::OwnCacheFolder();
+  const uint64_t name =
+      MixText(MixText(Mix(workload.fingerprint, Index(work.place)), gpu.id), work.engine.kernels);
+  const FileStamp program = FileStamp::Of(InputFile("/proc/self/exe").descriptor());
+  return {caches.empty() ? caches : caches / fmt::format("kernels/{:016x}.json", name),
+          fmt::format("{} {} {} driver {}", Version(), program.size, program.modified.count(),
+                      gpu.driver_version)};
+}
+
+}  // namespace
 
 EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
 
 std::optional<EpochWork::Answer> EpochWork::Do(proto::CoordinatorMessage::Body order) {
   if (auto* step = std::get_if<Step>(&order); step != nullptr && steps_) {
+    if (election_) ElectKernels();
     steps_->Add(std::move(*step));
     return std::nullopt;
   }
@@ -85,6 +109,7 @@ proto::Ready EpochWork::ChooseCollective(const proto::Assignment& assignment,
 void EpochWork::Load(const proto::Assignment& assignment) {
   const auto& work = std::get<proto::ModelWork>(assignment.work);
   const ShardWeights& weights = setup_.shard.Provide(assignment, abort_, stop_);
+  if (assignment.on_gpu) TryKernels(work, weights);
   const auto pulse = [this] {
     setup_.telemetry.MarkProgress();
     abort_.Check();
@@ -104,6 +129,25 @@ void EpochWork::Load(const proto::Assignment& assignment) {
   if (tracer_) tracer_->timeline().Take();  // It belongs to no step.
   setup_.telemetry.SetExpertTokenCounts({});
   setup_.telemetry.CountProcessorTime(backend_->queue() == nullptr);
+}
+
+// Exact mode and float32 always have the general kernels.
+void EpochWork::TryKernels(const proto::ModelWork& work, const ShardWeights& weights) {
+  if (work.engine.exact || work.engine.wire == transport::Wire::kF32) return;
+  const TimePoint start = Clock::now();
+  const kernels::Workload workload = SurveyWorkload(weights, work.shard, work.engine);
+  election_.emplace(kernels::Tuning{setup_.make_trial_backend, workload,
+                                    kernels::ParseKernelWishes(work.engine.kernels),
+                                    start + kTimeForTrials, [this] { abort_.Check(); }},
+                    VerdictFileFor(setup_.gpu.value(), workload, work), *backend_);
+  LogInfo("Rank {} checked its kernels in {:.1f} s.", Index(ring_->rank()), SecondsSince(start));
+}
+
+void EpochWork::ElectKernels() {
+  const kernels::KernelChoice choice = election_->Hold(collective());
+  election_.reset();
+  if (tracer_) tracer_->timeline().Take();
+  LogInfo("Rank {} runs with --kernels {}", Index(ring_->rank()), ToString(choice));
 }
 
 std::optional<EpochWork::Answer> EpochWork::Advance(FunctionRef<bool()> interrupted) {

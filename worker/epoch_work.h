@@ -6,10 +6,12 @@
 #include <string>
 
 #include "core/error.h"
+#include "kernels/cuda/gpu.h"
 #include "proto/messages.h"
 #include "worker/collective/ring.h"
 #include "worker/held_shard.h"
 #include "worker/step_pipeline.h"
+#include "worker/tuning/election.h"
 
 namespace ringlet::worker {
 
@@ -28,6 +30,9 @@ struct WorkerSetup {
   HeldShard& shard;
   transport::RegisteredArena& arena;
   bool driver_pools_memory = false;  // As in Node.
+  std::optional<kernels::Gpu> gpu;
+  // For trials of the candidates. It is on that GPU, and may round.
+  std::function<std::unique_ptr<kernels::Backend>()> make_trial_backend;
 };
 
 // All that a worker holds for one epoch alone, and its answer to each order. Failures throw.
@@ -55,6 +60,8 @@ class EpochWork {
   proto::Ready ChooseCollective(const proto::Assignment& assignment, transport::Wire float_wire);
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
   void Load(const proto::Assignment& assignment);
+  void TryKernels(const proto::ModelWork& work, const ShardWeights& weights);
+  void ElectKernels();
   void Trace(const Step& step);
 
   const WorkerSetup& setup_;
@@ -68,6 +75,8 @@ class EpochWork {
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<Collective> nccl_;
   std::unique_ptr<Collective> among_shards_;
+  // It is held before the first step, which is the first time after loading that ranks meet.
+  std::optional<Election> election_;
   std::unique_ptr<ModelRunner> runner_;
   std::optional<StepPipeline> steps_;
 };

@@ -45,7 +45,10 @@ class Worker {
         control_(loop_, kMailboxCapacity, {}, [this](const Control::Effect& e) { Perform(e); }),
         executor_({std::bind_front(&Worker::BackendFor, this), CheckedHost(options),
                    std::bind_front(&Worker::Introduction, this), telemetry_, shard_, arena_,
-                   PoolsMemory()},
+                   PoolsMemory(), gpu_,
+                   [this] {
+                     return kernels::MakeCudaBackend(gpu_.value(), kernels::Activations::kMayRound);
+                   }},
                   [this](Control::Report report) { control_.Send(std::move(report)); }) {
     loop_.OnTermination([this](int) { stop_.request_stop(); });
     // A beat that finds the mailbox full is not worth keeping.

@@ -345,9 +345,11 @@ class CommandLine {
                     "Some of the parts, separated by commas [all but slice]")
         ->delimiter(',')
         ->default_str("")
-        ->check(CLI::IsMember({"kernels", "speed", "models", "exact", "slice", "collectives"}));
+        ->check(CLI::IsMember(
+            {"kernels", "speed", "shard", "models", "exact", "slice", "collectives"}));
     qualify.add_flag("--small", qualify_.small,
-                     "Toy sizes for `speed` and `slice`, as an emulator needs");
+                     "Toy sizes for `speed`, `shard` and `slice`, as an emulator needs");
+    AddKernels(qualify, qualify_.kernels);
     qualify.add_option("--receipt", qualify_.receipt, "The file to write");
     AddJson(qualify, qualify_.json);
   }

@@ -3,6 +3,7 @@
 #include "cli/flags/options.h"
 #include "cli/speculative_config.h"
 #include "core/units.h"
+#include "kernels/ops/candidates.h"
 
 namespace ringlet::cli {
 namespace {
@@ -35,6 +36,7 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
   app.add_flag("--exact", engine.exact, "The same bits on any number of workers, in any batch");
   app.add_flag("--enforce-eager", engine.enforce_eager,
                "Capture no CUDA graphs: launch every kernel");
+  AddKernels(app, engine.kernels);
   app.add_option_function<std::string>(
       "--speculative-config",
       [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },
@@ -42,6 +44,16 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
 }
 
 }  // namespace
+
+void AddKernels(CLI::App& app, std::string& wishes) {
+  app.add_option_function<std::string>(
+      "--kernels",
+      [&wishes](const std::string& text) {
+        kernels::ParseKernelWishes(text);
+        wishes = text;
+      },
+      "A GPU's kernels: auto, general, tuned, block-scaled, cublas, or SLOT=NAME,... [auto]");
+}
 
 void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
   AddChoice<coordinator::Placement>(

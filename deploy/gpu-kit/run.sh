@@ -14,6 +14,7 @@ Checks and measures Ringlet on this machine's GPU. It needs only NVIDIA's driver
   exact      The same bits on 1 to 8 workers
   slice      DeepSeek-V4.1's layers against the CPU: one worker, and three over the ring and NCCL
   timings    The kernels' speed
+  shard      The choice of kernels for one of three ranks of V4.1, and its steps against the roofline
 
 Each stage is ended within the limit, 480 s, and the next runs whatever became of it. Logs, receipts
 and the table go to FOLDER, by default ./ringlet-results. --small is as for `ringlet qualify`.
@@ -25,7 +26,7 @@ refuse() {
   exit 2
 }
 
-readonly all_stages=(tests memcheck racecheck qualify exact slice timings)
+readonly all_stages=(tests memcheck racecheck qualify exact slice timings shard)
 readonly skipped=200 # A stage's exit status.
 kit=$(dirname "$(readlink -f "$0")")
 bin=$kit/bin
@@ -106,10 +107,10 @@ qualify() {
 run_stage() {
   case $1 in
     tests) within_limit "$bin/gpu_test" ;;
-    memcheck) sanitize memcheck 'BackendTest.*:GpuTest.*Passes' ;;
-    racecheck) sanitize racecheck BackendTest.PassesTheChecksOfStartUp ;;
+    memcheck) sanitize memcheck 'BackendTest.*:GpuTest.*Passes:*Tuned*' ;;
+    racecheck) sanitize racecheck 'BackendTest.PassesTheChecksOfStartUp:*Tuned*' ;;
     qualify) qualify qualify kernels,models,collectives ;;
-    exact | slice) qualify "$1" "$1" ;;
+    exact | slice | shard) qualify "$1" "$1" ;;
     timings) qualify timings speed ;;
   esac
 }

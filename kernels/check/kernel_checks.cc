@@ -93,7 +93,7 @@ Floats Experts(Rig& rig, const quant::WeightFormat& format) {
     };
     table.push_back({weights(channels, 64), weights(channels, 64), weights(64, channels)});
   }
-  const DeviceSpan<Expert> experts = rig.backend.Store<Expert>(table);
+  const ExpertTable experts = rig.Experts(table);
   const Routing routing = rig.RoutingFor(3, 2 * kRows);
   rig.backend.Route({Router::Score::kSoftmax, 2}, {rig.Input(kRows, 3)}, routing,
                     rig.backend.Allocate<uint64_t>(1));

@@ -38,9 +38,12 @@ class Stopwatch {
     const RandomMatrix down(named.format, up.cols(), up.rows(), 2);
     const int64_t bytes = kExpertsPerToken * (2 * up.bytes() + down.bytes());
     const int64_t layers = CopiesOf(bytes);
-    std::vector<Expert> table(layers * kExpertsPerToken);
-    for (Expert& expert : table) expert = {up.On(backend), up.On(backend), down.On(backend)};
-    const DeviceSpan<Expert> experts = backend.Store<Expert>(table);
+    std::vector<ExpertTable> tables(layers);
+    for (ExpertTable& table : tables) {
+      std::vector<Expert> experts(kExpertsPerToken);
+      for (Expert& expert : experts) expert = {up.On(backend), up.On(backend), down.On(backend)};
+      table = rig_.Experts(experts);
+    }
     const int64_t most_rows = 512 / shrink_;
     const TypedOutput x = rig_.Typed(rig_.Input(most_rows, up.cols()));
     const TypedOutput hidden = rig_.Typed(rig_.Output(most_rows * kExpertsPerToken, up.rows()));
@@ -51,11 +54,8 @@ class Stopwatch {
       backend.Route({Router::Score::kSoftmax, kExpertsPerToken},
                     {rig_.Input(rows, kExpertsPerToken)}, routing, backend.Allocate<uint64_t>(1));
       Time(std::move(timing), calls, [&](int64_t i) {
-        backend.ExpertsUp(x.Top(rows), routing,
-                          experts.Slice(i * kExpertsPerToken, kExpertsPerToken), 10,
-                          hidden.Top(rows * kExpertsPerToken));
-        backend.ExpertsDown(hidden.Top(rows * kExpertsPerToken), routing,
-                            experts.Slice(i * kExpertsPerToken, kExpertsPerToken), y.Top(rows));
+        backend.ExpertsUp(x.Top(rows), routing, tables[i], 10, hidden.Top(rows * kExpertsPerToken));
+        backend.ExpertsDown(hidden.Top(rows * kExpertsPerToken), routing, tables[i], y.Top(rows));
       });
     };
     time({fmt::format("Expert decode, {}", named.name), 0, bytes}, 1, layers);

@@ -87,6 +87,10 @@ void RandomMatrix::FillGrids(const quant::PlaneGrids& grids, uint64_t seed) {
     if (grid.element == quant::Element::kE4m3) reach *= 0.01F;
     if (grid.element == quant::Element::kNibbles) reach *= 0.25F;
   }
+  if (!format_.e8m0_scales || grids[1].element != quant::Element::kF32) return;
+  auto* scales = reinterpret_cast<std::byte*>(planes_[1].data());
+  for (int64_t i = 0; i < std::ssize(planes_[1]) / 4; ++i)
+    StoreElement(DType::kF32, scales, i, std::ldexp(1.0F, -7 - static_cast<int>(Mix(seed, i) % 3)));
 }
 
 void RandomMatrix::FillCsf(uint64_t seed) {

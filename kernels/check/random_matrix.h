@@ -47,7 +47,8 @@ struct NamedFormat {
 // One for each way in which a tuned kernel may unpack.
 inline constexpr NamedFormat kTypicalFormats[] = {
     {"BF16", {DType::kBf16}},
-    {"FP8", {.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32}},
+    {"FP8",
+     {.encoding = quant::Encoding::kFp8, .block_rows = 32, .block_cols = 32, .e8m0_scales = true}},
     {"MXFP4", {.encoding = quant::Encoding::kMxfp4}},
     {"MXFP4-CSF", {.encoding = quant::Encoding::kMxfp4Csf}},
     {"EXL3",
@@ -56,6 +57,7 @@ inline constexpr NamedFormat kTypicalFormats[] = {
      {.encoding = quant::Encoding::kExl3, .half_bits = 5, .codebook = quant::Codebook::kMcg}},
     {"EXL3, 3inst",
      {.encoding = quant::Encoding::kExl3, .half_bits = 16, .codebook = quant::Codebook::k3Inst}},
+    {"FP8, F32 scales", {.encoding = quant::Encoding::kFp8, .block_rows = 128, .block_cols = 128}},
     {"F16", {DType::kF16}},
     {"F32", {DType::kF32}},
 };

@@ -101,6 +101,10 @@ struct Rig {
     return host;
   }
 
+  ExpertTable Experts(const std::vector<Expert>& experts, bool last_is_shared = false) {
+    return {experts, backend.Store<Expert>(experts), last_is_shared};
+  }
+
   LinearGroups Groups(const std::vector<LinearGroup>& groups) {
     return {groups, backend.Store<LinearGroup>(groups)};
   }

@@ -12,10 +12,14 @@ if(NOT RINGLET_HAS_CUDA OR RINGLET_SANITIZE)
   return()
 endif()
 
+# Each of these takes as long as all the others.
+file(GLOB slow_kernels CONFIGURE_DEPENDS attention.cu decode_gemm.cu gemm.cu prefill_gemm.cu shared_indexer.cu
+     trellis_gemm.cu)
+
 # The runtime is linked statically, so the program starts on a machine with no driver.
 ringlet_library(cuda
   SOURCES ${kernels}
-  APART ${CMAKE_CURRENT_SOURCE_DIR}/gemm.cu  # It takes as long as all the others.
+  APART ${slow_kernels}
   PUBLIC ringlet_kernels
   PRIVATE ringlet_cuda_host CUDA::cudart_static)
 # A kernel without launch bounds may have 512 threads, and so 128 registers.

@@ -12,6 +12,7 @@
 //
 // So that tests can run the kernels on a CPU, blocks are one row of whole warps, all shared memory
 // is dynamic, a warp's lanes all take part in its shuffles, and no block waits for another.
+// Every kernel calls FollowPreviousKernel.
 namespace ringlet::kernels::cuda {
 
 inline constexpr int kLanes = 32;
@@ -21,6 +22,9 @@ inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 inline constexpr int kMaxSharedBytes = 99 * kKiB;
 // At the start of every block's shared memory, for BlockReduce.
 inline constexpr int kReductionBytes = 8 * kLanes;
+
+// For a block of 256 threads that has an SM to itself. It leaves room for one of the all-reduce.
+inline constexpr int kRoomyRegisters = 224;
 
 struct Grid {
   int64_t x = 1;
@@ -46,9 +50,8 @@ void Launch(Stream& stream, void (*kernel)(Parameters...), const Grid& grid,
                                cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxSharedBytes),
           "raise a kernel's shared memory");
   }
-  stream.Enqueued(StartKernel(kernel, dim3(grid.x, grid.y, grid.z), grid.threads, shared_bytes,
-                              stream.get(), arguments...),
-                  "launch a kernel");
+  stream.Launched(StartKernel(kernel, dim3(grid.x, grid.y, grid.z), grid.threads, shared_bytes,
+                              stream.get(), stream.starts_early(), arguments...));
 }
 
 // How many ways to split the sums of `blocks` blocks (split-K), so as to have about `wanted`. It

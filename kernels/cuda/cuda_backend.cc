@@ -26,6 +26,7 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
       signals_(As<Signals>(memory_.Pinned(sizeof(Signals)))),
       transit_(stream_, memory_.Pinned(Transit::kBytes)),
       own_bytes_(memory_.allocated_bytes()),
+      cublas_file_(sizes.cublas_file),
       proxy_(*signals_) {
   BindCopies();
   AwaitHost.Bind(std::bind_front(&CudaBackend::EnqueueAwait, this));
@@ -111,6 +112,10 @@ void CudaBackend::Settle() noexcept {
 
 void CudaBackend::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
   if (observed()) return enqueue();
+  // Only here, where no exchange on the second stream needs the room that waiting blocks take.
+  const auto forbid = [](Stream* stream) { stream->AllowEarlyStarts(false); };
+  const std::unique_ptr<Stream, decltype(forbid)> early(&stream_, forbid);
+  stream_.AllowEarlyStarts(Tuned(KernelSlot::kLaunch));
   if (graphs_.size() == kMaxGraphs && !graphs_.contains(key)) {
     graphs_.erase(std::ranges::min_element(
         graphs_, {}, [](const auto& entry) { return entry.second.last_use; }));
@@ -127,6 +132,37 @@ void CudaBackend::RunGraph(uint64_t key, FunctionRef<void()> enqueue) {
   }
   for (const Proxy::Errand& errand : captured.errands) proxy_.Post(errand);
   stream_.Enqueued(cudaGraphLaunch(captured.graph.get(), stream_.get()), "launch a graph");
+}
+
+Readiness CudaBackend::ReadinessOf(KernelSlot slot, KernelCandidate candidate) {
+  using enum Readiness::State;
+  if (candidate == KernelCandidate::kGeneral) return {kReady};
+  if (candidate == KernelCandidate::kCublas) {
+    try {
+      if (!cublas_) cublas_ = OpenCublas(cublas_file_);
+      return {.state = kReady, .version = cublas_->version()};
+    } catch (const Error& error) {
+      return {kAbsent, error.what()};
+    }
+  }
+  if (candidate == KernelCandidate::kTuned && slot != KernelSlot::kLaunch) return {kReady};
+  if (!instructions_) instructions_ = ProbeInstructions();
+  if (slot == KernelSlot::kLaunch) {
+    if (instructions_->dependent_launch) return {kReady};
+    return {kAbsent, "this build has no dependent launch for this GPU"};
+  }
+  if (!instructions_->scaled_mma) return {kInSoftware};
+  if (instructions_->scaled_mma_agrees) return {kReady};
+  return {kFaulty, "the block-scaled instruction disagrees with its software twin"};
+}
+
+void CudaBackend::Use(const KernelChoice& choice) {
+  if (!may_round_ || batch_invariant()) return;
+  for (const KernelSlot slot : kKernelSlots)
+    RINGLET_CHECK(ReadinessOf(slot, choice.of[slot]).state != Readiness::State::kAbsent);
+  Synchronize();
+  graphs_.clear();
+  choice_ = choice;
 }
 
 void CudaBackend::Post(const Proxy::Errand& errand) {

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "kernels/cuda/cublas.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/instructions.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/proxy.h"
 #include "kernels/cuda/stream.h"
@@ -18,7 +21,7 @@ struct Scratch {
   std::byte* data = nullptr;
   int64_t bytes = 0;
   unsigned* counters = nullptr;  // For LastToArrive. They are zero between operations.
-  // Allows split-K and split-KV, whose number of splits grows as the batch shrinks.
+  // Allows split-K and split-KV to have more splits as the batch shrinks.
   bool may_split = true;
 };
 
@@ -50,7 +53,13 @@ class CudaBackend final : public Backend, private DeviceQueue {
 
   std::string arithmetic() const override { return gpu_.arithmetic; }
   bool batch_invariant() const override { return !scratch_.may_split; }
-  void KeepInvariant() override { scratch_.may_split = false; }
+  void KeepInvariant() override {
+    scratch_.may_split = false;
+    choice_ = {};
+  }
+  int multiprocessors() const override { return gpu_.multiprocessors; }
+  Readiness ReadinessOf(KernelSlot slot, KernelCandidate candidate) override;
+  void Use(const KernelChoice& choice) override;
   DeviceQueue* queue() override { return this; }
 
   const MemoryLayout& layout() const override { return kCudaLayout; }
@@ -68,6 +77,10 @@ class CudaBackend final : public Backend, private DeviceQueue {
   Stream& stream() { return forking() ? second_stream_ : stream_; }
   const Scratch& scratch() const { return scratch_; }
   bool may_round() const { return may_round_; }
+  const KernelChoice& choice() const { return choice_; }
+  bool Tuned(KernelSlot slot) const { return choice_.of[slot] != KernelCandidate::kGeneral; }
+  // Only if it was chosen.
+  Cublas& cublas() const { return *cublas_; }
   // Before the kernels of an exchange, or of one phase of it. It is in exchange.cu.
   Exchanging Enter(const transport::Exchange& exchange, transport::Movement& movement);
 
@@ -78,13 +91,14 @@ class CudaBackend final : public Backend, private DeviceQueue {
     uint64_t last_use = 0;
   };
 
-  void* handle() const override { return (forking() ? second_stream_ : stream_).get(); }
+  void* handle() override { return stream().Lend(); }
   int64_t Mark() override { return stream_.Mark(); }
   bool Await(int64_t mark, FunctionRef<bool()> give_up) override;
   void Watch(std::function<void(Duration)> watch) override;
   void OnProgress(std::function<void()> sign) override;
   bool capturing() const override { return stream_.capturing(); }
   void DropGraphs() override { graphs_.clear(); }
+  void Stamp(uint64_t* nanoseconds) override;  // It is in instructions.cu.
 
   void BindCopies();
   // exchange.cu
@@ -106,6 +120,11 @@ class CudaBackend final : public Backend, private DeviceQueue {
   Signals* signals_;
   Transit transit_;
   int64_t own_bytes_;  // Those above, which a plan does not count.
+
+  KernelChoice choice_;
+  std::optional<Instructions> instructions_;  // Found when first needed, as is the next.
+  const char* cublas_file_;
+  std::unique_ptr<Cublas> cublas_;
 
   std::byte* arena_ = nullptr;  // As kernels see it.
   bool has_exchanged_ = false;

@@ -47,12 +47,6 @@ __device__ Codes LaneCodes(const std::byte* group, int row) {
   return reinterpret_cast<const Codes*>(group)[row * kLanes + Lane()];
 }
 
-inline constexpr uint32_t kNegativeZeros = 0x80008000;
-
-__device__ inline uint32_t MultiplyBf16(uint32_t a, uint32_t b) {
-  return FmaBf16(a, b, kNegativeZeros);
-}
-
 // The small floats at the top of both halves of `word`, as BF16. Their bits are moved to where BF16
 // has them, and a multiplication then corrects the exponent's bias.
 template <int kExponentBits, int kMantissaBits>
@@ -82,9 +76,6 @@ struct Bf16Decoder {
     }
   }
 };
-
-// Of a power of two.
-__device__ inline int Log2(int value) { return __popc(value - 1); }
 
 // The rows of FP8's grid that a lane needs.
 class Fp8Scales {

@@ -8,6 +8,7 @@ namespace {
 
 __global__ void RecordTokensKernel(NgramLookup lookup, DeviceSpan<const TokenRow> rows,
                                    Matrix<const int32_t> pages) {
+  FollowPreviousKernel();
   const int64_t r = ThreadInGrid();
   if (r < rows.size && !rows[r].idle())
     RecordedToken(lookup, pages.Row(rows[r].slot), rows[r].position) = rows[r].token;
@@ -15,6 +16,7 @@ __global__ void RecordTokensKernel(NgramLookup lookup, DeviceSpan<const TokenRow
 
 // A block for each sequence, as in the next.
 __global__ void LookUpDraftsKernel(NgramLookup lookup, const int32_t* slots, Sequences sequences) {
+  FollowPreviousKernel();
   const LookedUp text(lookup, slots[blockIdx.x], sequences);
   int64_t best = -1;  // The match's length, and then its end.
   for (int32_t end = Thread(); end < text.last(); end += Threads()) {
@@ -26,6 +28,7 @@ __global__ void LookUpDraftsKernel(NgramLookup lookup, const int32_t* slots, Seq
 }
 
 __global__ void KeepConfidentKernel(Guesses guesses, float* confidences, Sequences sequences) {
+  FollowPreviousKernel();
   for (int64_t guess = blockIdx.x; guess < guesses.tokens.size; guess += gridDim.x) {
     float dot = 0;
     const int64_t hidden = guesses.hidden.cols;

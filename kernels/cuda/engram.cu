@@ -9,6 +9,7 @@ namespace {
 // One block, since the history must not change until every address is known.
 __global__ void AddressEngramKernel(EngramHash hash, DeviceSpan<const TokenRow> rows,
                                     int64_t* addresses, int64_t* count) {
+  FollowPreviousKernel();
   const int64_t each = hash.sub_tables.size;
   if (Thread() == 0) *count = rows.size * each;
   for (int64_t i = Thread(); i < rows.size * each; i += Threads())

@@ -10,8 +10,9 @@ namespace {
 constexpr int kTimeoutsOfPatience = 8;
 constexpr auto kPatienceForTasks = std::chrono::minutes(3);
 
-constexpr int kSumThreads = 256;
-constexpr int kMaxSumBlocks = 32;  // Each polls the flags, across the bus.
+// With 64 registers each, they fit on an SM beside a block of a prefill kernel.
+constexpr int kSumThreads = 128;
+constexpr int kMaxSumBlocks = 48;  // Each polls the flags, across the bus.
 
 uint64_t NanosecondsOf(const Gpu& gpu, Duration patience) {
   if (gpu.has_watchdog)
@@ -92,7 +93,9 @@ __device__ void Add(const Sum& sum, const OwnPart& part) {
   }
 }
 
-__global__ void SumKernel(const __grid_constant__ Sum sum, OwnPart part) {
+__global__ void __launch_bounds__(kSumThreads, 8)
+    SumKernel(const __grid_constant__ Sum sum, OwnPart part) {
+  FollowPreviousKernel();
   if (sum.AwaitAddends()) {
     const transport::Wire wire = sum.exchange.wire();
     if (wire == transport::Wire::kInt64) Add<Int64s>(sum, part);
@@ -103,10 +106,12 @@ __global__ void SumKernel(const __grid_constant__ Sum sum, OwnPart part) {
 }
 
 __global__ void BeginSeriesKernel(Progress* progress, uint64_t sequence) {
+  FollowPreviousKernel();
   if (Thread() == 0) progress->sequence = sequence;
 }
 
 __global__ void AwaitHostKernel(Progress* progress, Signals* signals, uint64_t patience) {
+  FollowPreviousKernel();
   if (Thread() != 0) return;
   const uint64_t wanted = ++progress->tasks_awaited;
   if (!WaitUntil(signals, patience, [&] { return LoadAcquire(&signals->tasks_done) >= wanted; }))
@@ -114,6 +119,7 @@ __global__ void AwaitHostKernel(Progress* progress, Signals* signals, uint64_t p
 }
 
 __global__ void CallHostKernel(Progress* progress, Signals* signals) {
+  FollowPreviousKernel();
   __threadfence_system();
   if (Thread() == 0) StoreRelease(&signals->calls_due, ++progress->calls_made);
 }

@@ -1,6 +1,7 @@
-// Every GEMM: stages inputs that need it, chooses a tile and launches gemm_kernel.cuh's kernel.
+// Every GEMM: offers it to the chosen candidate, or else runs gemm_kernel.cuh's general kernel.
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/gemm_kernel.cuh"
+#include "kernels/cuda/tuned_gemm.cuh"
 
 namespace ringlet::kernels::cuda {
 namespace {
@@ -13,14 +14,12 @@ constexpr int kStageWarps = 4;
 // terms, in its decoder's order and, for EXL3, transformed. So that kernel has no ragged edge in
 // its loop. Block (x, y, z) is a row, 128 inputs for each warp, and a matrix.
 __global__ void StageKernel(const __grid_constant__ GemmProblem p) {
+  FollowPreviousKernel();
   const int row = p.first_row + static_cast<int>(blockIdx.x);
   const int job = p.JobOf(row);
   const auto matrix = static_cast<int>(blockIdx.z);
   const Weight& weight = p.WeightOf(job, matrix);
-  if (p.kind == Kind::kGrouped && blockIdx.y == 0) {
-    for (int64_t i = Thread(); i < p.groups[job].carried; i += Threads())
-      p.SetOutput(job, row, weight.rows + i, p.InputOf(job, row, weight.cols + i));
-  }
+  if (p.kind == Kind::kGrouped && blockIdx.y == 0) p.Carry(job, row);
   const int first = (static_cast<int>(blockIdx.y) * kStageWarps + Warp()) *
                     static_cast<int>(quant::kHadamardBlock);
   if (first >= weight.cols || p.StagedFor(job, matrix) != matrix) return;
@@ -49,33 +48,22 @@ __global__ void StageKernel(const __grid_constant__ GemmProblem p) {
   }
 }
 
-// Adds a pass's weighted results to their tokens. GroupByExpert has noted where each choice went.
-__global__ void CombineKernel(const __grid_constant__ GemmProblem p, int experts_per_token,
-                              Matrix<float> y) {
-  const int64_t output = int64_t{blockIdx.y} * Threads() + Thread();
-  if (output < y.cols) {
-    float sum = p.first_row == 0 ? 0 : y.Row(blockIdx.x)[output];
-    for (int i = 0; i < experts_per_token; ++i) {
-      const Routing::Assignment note =
-          p.routing.scratch[int64_t{blockIdx.x} * experts_per_token + i];
-      const int row = note.row;
-      if (row < p.first_row || row >= p.first_row + p.rows || p.experts[note.expert].down.cols == 0)
-        continue;
-      sum += note.weight * ValueAt(p.y, row - p.first_row, output);
-    }
-    y.Row(blockIdx.x)[output] = sum;
-    if (p.publishing.sum) p.publishing.sum->Publish(blockIdx.x * y.cols + output, sum);
-  }
+__global__ void CombineKernel(const __grid_constant__ GemmProblem p, Matrix<float> y) {
+  FollowPreviousKernel();
+  const int output = static_cast<int>(blockIdx.y) * Threads() + Thread();
+  if (output < y.cols) p.Combine(y, static_cast<int>(blockIdx.x), output);
   if (p.publishing.sum) p.publishing.sum->Conclude(gridDim.x * gridDim.y);
 }
 
 __global__ void WidenSumsKernel(Matrix<const int64_t> sums, Matrix<float> y) {
+  FollowPreviousKernel();
   const int64_t i = int64_t{blockIdx.y} * Threads() + Thread();
   if (i < y.cols) y.Row(blockIdx.x)[i] = FromFixed(sums.Row(blockIdx.x), y.cols, i);
 }
 
 __global__ void EmbedKernel(Weight table, Extent<Vocabulary> tokens, const TokenRow* rows,
                             Matrix<float> y) {
+  FollowPreviousKernel();
   const quant::WeightFormat& format = table.format;
   const WeightLayout layout(table);
   const int32_t token = rows[blockIdx.x].token;
@@ -120,32 +108,28 @@ Tile TileFor(int64_t rows, const GemmProblem& p) {
   return {16, GemmKernel<16>, 256};
 }
 
-struct Extents {
-  int64_t rows;
-  int64_t most_inputs;
-  int64_t most_outputs;
-};
-
 static_assert(kTypedColumns == kGroupInputs);
 
 bool CanReadInPlace(const GemmProblem& p) {
-  const auto fits = [](TypedInput x) {
-    return x.dtype == DType::kBf16 && x.cols % kTypedColumns == 0 &&
-           reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
-  };
-  if (p.kind != Kind::kDense) return fits(p.x);
-  return std::all_of(p.linears, p.linears + p.jobs, [&](const LinearJob& job) {
-    return fits(job.x) && job.x.cols == job.weight.cols && TakesRoundedInputs(job.weight.kernel);
+  if (p.kind != Kind::kDense) return IsReadInPlace(p.x, p.x.cols);
+  return std::all_of(p.linears, p.linears + p.jobs, [](const LinearJob& job) {
+    return IsReadInPlace(job.x, job.weight.cols) && TakesRoundedInputs(job.weight.kernel);
   });
 }
 
-// Unless `sum` is null, the output is published for it too.
-void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
-             const OpenSum* sum = nullptr) {
-  if (extents.rows == 0 || extents.most_outputs == 0) return;
+Matrix<float> OutputOf(const GemmProblem& p) {
+  return p.kind == Kind::kDense ? p.linears[0].y : p.y.As<float>();
+}
+
+void PublishApart(CudaBackend& gpu, const OpenSum* sum, Matrix<float> output) {
+  if (sum != nullptr) gpu.RunExchange(sum->publishing, sum->arena, *sum->movement, output.data);
+}
+
+void RunGeneralGemm(CudaBackend& gpu, GemmProblem p, const GemmExtents& extents,
+                    const OpenSum* sum) {
   Stream& stream = gpu.stream();
   const Scratch& scratch = gpu.scratch();
-  const Matrix<float> output = p.kind == Kind::kDense ? p.linears[0].y : p.y.As<float>();
+  const Matrix<float> output = OutputOf(p);
   p.may_round = gpu.may_round();
   p.in_place = p.may_round && CanReadInPlace(p);
   const Tile tile = TileFor(extents.rows, p);
@@ -160,9 +144,10 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
   const int64_t unsplit_bytes = staged_bytes + (combines ? 4 * output.cols : 0);
   const int64_t split_bytes = int64_t{4} * p.matrices() * p.size_n;
   // Each split has enough groups to fill the pipeline, and room for a row's partial sums.
-  p.splits = SplitsFor(int64_t{pieces(extents.rows)} * tiles, tile.wanted_blocks,
-                       std::min<int64_t>({scratch.may_split ? 32 : 1, p.size_k / 256,
-                                          (scratch.bytes - unsplit_bytes) / split_bytes}));
+  p.splits =
+      SplitsFor(int64_t{pieces(extents.rows)} * tiles, tile.wanted_blocks,
+                std::min<int64_t>({scratch.may_split && !p.leaves_exl3 ? 32 : 1, p.size_k / 256,
+                                   (scratch.bytes - unsplit_bytes) / split_bytes}));
   if (p.cell > 0) p.splits = static_cast<int>(DivideUp(extents.most_inputs, p.cell));
   RINGLET_CHECK(tile.wanted_blocks <= Scratch::kCounters);
 
@@ -172,8 +157,8 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
   const int64_t most_rows = row_bytes == 0 ? extents.rows : scratch.bytes / row_bytes;
   RINGLET_CHECK(most_rows > 0);
   p.counters = scratch.counters;
-  const bool in_one_pass = most_rows >= extents.rows;
-  if (sum != nullptr && in_one_pass) p.publishing = Phase::Publishing(gpu, *sum);
+  const bool publishes = most_rows >= extents.rows && !p.leaves_exl3;
+  if (sum != nullptr && publishes) p.publishing = Phase::Publishing(gpu, *sum);
   for (; p.first_row < extents.rows; p.first_row += p.rows) {
     p.rows = static_cast<int>(std::min(most_rows, extents.rows - p.first_row));
     p.staged = reinterpret_cast<uint16_t*>(scratch.data);
@@ -185,15 +170,47 @@ void RunGemm(CudaBackend& gpu, GemmProblem p, const Extents& extents,
               p.matrices(), kStageWarps * kLanes},
              p);
     }
-    Launch(stream, tile.kernel,
-           {pieces(p.rows), tiles, p.splits, kGemmWarps * kLanes, GemmSharedBytes(tile.octets)}, p);
+    if (p.leaves_exl3) LaunchTrellisTiles(stream, p, extents.formats.RangeOf(TunedFormat::kExl3));
+    if (!p.leaves_exl3 || p.jobs > 1) {
+      Launch(stream, tile.kernel,
+             {pieces(p.rows), tiles, p.splits, kGemmWarps * kLanes, GemmSharedBytes(tile.octets)},
+             p);
+    }
     if (!combines) continue;
     Launch(stream, CombineKernel,
-           {.x = output.rows, .y = DivideUp(output.cols, 128), .threads = 128}, p,
-           static_cast<int>(extents.rows / output.rows), output);
+           {.x = output.rows, .y = DivideUp(output.cols, 128), .threads = 128}, p, output);
   }
-  if (sum != nullptr && !in_one_pass)
-    gpu.RunExchange(sum->publishing, sum->arena, *sum->movement, output.data);
+  if (!publishes) PublishApart(gpu, sum, output);
+}
+
+constexpr int64_t kMostDecodeRows = 32;
+
+// Experts that have few rows each are bound by memory, even in a step of hundreds of tokens.
+KernelSlot SlotOf(const GemmProblem& p, const GemmExtents& extents) {
+  const bool few = extents.tokens <= kMostDecodeRows;
+  if (!p.of_experts()) return few ? KernelSlot::kDenseDecode : KernelSlot::kDensePrefill;
+  const bool thin = extents.tokens <= 8 * kMostDecodeRows && extents.rows <= 8 * p.jobs;
+  return few || thin ? KernelSlot::kExpertsDecode : KernelSlot::kExpertsPrefill;
+}
+
+// Unless `sum` is null, the output is published for it too.
+void RunGemm(CudaBackend& gpu, GemmProblem p, const GemmExtents& extents,
+             const OpenSum* sum = nullptr) {
+  if (extents.rows == 0 || extents.most_outputs == 0) return;
+  const KernelSlot slot = SlotOf(p, extents);
+  const KernelCandidate candidate = gpu.choice().of[slot];
+  if (!gpu.Tuned(slot) || p.cell > 0 || extents.formats.Has(TunedFormat::kNone))
+    return RunGeneralGemm(gpu, p, extents, sum);
+  if (extents.formats.Has(TunedFormat::kExl3)) {
+    p.leaves_exl3 = IsPrefill(slot) && FillsTheGpu(gpu, p, extents);
+  } else if (!IsPrefill(slot)) {
+    if (RunDecodeGemm(gpu, p, extents, candidate, sum)) return;
+  } else if ((candidate == KernelCandidate::kCublas && p.kind == Kind::kDense &&
+              RunCublasGemm(gpu, p.linears[0])) ||
+             RunPrefillGemm(gpu, p, extents, candidate)) {
+    return PublishApart(gpu, sum, OutputOf(p));
+  }
+  RunGeneralGemm(gpu, p, extents, sum);
 }
 
 void Embed(CudaBackend& gpu, const Weight& table, Extent<Vocabulary> tokens,
@@ -204,17 +221,35 @@ void Embed(CudaBackend& gpu, const Weight& table, Extent<Vocabulary> tokens,
 }
 
 // The jobs have equally many rows.
-void RunLinears(CudaBackend& gpu, std::span<const LinearJob> jobs, const OpenSum* sum = nullptr) {
+std::pair<GemmProblem, GemmExtents> ProblemOf(std::span<const LinearJob> jobs) {
   GemmProblem p{.jobs = 0};
-  Extents extents{};
+  GemmExtents extents{};
   for (const LinearJob& job : jobs) {
     if (job.y.cols == 0) continue;
+    extents.formats.Add(p.jobs, TunedFormatOf(job.weight));
     p.linears[p.jobs++] = job;
-    p.x.rows = job.y.rows;
-    extents = {extents.rows + job.y.rows, std::max(extents.most_inputs, job.weight.cols),
-               std::max(extents.most_outputs, job.weight.rows)};
+    p.x.rows = extents.tokens = job.y.rows;
+    extents.rows += job.y.rows;
+    extents.most_inputs = std::max(extents.most_inputs, job.weight.cols);
+    extents.most_outputs = std::max(extents.most_outputs, job.weight.rows);
   }
+  return {p, extents};
+}
+
+void RunLinears(CudaBackend& gpu, std::span<const LinearJob> jobs, const OpenSum* sum = nullptr) {
+  const auto [p, extents] = ProblemOf(jobs);
   RunGemm(gpu, p, extents, sum);
+}
+
+void LinearAndRoute(CudaBackend& gpu, const LinearJob& job, const Router& router,
+                    const RouterInputs& inputs, const Routing& routing,
+                    DeviceSpan<uint64_t> digest) {
+  const auto [p, extents] = ProblemOf({&job, 1});
+  if (gpu.Tuned(KernelSlot::kDenseDecode) && extents.rows > 0 &&
+      RunDecodeGemmAndRoute(gpu, p, extents, {router, inputs, routing, digest.data}))
+    return;
+  RunGemm(gpu, p, extents);
+  gpu.Route(router, inputs, routing, digest);
 }
 
 void Linear(CudaBackend& gpu, TypedInput x, const Weight& weight, DeviceSpan<const float> bias,
@@ -229,10 +264,10 @@ void LinearAndPublish(CudaBackend& gpu, TypedInput x, const Weight& weight, Matr
 
 // One launch for all pays only while a launch costs more than the blocks that narrow jobs waste.
 void Linears(CudaBackend& gpu, std::span<const LinearJob> jobs) {
-  constexpr int64_t kMostPackedRows = 256;
+  const int64_t most_rows = gpu.Tuned(KernelSlot::kDensePrefill) ? kMostDecodeRows : 256;
   RINGLET_CHECK(jobs.size() <= LinearJob::kMost);
   const auto packs = [&](const LinearJob& job) {
-    return job.y.cols == 0 || (job.y.rows == jobs.front().y.rows && job.y.rows <= kMostPackedRows);
+    return job.y.cols == 0 || (job.y.rows == jobs.front().y.rows && job.y.rows <= most_rows);
   };
   if (std::ranges::all_of(jobs, packs)) return RunLinears(gpu, jobs);
   for (const LinearJob& job : jobs) RunLinears(gpu, {&job, 1});
@@ -245,11 +280,12 @@ void GroupedLinear(CudaBackend& gpu, TypedInput x, const LinearGroups& table, Ty
            .x = x.Top(y.rows),
            .y = y,
            .groups = table.blocks.data},
-          {table.blocks.size * y.rows, table.most_inputs, table.most_outputs});
+          {table.blocks.size * y.rows, table.most_inputs, table.most_outputs, y.rows, table.formats,
+           table.aligned});
 }
 
-void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing,
-               DeviceSpan<const Expert> experts, float limit, TypedOutput hidden) {
+void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing, const ExpertTable& experts,
+               float limit, TypedOutput hidden) {
   RunGemm(gpu,
           {.kind = Kind::kUp,
            .jobs = static_cast<int>(experts.size),
@@ -258,11 +294,12 @@ void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing,
            .experts = experts.data,
            .routing = routing,
            .limit = limit},
-          {routing.assignments.size, x.cols, hidden.cols});
+          {routing.assignments.size, x.cols, hidden.cols, x.rows, experts.formats, /*aligned=*/true,
+           experts.has_shared});
 }
 
 void RunDown(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
-             DeviceSpan<const Expert> experts, Matrix<float> y, const OpenSum* sum) {
+             const ExpertTable& experts, Matrix<float> y, const OpenSum* sum) {
   RunGemm(gpu,
           {.kind = Kind::kDown,
            .jobs = static_cast<int>(experts.size),
@@ -270,16 +307,18 @@ void RunDown(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
            .y = y,
            .experts = experts.data,
            .routing = routing},
-          {routing.assignments.size, hidden.cols, y.cols}, sum);
+          {routing.assignments.size, hidden.cols, y.cols, y.rows, experts.formats, /*aligned=*/true,
+           experts.has_shared},
+          sum);
 }
 
 void ExpertsDown(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
-                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+                 const ExpertTable& experts, Matrix<float> y) {
   RunDown(gpu, hidden, routing, experts, y, nullptr);
 }
 
 void ExpertsDownAndPublish(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
-                           DeviceSpan<const Expert> experts, Matrix<float> y, const OpenSum& sum) {
+                           const ExpertTable& experts, Matrix<float> y, const OpenSum& sum) {
   RunDown(gpu, hidden, routing, experts, y, &sum);
 }
 
@@ -295,7 +334,7 @@ void LinearCells(CudaBackend& gpu, TypedInput x, const Weight& weight, int64_t c
 }
 
 void ExpertsDownCells(CudaBackend& gpu, TypedInput hidden, const Routing& routing,
-                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+                      const ExpertTable& experts, Matrix<int64_t> sums) {
   gpu.Zero(sums.Flat());
   RunGemm(gpu,
           {.kind = Kind::kDown,
@@ -319,6 +358,7 @@ void BindGemm(CudaBackend& gpu) {
   gpu.Embed.Bind(Embed, gpu);
   gpu.Linear.Bind(Linear, gpu);
   gpu.Linears.Bind(Linears, gpu);
+  gpu.LinearAndRoute.Bind(LinearAndRoute, gpu);
   gpu.LinearAndPublish.Bind(LinearAndPublish, gpu);
   gpu.ExpertsDownAndPublish.Bind(ExpertsDownAndPublish, gpu);
   gpu.GroupedLinear.Bind(GroupedLinear, gpu);

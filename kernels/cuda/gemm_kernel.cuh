@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/gemm_problem.cuh"
 
-// The one GEMM kernel. A block multiplies 128 outputs by kOctets * 8 rows on the tensor cores,
+// The general GEMM kernel. A block multiplies 128 outputs by kOctets * 8 rows on the tensor cores,
 // with the weights as the 16-row operand, so a single token wastes no weight traffic and unpacks
 // each weight once. Packed weights and 16-bit inputs flow through a ring of stages in shared
 // memory, 16 bytes at a time.
@@ -16,36 +16,6 @@ inline constexpr int kSumPitch = kTileOutputs + 4;  // Spreads a warp's stores o
 // Small tiles leave room for several blocks on a multiprocessor, and so for more loads in flight.
 constexpr int GemmSharedBytes(int octets) {
   return (octets == 1 ? 36 : octets <= 4 ? 48 : 80) * kKiB;
-}
-
-// Some rows of one job. There are none for a block that has nothing to do.
-struct Piece {
-  int job = 0;
-  int first_row = 0;
-  int rows = 0;
-};
-
-// The host does not know the routing, so it launches enough blocks for any.
-constexpr int MostPieces(int rows, int jobs, int piece_rows) {
-  return Min(rows, jobs + (rows - 1) / piece_rows);
-}
-
-__device__ inline Piece FindPiece(const GemmProblem& p, int index, int piece_rows) {
-  int job = 0;
-  int first = p.first_row + index;
-  if (MostPieces(p.rows, p.jobs, piece_rows) == p.rows) {  // A block for each row.
-    job = p.JobOf(first);
-    if ((first - p.FirstRowOf(job)) % piece_rows != 0) return {};
-  } else {
-    // Starting each job's blocks here leaves room for those before it, and needs no running sum.
-    const auto start = [&](int of) { return of + (p.FirstRowOf(of) - p.first_row) / piece_rows; };
-    for (int end = p.jobs; job + 1 < end;) {
-      const int middle = (job + end) / 2;
-      (start(middle) <= index ? job : end) = middle;
-    }
-    first = p.FirstRowOf(job) + (index - start(job)) * piece_rows;
-  }
-  return {job, first, Min(piece_rows, p.FirstRowOf(job + 1) - first)};
 }
 
 template <int kOctets>
@@ -208,19 +178,20 @@ __device__ void MultiplyTile(const GemmProblem& p, const Piece& piece, int matri
 }
 
 // A warp takes one row's sums to the output. sums[j] is that of the tile's output Lane() + 32 * j.
-__device__ inline void Finish(const GemmProblem& p, int matrix, int row, float (&sums)[4]) {
+__device__ inline void Finish(const GemmProblem& p, int matrix, int row, int tile,
+                              float (&sums)[4]) {
   const int job = p.JobOf(row);  // Found anew, which spares the main loop a register.
   const Weight& weight = p.WeightOf(job, matrix);
   if (weight.kernel == WeightKernel::kExl3) {  // Its outputs are padded to a whole tile.
     WarpHadamard(sums);
-    const uint16_t* scales = TrellisScales(weight).outputs + blockIdx.y * kTileOutputs;
+    const uint16_t* scales = TrellisScales(weight).outputs + tile * kTileOutputs;
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[j] *= WidenF16(scales[Lane() + j * kLanes]);
   }
   // Unrolled, it spills registers. So would an index into `sums`.
 #pragma unroll 1
   for (int j = 0; j < 4; ++j) {
-    const int output = static_cast<int>(blockIdx.y) * kTileOutputs + Lane() + j * kLanes;
+    const int output = tile * kTileOutputs + Lane() + j * kLanes;
     if (output >= weight.rows) {
       // ExpertsDown may read the last group in place.
       if (p.kind == GemmProblem::Kind::kUp && output - Lane() < weight.rows && output < p.y.cols)
@@ -233,9 +204,7 @@ __device__ inline void Finish(const GemmProblem& p, int matrix, int row, float (
       continue;
     }
     if (p.kind == GemmProblem::Kind::kDense) {
-      const DeviceSpan<const float> bias = p.linears[job].bias;
-      const int64_t bias_row = bias.size > weight.rows ? (row - job * p.x.rows) * weight.rows : 0;
-      value = p.linears[job].scale * value + (bias.size > 0 ? bias[bias_row + output] : 0);
+      value = p.Biased(job, row, output, value);
     } else if (p.kind == GemmProblem::Kind::kUp && matrix == 0) {
       const float gate = Min(value, p.limit);
       p.Gates(row)[output] = gate / (1 + std::exp(-gate));
@@ -259,7 +228,7 @@ __device__ inline void FinishSplits(const GemmProblem& p, const Piece& piece) {
         for (int j = 0; j < 4; ++j)
           sums[j] += __ldcg(p.Partial(matrix, split, row) + first_output + Lane() + j * kLanes);
       }
-      Finish(p, matrix, row, sums);
+      Finish(p, matrix, row, static_cast<int>(blockIdx.y), sums);
     }
   }
 }
@@ -281,13 +250,15 @@ __device__ inline void PublishTile(const GemmProblem& p, const Piece& piece, int
 // Block (x, y, z) is a piece, a tile of outputs and a split of the inputs. The last of a tile's
 // splits to finish adds them, in their order, so the bits do not depend on which that is.
 template <int kOctets>
-__global__ void __launch_bounds__(kGemmWarps* kLanes, kOctets == 1   ? 4
+__global__ void __launch_bounds__(kGemmWarps* kLanes, kOctets == 1   ? 3
                                                       : kOctets <= 4 ? 2
                                                                      : 1)
     GemmKernel(const __grid_constant__ GemmProblem p) {
+  FollowPreviousKernel();
   const Piece piece = FindPiece(p, static_cast<int>(blockIdx.x), kOctets * 8);
   const int first_output = static_cast<int>(blockIdx.y) * kTileOutputs;
   if (piece.rows <= 0 || first_output >= p.WeightOf(piece.job, 0).rows) return;
+  if (p.leaves_exl3 && p.WeightOf(piece.job, 0).kernel == WeightKernel::kExl3) return;
   if (p.cell > 0 && static_cast<int>(blockIdx.z) * p.cell >= p.WeightOf(piece.job, 0).cols) return;
 
 #pragma unroll 1
@@ -307,7 +278,7 @@ __global__ void __launch_bounds__(kGemmWarps* kLanes, kOctets == 1   ? 4
           p.Partial(matrix, static_cast<int>(blockIdx.z), row)[first_output + Lane() + j * kLanes] =
               sums[j];
       }
-      if (!p.has_partials()) Finish(p, matrix, row, sums);
+      if (!p.has_partials()) Finish(p, matrix, row, static_cast<int>(blockIdx.y), sums);
     }
     __syncthreads();
   }

@@ -72,6 +72,37 @@ struct GemmProblem {
     linears[job].y.Row(row - job * x.rows)[output] = value;
   }
 
+  // For kDense.
+  __device__ float Biased(int job, int row, int output, float sum) const {
+    const LinearJob& linear = linears[job];
+    const int64_t outputs = linear.weight.rows;
+    const int64_t bias_row = linear.bias.size > outputs ? (row - job * x.rows) * outputs : 0;
+    return linear.scale * sum + (linear.bias.size > 0 ? linear.bias[bias_row + output] : 0);
+  }
+
+  // For kGrouped. The whole block calls it.
+  __device__ void Carry(int job, int row) const {
+    const LinearGroup& group = groups[job];
+    for (int64_t i = Thread(); i < group.carried; i += Threads())
+      SetOutput(job, row, group.weight.rows + i, InputOf(job, row, group.weight.cols + i));
+  }
+
+  // For kDown: adds the pass's weighted results to their token, and publishes that. GroupByExpert
+  // has noted where each choice went.
+  __device__ void Combine(Matrix<float> combined, int token, int output) const {
+    const int each = static_cast<int>(routing.assignments.size) / static_cast<int>(combined.rows);
+    float sum = first_row == 0 ? 0 : combined.Row(token)[output];
+#pragma unroll 4
+    for (int i = 0; i < each; ++i) {
+      const Routing::Assignment note = routing.scratch[int64_t{token} * each + i];
+      const int row = note.row - first_row;
+      if (row < 0 || row >= rows || experts[note.expert].down.cols == 0) continue;
+      sum += note.weight * __ldcg(reinterpret_cast<const float*>(y.data) + row * y.cols + output);
+    }
+    combined.Row(token)[output] = sum;
+    if (publishing.sum) publishing.sum->Publish(token * combined.cols + output, sum);
+  }
+
   // Gate and up share their staged inputs unless they want them in different forms.
   __device__ int StagedFor(int job, int matrix) const {
     if (matrix == 0) return 0;
@@ -79,7 +110,7 @@ struct GemmProblem {
     return TakesRoundedInputs(expert.gate.kernel) && TakesRoundedInputs(expert.up.kernel) ? 0 : 1;
   }
 
-  __device__ uint16_t* Staged(int matrix, int term, int row) const {
+  constexpr uint16_t* Staged(int matrix, int term, int row) const {
     return staged + (int64_t{matrix * terms() + term} * rows + row - first_row) * size_k;
   }
 
@@ -117,11 +148,12 @@ struct GemmProblem {
   Matrix<int64_t> sums;
 
   bool may_round = false;
-  bool in_place = false;  // The inputs are already as the kernel wants them, and are not staged.
-  Phase publishing;       // Of the output: for kDown, or for one job of kDense.
-  int size_k = 0;         // No weight has more inputs. It is a multiple of kHadamardBlock...
-  int size_n = 0;         // ...as is this, for the outputs.
-  int splits = 1;         // Blocks that share each sum.
+  bool in_place = false;     // The inputs are already as the kernel wants them, and are not staged.
+  bool leaves_exl3 = false;  // To LaunchTrellisTiles.
+  Phase publishing;          // Of the output: for kDown, or for one job of kDense.
+  int size_k = 0;            // No weight has more inputs. It is a multiple of kHadamardBlock...
+  int size_n = 0;            // ...as is this, for the outputs.
+  int splits = 1;            // Blocks that share each sum.
 
   // One pass takes as many rows as scratch memory has room for.
   int first_row = 0;
@@ -130,6 +162,43 @@ struct GemmProblem {
   float* partials = nullptr;
   unsigned* counters = nullptr;
 };
+
+// Some rows of one job. There are none for a block that has nothing to do.
+struct Piece {
+  int job = 0;
+  int first_row = 0;
+  int rows = 0;
+};
+
+// The host does not know the routing, so it launches enough blocks for any.
+constexpr int MostPieces(int rows, int jobs, int piece_rows) {
+  return Min(rows, jobs + (rows - 1) / piece_rows);
+}
+
+// The whole warp calls it, and the next.
+__device__ inline Piece PieceAmong(const GemmProblem& p, int first_job, int end_job, int index,
+                                   int piece_rows) {
+  // Starting each job's blocks here leaves room for those before it, and needs no running sum.
+  const int first_row = p.FirstRowOf(first_job);
+  const auto start = [&](int of) {
+    return of - first_job + (p.FirstRowOf(of) - first_row) / piece_rows;
+  };
+  int passed = 0;
+#pragma unroll 4
+  for (int of = first_job + 1 + Lane(); of < end_job; of += kLanes) passed += start(of) <= index;
+  const int job = first_job + WarpReduce(passed, Plus());
+  const int first = p.FirstRowOf(job) + (index - start(job)) * piece_rows;
+  return {job, first, Min(piece_rows, p.FirstRowOf(job + 1) - first)};
+}
+
+__device__ inline Piece FindPiece(const GemmProblem& p, int index, int piece_rows) {
+  if (MostPieces(p.rows, p.jobs, piece_rows) < p.rows)
+    return PieceAmong(p, 0, p.jobs, index, piece_rows);
+  const int first = p.first_row + index;
+  const int job = p.JobOf(first);
+  if ((first - p.FirstRowOf(job)) % piece_rows != 0) return {};
+  return {job, first, Min(piece_rows, p.FirstRowOf(job + 1) - first)};
+}
 
 // The orthonormal Hadamard transform of 128 values, of which values[j] is number Lane() + 32 * j.
 __device__ inline void WarpHadamard(float (&values)[4]) {

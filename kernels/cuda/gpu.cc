@@ -55,6 +55,8 @@ Gpu FindGpu(int index) {
   int limited = 0;
   Check(cudaDeviceGetAttribute(&limited, cudaDevAttrKernelExecTimeout, index), "describe the GPU");
   gpu.has_watchdog = limited != 0;
+  gpu.multiprocessors = properties.multiProcessorCount;
+  Check(cudaDriverGetVersion(&gpu.driver_version), "describe the driver");
   size_t free = 0;
   size_t total = 0;
   Check(cudaSetDevice(gpu.index), "open the GPU");

@@ -28,6 +28,7 @@ __device__ void Sinkhorn(float* matrix, const HcWeights& weights) {
 __global__ void __launch_bounds__(kWeighRows* kLanes)
     HcCoefficientsKernel(Matrix<const float> residual, HcWeights weights,
                          Matrix<float> coefficients, float* partials, unsigned* counters) {
+  FollowPreviousKernel();
   const auto outputs = static_cast<int>(weights.base.size);
   const int sums = kWeighRows * (outputs + 1);
   const int64_t first_row = int64_t{blockIdx.x} * kWeighRows;
@@ -100,6 +101,7 @@ __device__ void MixChannel(Matrix<float> residual, Matrix<const float> update,
 
 __global__ void HcPostKernel(Matrix<float> residual, Matrix<const float> update,
                              Matrix<const float> coefficients, int n) {
+  FollowPreviousKernel();
   const int64_t channel = int64_t{blockIdx.y} * Threads() + Thread();
   if (channel < update.cols) MixChannel(residual, update, coefficients, n, channel);
 }
@@ -122,6 +124,7 @@ __device__ void CollapseRow(Matrix<const float> residual, Matrix<const float> co
 
 __global__ void HcPreKernel(Matrix<const float> residual, Matrix<const float> coefficients,
                             DeviceSpan<const float> norm, float epsilon, TypedOutput y) {
+  FollowPreviousKernel();
   CollapseRow(residual, coefficients, norm, epsilon, y);
 }
 
@@ -129,6 +132,7 @@ __global__ void SumAndMixKernel(Matrix<float> residual, Matrix<const float> upda
                                 Matrix<const float> coefficients, DeviceSpan<const float> norm,
                                 float epsilon, TypedOutput y,
                                 const __grid_constant__ Phase adding) {
+  FollowPreviousKernel();
   adding.CompleteRow(y.cols);
   const auto n = static_cast<int>(residual.cols / y.cols);
   for (int64_t channel = Thread(); channel < y.cols; channel += Threads())
@@ -138,6 +142,7 @@ __global__ void SumAndMixKernel(Matrix<float> residual, Matrix<const float> upda
 
 __global__ void HcMeanKernel(Matrix<const float> residual, int64_t hidden, Matrix<float> y,
                              int64_t first_column) {
+  FollowPreviousKernel();
   const float share = static_cast<float>(hidden) / static_cast<float>(residual.cols);
   for (int64_t channel = Thread(); channel < hidden; channel += Threads()) {
     float sum = 0;
@@ -150,6 +155,7 @@ __global__ void HcMeanKernel(Matrix<const float> residual, int64_t hidden, Matri
 __global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> memory,
                                  const float* query_weight, const float* key_weight,
                                  float epsilon) {
+  FollowPreviousKernel();
   const int64_t hidden = memory.cols - residual.cols;
   const int64_t first = blockIdx.y * hidden;
   float* copy = residual.Row(blockIdx.x) + first;

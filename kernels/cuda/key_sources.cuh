@@ -8,7 +8,7 @@
 //   kSharedByRows    a row's list starts with that of the row before it in its sequence
 //   kSeparateValues  otherwise a key's leading channels are its value
 //   HeadsOf(group)   this rank's heads, counted from its first
-//   KeysOf(r)        a list, with `count`, Key(group, i) and Value(group, i)
+//   KeysOf(r)        a list, with `count`, Key(group, i), CodecOf(i), and ValueOf a key
 namespace ringlet::kernels::cuda {
 
 // Grouped-query attention. The KV cache is [page][head][key or value][token][channel].
@@ -20,8 +20,9 @@ struct PagedHeads {
     __device__ RowRef Key(int head, int i) const {
       return {&source.codec, source.At(table, head, 0, i)};
     }
-    __device__ RowRef Value(int head, int i) const {
-      return {&source.codec, source.At(table, head, 1, i)};
+    __device__ RowCodec CodecOf(int) const { return source.codec; }
+    __device__ static RowRef ValueOf(RowRef key) {
+      return {key.codec, key.bytes + kPageTokens * key.codec->bytes};
     }
 
     const PagedHeads& source;
@@ -61,13 +62,18 @@ struct SharedRows {
       const TokenRow& row = source.rows[r];
       if (i < recent)
         return {&source.recent_codec,
-                RecentRow(attended.recent, source.rows, r, row.position + 1 - recent + i)};
+                RecentRow(attended.recent, source.rows, r, row.position + 1 - recent + i,
+                          source.recent_codec.bytes)};
       const int id =
           attended.selection.cols > 0 ? attended.selection.Row(r)[i - recent].id : i - recent;
       return {&source.compressed_codec,
-              CompressedRow(attended.compressed, source.pages.Row(row.slot), id)};
+              CompressedRow(attended.compressed, source.pages.Row(row.slot), id,
+                            source.compressed_codec.bytes)};
     }
-    __device__ RowRef Value(int group, int i) const { return Key(group, i); }
+    __device__ RowCodec CodecOf(int i) const {
+      return i < recent ? source.recent_codec : source.compressed_codec;
+    }
+    __device__ static RowRef ValueOf(RowRef key) { return key; }
 
     const SharedRows& source;
     int64_t r;

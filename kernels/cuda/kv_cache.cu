@@ -7,25 +7,30 @@ namespace {
 
 __global__ void PrepareRowsKernel(Matrix<float> x, const __grid_constant__ Recipe recipe,
                                   const TokenRow* rows) {
+  FollowPreviousKernel();
   recipe.Apply(x.Row(blockIdx.x) + blockIdx.y * recipe.steps.head_dim, rows[blockIdx.x].position);
 }
 
 __global__ void QuantizeRowsKernel(Matrix<const float> x, RowCodec codec, std::byte* packed) {
+  FollowPreviousKernel();
   codec.Pack(x.Row(blockIdx.x), packed + int64_t{blockIdx.x} * codec.bytes);
 }
 
 __global__ void DequantizeRowsKernel(const std::byte* packed, RowCodec codec, Matrix<float> y) {
+  FollowPreviousKernel();
   for (int i = Thread(); i < codec.width; i += Threads()) {
     y.Row(blockIdx.x)[i] = codec.Channel(packed + int64_t{blockIdx.x} * codec.bytes, i);
   }
 }
 
 __global__ void WriteWindowKernel(SlidingWindow recent, DeviceSpan<const TokenRow> rows) {
+  FollowPreviousKernel();
   WriteToWindow(recent, rows, blockIdx.x);
 }
 
 // A block for each piece.
 __global__ void CopySnapshotKernel(const SnapshotPiece* pieces, SnapshotCopy copy) {
+  FollowPreviousKernel();
   if (!IsDue(copy)) return;
   const SnapshotPiece piece = pieces[blockIdx.x];
   const auto [to, from] = CopyOf(piece, copy);
@@ -60,6 +65,7 @@ __device__ float PooledChannel(const CompressorState& compressor, DeviceSpan<con
 
 __global__ void CompressKvKernel(CompressorState compressor, DeviceSpan<const TokenRow> rows,
                                  Matrix<float> y) {
+  FollowPreviousKernel();
   const int64_t channel = int64_t{blockIdx.y} * Threads() + Thread();
   if (channel < y.cols)
     y.Row(blockIdx.x)[channel] = PooledChannel(compressor, rows, blockIdx.x, channel, y.cols);
@@ -87,6 +93,7 @@ struct Several {
 
 // Block (x, y) is a row, and a head of one of the jobs or, after all of those, a window.
 __global__ void PrepareSeveralKernel(const __grid_constant__ Several several) {
+  FollowPreviousKernel();
   const int64_t r = blockIdx.x;
   auto index = static_cast<int>(blockIdx.y);
   const Several::Job* job = several.jobs;
@@ -111,6 +118,7 @@ __global__ void PrepareSeveralKernel(const __grid_constant__ Several several) {
 __global__ void WriteCompressedKvKernel(Matrix<const float> x, const TokenRow* rows,
                                         Matrix<const int32_t> pages, CompressedKv compressed,
                                         RowCodec codec) {
+  FollowPreviousKernel();
   const TokenRow row = rows[blockIdx.x];
   if (!EndsCompressedRow(row, compressed.ratio)) return;
   codec.Pack(x.Row(blockIdx.x),

@@ -14,6 +14,7 @@ namespace {
 int CountGpus() { Refuse(); }
 Gpu FindGpu(int) { Refuse(); }
 double MeasureCopyBandwidth(const Gpu&) { Refuse(); }
+double MeasurePeakFlops(const Gpu&, KernelCandidate) { Refuse(); }
 std::unique_ptr<Backend> MakeCudaBackend(const Gpu&, Activations, const CudaSizes&) { Refuse(); }
 
 }  // namespace ringlet::kernels

@@ -11,6 +11,15 @@ __device__ inline float FromBits(uint32_t bits) { return std::bit_cast<float>(bi
 __device__ inline float FirstBf16(uint32_t pair) { return FromBits(pair << 16); }
 __device__ inline float SecondBf16(uint32_t pair) { return FromBits(pair & 0xFFFF0000); }
 
+inline constexpr uint32_t kNegativeZeros = 0x80008000;
+
+__device__ inline uint32_t MultiplyBf16(uint32_t a, uint32_t b) {
+  return FmaBf16(a, b, kNegativeZeros);
+}
+
+// Of a power of two.
+__device__ inline int Log2(int value) { return __popc(value - 1); }
+
 // A code's bits are moved to where F32 has them, and a multiply then corrects the exponent's bias.
 __device__ inline float FromE4m3(uint32_t code) {
   if ((code & 0x7F) == 0x7F) return FromBits(0x7FC00000);

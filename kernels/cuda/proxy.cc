@@ -1,6 +1,7 @@
 #include "kernels/cuda/proxy.h"
 
 #include "core/error.h"
+#include "core/os/cores.h"
 #include "core/spin.h"
 
 namespace ringlet::kernels::cuda {
@@ -9,6 +10,7 @@ namespace {
 // More than two steps of the deepest model have, so that posting a CUDA graph's errands never
 // blocks.
 constexpr size_t kMaxErrands = 1 << 16;
+constexpr int kCoresToSpareOne = 4;
 
 }  // namespace
 
@@ -56,6 +58,7 @@ void Proxy::Fail(std::exception_ptr failure) {
 }
 
 void Proxy::Run(const std::stop_token& stop) {
+  if (PinToFastestCores() >= kCoresToSpareOne) Spin::StayAwake();
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !errands_.empty(); })) {
     if (!failure_) {

@@ -9,13 +9,39 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "quant/small_floats.h"
+
 namespace ringlet::kernels::cuda {
 
+// What the machine code at hand has. The host asks a kernel: see instructions.cu.
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kHasDependentLaunch = true;
+#else
+inline constexpr bool kHasDependentLaunch = false;
+#endif
+#if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) && __CUDA_ARCH__ / 100 == 12
+inline constexpr bool kHasScaledMma = true;
+#else
+inline constexpr bool kHasScaledMma = false;
+#endif
+
+// A kernel that starts `early` may run beside the one before it, until FollowPreviousKernel.
 template <class... Parameters>
 cudaError_t StartKernel(void (*kernel)(Parameters...), dim3 grid, int threads, int shared_bytes,
-                        cudaStream_t stream, Parameters... arguments) {
+                        cudaStream_t stream, bool early, Parameters... arguments) {
   void* addresses[] = {&arguments...};
-  return cudaLaunchKernel(kernel, grid, dim3(threads), addresses, shared_bytes, stream);
+  cudaLaunchAttribute attribute{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid,   dim3(threads), static_cast<size_t>(shared_bytes),
+                                  stream, &attribute,    early ? 1U : 0U};
+  return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses);
+}
+
+// Waits until the kernel before has ended, and lets the next start. Every thread of every kernel
+// calls it, before it writes anything or reads anything but weights.
+__device__ inline void FollowPreviousKernel() {
+  if constexpr (kHasDependentLaunch)
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 }
 
 __device__ inline std::byte* DynamicSharedMemory() {
@@ -25,6 +51,31 @@ __device__ inline std::byte* DynamicSharedMemory() {
 
 __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Each nibble of `selector` picks one of the eight bytes. With its top bit set, it takes only that
+// byte's sign, eight times.
+__device__ inline uint32_t Permute(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selector));
+  return bytes;
+}
+
+// To within one unit in the last place. A division makes a call for its rare cases.
+__device__ inline float Reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+// Two E4M3 codes, the first in the low byte. It clamps, and rounds to nearest, ties to even.
+__device__ inline uint32_t PackE4m3(float first, float second) {
+#if __CUDA_ARCH__ >= 890
+  uint16_t pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(second), "f"(first));
+  return pair;
+#else
+  return quant::FloatToE4m3(first) | quant::FloatToE4m3(second) << 8;
+#endif
 }
 
 // ---- Pairs of 16-bit floats, the first in the low half. All round to nearest, ties to even. ----
@@ -82,6 +133,31 @@ __device__ inline void MmaF16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+// Only where kHasScaledMma. c [16, 8] += a [16, 32] * b [32, 8], with a byte for each value. b is
+// E4M3, and so is a, unless `kFp4`: then it has E2M1 in bits 5 to 2. With t = 4 * (lane % 4):
+//   a[0..3]   fours that start at (g, t), (g + 8, t), (g, t + 16) and (g + 8, t + 16)
+//   b0, b1    four rows of column g, from t and from t + 16
+//   scale_a   in its low byte, E8M0 for row g + 8 * (lane % 2)
+//   scales_b  in byte `byte`, which is a constant, E8M0 for column g
+template <bool kFp4>
+__device__ void ScaledMmaInstruction(float (&c)[4], const uint32_t (&a)[4], uint32_t b0,
+                                     uint32_t b1, uint32_t scale_a, uint32_t scales_b, int byte) {
+#define RINGLET_SCALED_MMA(type)                                                                   \
+  asm volatile(                                                                                    \
+      "mma.sync.aligned.kind::mxf8f6f4.block_scale.scale_vec::1X.m16n8k32.row.col.f32." type       \
+      ".e4m3.f32.ue8m0 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}, "           \
+      "{%10}, {0, 0}, {%11}, {%12, 0};"                                                            \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                             \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "r"(scale_a), "r"(scales_b), \
+        "h"(static_cast<uint16_t>(byte)))
+  if constexpr (kFp4) {
+    RINGLET_SCALED_MMA("e2m1");
+  } else {
+    RINGLET_SCALED_MMA("e4m3");
+  }
+#undef RINGLET_SCALED_MMA
+}
+
 // Four 8 by 8 matrices of 16-bit values from shared memory. Lane 8 * i + j names row j of matrix i,
 // 16 aligned bytes. Of each matrix, a lane gets the pair that starts at (g, t).
 __device__ inline void LoadMatrices(uint32_t (&pairs)[4], const uint16_t* row) {
@@ -108,6 +184,24 @@ __device__ inline void CopyAsync(void* shared, const void* global) {
                : "memory");
 }
 
+// 4 or 16 aligned bytes, under a predicate, where an `if` might become a branch.
+template <int kBytes>
+__device__ void CopyAsyncIf(bool wanted, void* shared, const void* global) {
+  if constexpr (kBytes == 16) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::
+            "r"(SharedAddress(shared)),
+        "l"(__cvta_generic_to_global(global)), "r"(uint32_t{wanted})
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(
+            SharedAddress(shared)),
+        "l"(__cvta_generic_to_global(global)), "r"(uint32_t{wanted})
+        : "memory");
+  }
+}
+
 // Ends a batch of this thread's copies, which may be empty.
 __device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -119,6 +213,15 @@ __device__ inline void AwaitCopies() {
 
 __device__ inline void Prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
+}
+
+// Both are multiples of 16. Before Hopper it does nothing.
+__device__ inline void PrefetchRun([[maybe_unused]] const void* global,
+                                   [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(global)),
+               "r"(bytes));
+#endif
 }
 
 // ---- Words that the host, a NIC or another process reads or writes ----

@@ -7,16 +7,19 @@ namespace ringlet::kernels::cuda {
 namespace {
 
 __global__ void ResolveRowsKernel(DeviceSpan<TokenRow> rows, Sequences sequences) {
+  FollowPreviousKernel();
   const int64_t r = ThreadInGrid();
   if (r < rows.size) Resolve(rows[r], sequences);
 }
 
 __global__ void NarrowKernel(DeviceSpan<const float> x, uint16_t* y) {
+  FollowPreviousKernel();
   for (int64_t i = ThreadInGrid(); i < x.size; i += gridDim.x * Threads())
     y[i] = static_cast<uint16_t>(PackBf16(x[i], 0));
 }
 
 __global__ void WidenKernel(const uint16_t* x, DeviceSpan<float> y) {
+  FollowPreviousKernel();
   for (int64_t i = ThreadInGrid(); i < y.size; i += gridDim.x * Threads()) y[i] = FirstBf16(x[i]);
 }
 
@@ -24,6 +27,7 @@ __global__ void AddAndNormKernel(Matrix<float> residual, Matrix<const float> upd
                                  DeviceSpan<const float> bias, float scale, const float* weight,
                                  float epsilon, TypedOutput y,
                                  const __grid_constant__ Phase adding) {
+  FollowPreviousKernel();
   adding.CompleteRow(update.cols);
   float* state = residual.Row(blockIdx.x);
   for (int64_t i = Thread(); i < y.cols; i += Threads()) {
@@ -37,6 +41,7 @@ __global__ void AddAndNormKernel(Matrix<float> residual, Matrix<const float> upd
 __global__ void RopeCosSinKernel(DeviceSpan<const TokenRow> rows,
                                  DeviceSpan<const float> frequencies, float scale,
                                  Matrix<float> cos_sin) {
+  FollowPreviousKernel();
   for (int64_t i = Thread(); i < frequencies.size; i += Threads()) {
     const float angle = static_cast<float>(rows[blockIdx.x].position) * frequencies[i];
     cos_sin.Row(blockIdx.x)[i] = scale * std::cos(angle);
@@ -46,12 +51,14 @@ __global__ void RopeCosSinKernel(DeviceSpan<const TokenRow> rows,
 
 __global__ void NormAndRopeKernel(Matrix<float> x, int64_t head_dim, DeviceSpan<const float> norm,
                                   float epsilon, Matrix<const float> cos_sin) {
+  FollowPreviousKernel();
   NormAndRopeHead(x.Row(blockIdx.x) + blockIdx.y * head_dim, head_dim, norm, epsilon,
                   {cos_sin.Row(blockIdx.x), cos_sin.cols});
 }
 
 __global__ void SumSquaresKernel(Matrix<const float> x, int64_t head_dim, int64_t first_head,
                                  Matrix<float> squares, int64_t first_column) {
+  FollowPreviousKernel();
   const float* head = x.Row(blockIdx.x) + (first_head + blockIdx.y) * head_dim;
   float sum = 0;
   for (int64_t i = Thread(); i < head_dim; i += Threads()) sum += head[i] * head[i];
@@ -62,6 +69,7 @@ __global__ void SumSquaresKernel(Matrix<const float> x, int64_t head_dim, int64_
 __global__ void NormAcrossHeadsKernel(Matrix<float> x, int64_t head_dim,
                                       Matrix<const float> squares, int64_t first_column,
                                       int64_t heads, const float* weight, float epsilon) {
+  FollowPreviousKernel();
   float sum = 0;
   for (int64_t h = 0; h < heads; ++h) sum += squares.Row(blockIdx.x)[first_column + h];
   const float factor = 1 / std::sqrt(sum / static_cast<float>(heads * head_dim) + epsilon);
@@ -70,6 +78,7 @@ __global__ void NormAcrossHeadsKernel(Matrix<float> x, int64_t head_dim,
 }
 
 __global__ void GatherRowsKernel(TypedInput x, const LogitRequest* requests, Matrix<float> y) {
+  FollowPreviousKernel();
   const int32_t row = requests[blockIdx.x].row;
   for (int64_t i = Thread(); i < x.cols; i += Threads()) y.Row(blockIdx.x)[i] = ValueAt(x, row, i);
 }

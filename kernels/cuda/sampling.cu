@@ -31,6 +31,7 @@ __device__ ExpSum SumExponentials(const float* logits, int64_t count) {
 // A block for each request.
 __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> cutoffs, int rank,
                                     Matrix<Candidate> candidates) {
+  FollowPreviousKernel();
   const LogitRequest request = shard.requests[blockIdx.x];
   const ProcessedLogits logits(shard, blockIdx.x);
   const float* own = logits.own();
@@ -67,6 +68,7 @@ __global__ void ProposeTokensKernel(LogitShard shard, DeviceSpan<const Cutoff> c
 }
 
 __global__ void BeginCutoffsKernel(Matrix<const Candidate> candidates, Cutoff* cutoffs) {
+  FollowPreviousKernel();
   const int64_t i = ThreadInGrid();
   if (i < candidates.rows) cutoffs[i] = {.max_logit = LargestProcessed(candidates, i)};
 }
@@ -74,6 +76,7 @@ __global__ void BeginCutoffsKernel(Matrix<const Candidate> candidates, Cutoff* c
 // Block (x, y) counts a share of request x's tokens in shared memory, and adds that to the bins.
 __global__ void CountBinsKernel(LogitShard shard, const Cutoff* cutoffs, Cutoff::Filter filter,
                                 int round, Matrix<int64_t> bins) {
+  FollowPreviousKernel();
   using Count = unsigned long long;  // The type that atomicAdd takes.
   const LogitRequest request = shard.requests[blockIdx.x];
   if (!Uses(request, filter)) return;
@@ -97,6 +100,7 @@ __global__ void CountBinsKernel(LogitShard shard, const Cutoff* cutoffs, Cutoff:
 // A warp for each request fetches its bins, which one lane then walks.
 __global__ void NarrowCutoffsKernel(Matrix<const int64_t> bins, const LogitRequest* requests,
                                     Cutoff::Filter filter, int round, Cutoff* cutoffs) {
+  FollowPreviousKernel();
   if (!Uses(requests[blockIdx.x], filter)) return;
   for (int bin = Lane(); bin < Cutoff::kBins; bin += kLanes)
     Shared<int64_t>()[bin] = bins.Row(blockIdx.x)[bin];
@@ -109,6 +113,7 @@ __global__ void NarrowCutoffsKernel(Matrix<const int64_t> bins, const LogitReque
 // A block for each request. It finds the k-th highest logit of its share as the ranks together
 // would, in shared memory, and then lists those above it and as many as fit of those that tie.
 __global__ void ListLogitsKernel(LogitShard shard, int rank, Matrix<Shortlist> lists) {
+  FollowPreviousKernel();
   using Count = unsigned long long;
   struct State {
     Count bins[Cutoff::kBins];
@@ -156,6 +161,7 @@ __global__ void ListLogitsKernel(LogitShard shard, int rank, Matrix<Shortlist> l
 // A warp for each request.
 __global__ void CutOffListsKernel(Matrix<const Shortlist> lists, const LogitRequest* requests,
                                   Cutoff* cutoffs) {
+  FollowPreviousKernel();
   const Cutoff cutoff =
       CutoffOfLists({lists.Row(blockIdx.x), lists.cols}, requests[blockIdx.x], Lane(), kLanes,
                     [](int64_t amount) { return WarpReduce(amount, Plus()); });
@@ -165,6 +171,7 @@ __global__ void CutOffListsKernel(Matrix<const Shortlist> lists, const LogitRequ
 // One block.
 __global__ void ChooseTokensKernel(LogitShard shard, Matrix<const Candidate> candidates,
                                    Sequences sequences, ScoredToken* chosen, uint64_t* digest) {
+  FollowPreviousKernel();
   for (int64_t i = Thread(); i < shard.requests.size; i += Threads())
     chosen[i] = BestCandidate(candidates, i);
   __syncthreads();
@@ -176,6 +183,7 @@ __global__ void ChooseTokensKernel(LogitShard shard, Matrix<const Candidate> can
 // A block for each request, which passes over the logits once for each of its top logprobs.
 __global__ void TopLogprobsKernel(LogitShard shard, Matrix<const Candidate> candidates,
                                   Matrix<ScoredToken> top_tokens) {
+  FollowPreviousKernel();
   const float* logits = shard.logits.Row(blockIdx.x);
   const LogSoftmax log_softmax(candidates, blockIdx.x);
   uint64_t last = ~uint64_t{0};

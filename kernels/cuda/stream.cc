@@ -30,7 +30,13 @@ Stream::Stream(bool urgent) : followed_(MakeEvent()) {
 
 void Stream::Enqueued(cudaError_t status, std::string_view action) {
   Check(status, action);
+  after_kernel_ = false;
   if (!capturing_ && ++enqueued_ % kCallsPerMark == 0) Mark();
+}
+
+void Stream::Launched(cudaError_t status) {
+  Enqueued(status, "launch a kernel");
+  after_kernel_ = true;
 }
 
 int64_t Stream::Mark() {
@@ -74,7 +80,7 @@ bool Stream::AwaitOldestMark(FunctionRef<bool()> give_up) {
 }
 
 OwnedGraphExec Stream::Capture(FunctionRef<void()> enqueue) {
-  Check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal), "begin a graph");
+  Check(cudaStreamBeginCapture(Lend(), cudaStreamCaptureModeThreadLocal), "begin a graph");
   capturing_ = true;
   OwnedGraph graph;
   const auto end = [&] {

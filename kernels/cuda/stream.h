@@ -27,6 +27,17 @@ class Stream {
   // To be called with the outcome of each call that enqueues. The driver's queue blocks when it is
   // full, so this waits whenever the host is far ahead.
   void Enqueued(cudaError_t status, std::string_view action);
+  // The same, for one of our kernels.
+  void Launched(cudaError_t status);
+
+  // Programmatic dependent launch: a kernel that follows one of ours may start before that ends.
+  void AllowEarlyStarts(bool allowed) { early_starts_ = allowed; }
+  bool starts_early() const { return early_starts_ && after_kernel_; }
+  // The handle, for a library that will enqueue work of its own.
+  cudaStream_t Lend() {
+    after_kernel_ = false;
+    return get();
+  }
 
   // As in DeviceQueue.
   int64_t Mark();
@@ -54,6 +65,8 @@ class Stream {
   int64_t marks_passed_ = 0;
   int64_t enqueued_ = 0;
   bool capturing_ = false;
+  bool early_starts_ = false;
+  bool after_kernel_ = false;
   std::function<void(Duration)> watch_;
   std::function<void()> sign_;
 };

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #endif
 #include "kernels/ops/attention.h"
+#include "kernels/ops/candidates.h"
 #include "kernels/ops/device.h"
 #include "kernels/ops/drafts.h"
 #include "kernels/ops/engram.h"
@@ -49,6 +50,15 @@ class Backend : public Device,
   virtual bool batch_invariant() const = 0;
   // Makes that so for all later operations, and for any share of the heads or of the outputs.
   virtual void KeepInvariant() = 0;
+
+  // ---- Candidates. A back end starts with the general kernels, and only a GPU's has others. ----
+
+  virtual int multiprocessors() const { return 1; }
+  // It may wait for the device, and open a library.
+  virtual Readiness ReadinessOf(KernelSlot, KernelCandidate) { return {}; }
+  // For all later operations, unless they may not round or must be batch-invariant. No candidate
+  // in it may be absent. It waits for the device, and drops the captured graphs.
+  virtual void Use(const KernelChoice&) {}
 
  protected:
   Backend() : FusedOps(*this) {}

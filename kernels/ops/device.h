@@ -24,7 +24,7 @@ class DeviceQueue {
   virtual ~DeviceQueue() = default;
 
   // Of the second queue, during Device::Fork.
-  virtual void* handle() const = 0;
+  virtual void* handle() = 0;
 
   // Names the present end of the queue.
   virtual int64_t Mark() = 0;
@@ -40,6 +40,8 @@ class DeviceQueue {
   virtual bool capturing() const = 0;
   // Drops the captured graphs, and with them any hold on the library's objects.
   virtual void DropGraphs() = 0;
+  // Enqueues a write of the device's clock to pinned memory. A CUDA graph may hold it.
+  virtual void Stamp(uint64_t* nanoseconds) = 0;
 };
 
 // A short all-reduce of floats, to be run in its two phases with no other exchange between them.

@@ -61,6 +61,11 @@ FusedOps::FusedOps(Backend& parts)
               parts.SelectExperts(router, inputs, routing.scratch);
               parts.GroupByExpert(router, routing, digest);
             }),
+      LinearAndRoute(this, "LinearAndRoute",
+                     [&parts](auto& job, auto&&... rest) {
+                       LinearsInParts(parts, {&job, 1});
+                       parts.Route(rest...);
+                     }),
       LinearAndPublish(this, "LinearAndPublish",
                        [&parts](auto x, auto& weight, auto y, auto& sum) {
                          parts.Linear(x, weight, {}, 1, y);

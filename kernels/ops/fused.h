@@ -96,12 +96,16 @@ struct FusedOps : virtual OpTable {
   Op<void(const Router& router, const RouterInputs& inputs, const Routing& routing,
           DeviceSpan<uint64_t> digest)>
       Route;
+  // The router's Linear, into inputs.logits, and then Route.
+  Op<void(const LinearJob& job, const Router& router, const RouterInputs& inputs,
+          const Routing& routing, DeviceSpan<uint64_t> digest)>
+      LinearAndRoute;
 
   // Linear or ExpertsDown, and then the sum's first phase. y is scratch.
   Op<void(TypedInput x, const Weight& weight, Matrix<float> y, const OpenSum& sum)>
       LinearAndPublish;
-  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
-          Matrix<float> y, const OpenSum& sum)>
+  Op<void(TypedInput hidden, const Routing& routing, const ExpertTable& experts, Matrix<float> y,
+          const OpenSum& sum)>
       ExpertsDownAndPublish;
 
   // Complete, and then AddAndNorm. The update is scratch, here and in the next.

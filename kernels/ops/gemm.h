@@ -7,6 +7,7 @@
 #include "core/extent.h"
 #include "kernels/ops/op.h"
 #include "kernels/ops/rows.h"
+#include "kernels/ops/tuned_format.h"
 #include "kernels/ops/views.h"
 
 namespace ringlet::kernels {
@@ -20,11 +21,16 @@ struct LinearGroup {
 };
 
 struct LinearGroups {
+  static constexpr int64_t kAlignedInputs = 128;
+
   LinearGroups() = default;
   // `on_device` is a copy of `on_host`.
   LinearGroups(std::span<const LinearGroup> on_host, DeviceSpan<const LinearGroup> on_device)
       : blocks(on_device) {
-    for (const LinearGroup& group : on_host) {
+    for (int entry = 0; const LinearGroup& group : on_host) {
+      formats.Add(entry++, TunedFormatOf(group.weight));
+      aligned = aligned && group.carried == 0 && group.first_input % kAlignedInputs == 0 &&
+                group.weight.cols % kTypedColumns == 0;
       most_inputs = std::max(most_inputs, group.weight.cols);
       most_outputs = std::max(most_outputs, group.weight.rows);
     }
@@ -33,6 +39,8 @@ struct LinearGroups {
   DeviceSpan<const LinearGroup> blocks;
   int64_t most_inputs = 0;  // Of any group's weight, as is the next.
   int64_t most_outputs = 0;
+  TableFormats formats;
+  bool aligned = true;  // Each starts at a multiple of kAlignedInputs, and carries nothing.
 };
 
 // Embeddings and dense linear layers, in every weight format.

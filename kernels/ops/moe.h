@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/ops/op.h"
 #include "kernels/ops/router.h"
 #include "kernels/ops/rows.h"
+#include "kernels/ops/tuned_format.h"
 #include "kernels/ops/views.h"
 
 namespace ringlet::kernels {
@@ -39,6 +41,24 @@ struct Expert {
   Weight down;  // [hidden, channels]
 };
 
+struct ExpertTable : DeviceSpan<const Expert> {
+  ExpertTable() = default;
+  // `on_device` is a copy of `on_host`.
+  ExpertTable(std::span<const Expert> on_host, DeviceSpan<const Expert> on_device,
+              bool last_is_shared = false)
+      : DeviceSpan(on_device), has_shared(last_is_shared) {
+    for (int e = 0; e < std::ssize(on_host); ++e) {
+      const auto& [gate, up, down] = on_host[e];
+      const TunedFormat format = TunedFormatOf(gate);
+      const bool alike = TunedFormatOf(up) == format && TunedFormatOf(down) == format;
+      if (gate.rows > 0) formats.Add(e, alike ? format : TunedFormat::kNone);
+    }
+  }
+
+  TableFormats formats;
+  bool has_shared = false;  // The last expert takes each token once.
+};
+
 // Routing, and the experts' grouped GEMMs.
 struct MoeOps : virtual OpTable {
   // Gives each row router.experts_per_token() experts and their weights, the lower index winning a
@@ -55,18 +75,17 @@ struct MoeOps : virtual OpTable {
   // is clamped to `limit` from above and up's from both sides. hidden.cols is at least the widest
   // expert's channels; the columns past an expert's own are for ExpertsDown alone. Neither is of
   // 16 bits unless every matrix TakesRoundedInputs.
-  Op<void(TypedInput x, const Routing& routing, DeviceSpan<const Expert> experts, float limit,
+  Op<void(TypedInput x, const Routing& routing, const ExpertTable& experts, float limit,
           TypedOutput hidden)>
       ExpertsUp{this, "ExpertsUp"};
 
   // y[row] = the sum over its assignments a, in a fixed order, of weight * down * hidden[a].
-  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
-          Matrix<float> y)>
+  Op<void(TypedInput hidden, const Routing& routing, const ExpertTable& experts, Matrix<float> y)>
       ExpertsDown{this, "ExpertsDown"};
 
   // Exact mode's ExpertsDown. As LinearCells, with a term for each kExpertCell channels of each
   // assignment.
-  Op<void(TypedInput hidden, const Routing& routing, DeviceSpan<const Expert> experts,
+  Op<void(TypedInput hidden, const Routing& routing, const ExpertTable& experts,
           Matrix<int64_t> sums)>
       ExpertsDownCells{this, "ExpertsDownCells"};
 };

@@ -21,9 +21,15 @@ class OpTable {
   OpTable(const OpTable&) = delete;
   OpTable& operator=(const OpTable&) = delete;
 
-  // Sends every kernel through `observer`. No graph is replayed from then on.
-  void Observe(Observer observer) { observer_ = std::move(observer); }
-  bool observed() const { return observer_ != nullptr; }
+  // Sends every kernel through `observer`. No graph is replayed from then on, unless it
+  // `only_enqueues`: then what it adds is captured too, and a replay does not call it.
+  void Observe(Observer observer, bool only_enqueues = false) {
+    observer_ = std::move(observer);
+    only_enqueues_ = only_enqueues;
+  }
+  bool observed() const { return observer_ != nullptr && !only_enqueues_; }
+  // For an observer: the operation that was called, of which the observed one may be a part.
+  std::string_view called() const { return called_; }
 
   // The operations that have neither a kernel nor parts. A finished back end has none.
   const std::vector<std::string_view>& unbound() const { return unbound_; }
@@ -33,6 +39,8 @@ class OpTable {
   friend class Op;
 
   Observer observer_;
+  bool only_enqueues_ = false;
+  std::string_view called_;
   bool in_kernel_ = false;  // The operations that a kernel uses are not observed apart from it.
   std::vector<std::string_view> unbound_;
 };
@@ -56,9 +64,15 @@ class Op<void(Arguments...)> {
 
   void operator()(Arguments... arguments) const {
     RINGLET_CHECK(kernel_ != nullptr);
-    if (!bound_ || !table_.observed() || table_.in_kernel_) return kernel_(arguments...);
-    const auto leave = [](bool* in_kernel) { *in_kernel = false; };
-    const std::unique_ptr<bool, decltype(leave)> entered(&(table_.in_kernel_ = true), leave);
+    if (!table_.observer_ || table_.in_kernel_) return kernel_(arguments...);
+    const auto leave = [outer = table_.called_](OpTable* table) {
+      table->called_ = outer;
+      table->in_kernel_ = false;
+    };
+    const std::unique_ptr<OpTable, decltype(leave)> entered(&table_, leave);
+    if (table_.called_.empty()) table_.called_ = name_;
+    if (!bound_) return kernel_(arguments...);
+    table_.in_kernel_ = true;
     table_.observer_(name_, [&] { kernel_(arguments...); });
   }
 

@@ -82,6 +82,7 @@ void AddLatentAttention(TableWriter& layer) {
 ModelDescription DescribeDeepseekV3(const Config& config) {
   ModelDescription model =
       ReadBackbone(config, {ReadLatentAttention(config), ReadGroupedExperts(config)});
+  model.fp8_activations = true;
   const double dense = config.Number("first_k_dense_replace");
   const int64_t sparse_step = config.Size({"moe_layer_freq"}, INT32_MAX, 1);
   for (int64_t i = 0; i < std::ssize(model.layers); ++i) {

@@ -59,6 +59,7 @@ ModelDescription ReadSparseDecoder(const Config& config) {
   }
   config.Positive("rms_norm_eps");  // Required here, where it may be far from the usual one.
   ModelDescription model = ReadBackbone(config, {ReadWindowAttention(config), experts});
+  model.fp8_activations = true;
   model.hyper_connections = {.hc_mult = config.Size({"hc_mult"}, kMaxHcMult),
                              .iterations = config.Size({"hc_sinkhorn_iters"}, 1000),
                              .epsilon = static_cast<float>(config.Positive("hc_eps"))};

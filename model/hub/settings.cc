@@ -51,10 +51,14 @@ fs::path Expand(const std::string& path) {
   return fs::absolute(path);
 }
 
-std::string HubHome() {
-  if (std::string home = FirstSet({"HF_HOME"}); !home.empty()) return home;
+std::string Caches() {
   const std::string caches = FirstSet({"XDG_CACHE_HOME"});
-  return (caches.empty() ? "~/.cache" : caches) + "/huggingface";
+  return caches.empty() ? "~/.cache" : caches;
+}
+
+std::string HubHome() {
+  const std::string home = FirstSet({"HF_HOME"});
+  return home.empty() ? Caches() + "/huggingface" : home;
 }
 
 std::string ReadToken() {
@@ -90,6 +94,10 @@ Duration ParseTimeout(const std::string& text) {
 }
 
 }  // namespace
+
+fs::path OwnCacheFolder() try { return Expand(Caches()) / "ringlet"; } catch (const InputError&) {
+  return {};
+}
 
 fs::path DigestFolder() try {
   const std::string assets = FirstSet({"HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"});

@@ -38,4 +38,7 @@ Settings ReadSettings();
 // libraries, so it lasts as long as the model cache. Empty for a user with no home folder.
 std::filesystem::path DigestFolder();
 
+// Where Ringlet keeps what it can work out again. Empty for a user with no home folder.
+std::filesystem::path OwnCacheFolder();
+
 }  // namespace ringlet::model::hub

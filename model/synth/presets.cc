@@ -82,6 +82,12 @@ constexpr std::string_view kSlice = R"(
   "engram_compressed_vocab_size": 129171,
   "rope_scaling": {"type": "yarn", "factor": 16, "original_max_position_embeddings": 65536})";
 
+constexpr std::string_view kWhole = R"(
+  "n_routed_experts": 384, "num_hidden_layers": 40, "kv_source_layer_ids": [2, 8, 14, 20],
+  "index_source_layer_ids": [2, 8, 14, 20, 24, 28, 32, 36], "candidate_source_layer_id": 20,
+  "engram_layer_ids": [1, 14], "compress_ratios": [0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
+  2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])";
+
 constexpr std::string_view kBench = R"(
   "hidden_size": 2048, "num_hidden_layers": 8, "intermediate_size": 6144, "vocab_size": 32000,
   "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128,
@@ -178,6 +184,10 @@ SynthModel SynthPreset(std::string_view preset, std::string_view format) {
     return {config.dump(2) + "\n", format == "mxfp4-csf"};
   }
   throw InputError("There is no preset '{}'. Use one of: {}.", preset, SynthPresets());
+}
+
+SynthModel WholeDeepseekV41() {
+  return {Join(Json::parse(SynthPreset("deepseek-v41-slice").config_json), {kWhole}).dump(2)};
 }
 
 }  // namespace ringlet::model

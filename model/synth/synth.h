@@ -20,6 +20,9 @@ struct SynthModel {
 // for an unknown name.
 SynthModel SynthPreset(std::string_view preset, std::string_view format = "");
 
+// The slice, with all of the published model's layers and experts. It is for timing, not writing.
+SynthModel WholeDeepseekV41();
+
 // Writes a checkpoint with random weights in the published layout of its config, a small tokenizer
 // and a chat template. Refuses a folder that already holds files. Returns the bytes of weights.
 int64_t WriteSyntheticModel(const SynthModel& synth, uint64_t seed,

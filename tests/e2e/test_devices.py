@@ -121,6 +121,7 @@ def test_the_coordinator_passes_its_device_on(emulated, model):
 
 def test_a_worker_whose_kernels_wait_for_a_dead_peer_serves_again(emulated, model):
     flags = ("--workers", 2, "--grpc-port", 0, "--max-model-len", 60000, "--recovery-timeout", 0)
+    flags += ("--kernels", "tuned")  # A new worker's timings might choose others.
     with Process("coordinator", model, "--port", 0, *flags) as coordinator:
         server = Server(coordinator, coordinator.wait_for_port())
         join = ("worker", "--join", f"127.0.0.1:{server.port}")

@@ -39,10 +39,18 @@ def test_the_kit_runs_to_its_end(tmp_path):
     print(result.stdout)
     rows = results_in(result.stdout)
     assert list(rows) == STAGES
-    for stage in ("tests", "qualify", "exact", "slice", "timings"):
+    for stage in ("tests", "qualify", "exact", "slice", "timings", "shard"):
         assert rows[stage][0] == "passed", (out / f"{stage}.log").read_text()
     # Eight workers do not fit in the emulator's 16 GiB, which is no fault of a GPU's.
     assert rows["exact"][1] == "5 passed, 1 skipped"
     checks = json.loads((out / "slice.json").read_text())["checks"]
     assert [check["result"] for check in checks] == ["passed"] * 4 + ["skipped"] * 2
     assert len(json.loads((out / "timings.json").read_text())["measurements"]) == 16
+    shard = json.loads((out / "shard.json").read_text())
+    assert "dense-decode=" in shard["kernels"]
+    assert shard["candidates"]["experts-prefill"]["block-scaled"]["result"] == "sound"
+    steps = [each for each in shard["measurements"] if "tokens_per_second" in each]
+    assert len(steps) == 2
+    for step in steps:
+        shares = {each["name"]: each.get("share_of_roofline") for each in step["operations"]}
+        assert shares["ExpertsUp"] > 0 and shares["AttendAndPrepare"] > 0, shares

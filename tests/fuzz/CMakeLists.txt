@@ -1,7 +1,7 @@
 set(names safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages
-          web_access expansion answer_stream)
+          web_access expansion answer_stream kernel_choice)
 set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kChat kToolCalls kLinkFrames kHttpFields
-            kMessages kWebAccess kExpansion kAnswerStream)
+            kMessages kWebAccess kExpansion kAnswerStream kKernelChoice)
 
 if(RINGLET_FUZZ)
   # The rest of the transports need not be compiled again.
@@ -17,7 +17,8 @@ list(TRANSFORM names APPEND .cc OUTPUT_VARIABLE sources)
 # Parsers whose own libraries would bring in most of the program.
 list(APPEND sources ${PROJECT_SOURCE_DIR}/cli/expansion.cc
      ${PROJECT_SOURCE_DIR}/cli/replay/answer_reader.cc
-     ${PROJECT_SOURCE_DIR}/coordinator/server/web_access.cc)
+     ${PROJECT_SOURCE_DIR}/coordinator/server/web_access.cc
+     ${PROJECT_SOURCE_DIR}/worker/tuning/verdict_file.cc)
 ringlet_library(fuzz_targets
   APART ${sources}
   PUBLIC ringlet_core

@@ -10,8 +10,8 @@ namespace fs = std::filesystem;
 
 const auto& Targets() {
   static const std::vector targets = {
-      kSafetensors, kCsf,        kConfig,   kTokenizer, kJinja,     kChat,        kToolCalls,
-      kLinkFrames,  kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream};
+      kSafetensors, kCsf,        kConfig,   kTokenizer, kJinja,     kChat,         kToolCalls,
+      kLinkFrames,  kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream, kKernelChoice};
   return targets;
 }
 

@@ -273,14 +273,14 @@ struct ExpertsCase {
     logits = RandomFloats(Between(0, 1000), rows * std::ssize(channels));
   }
 
-  DeviceSpan<Expert> Experts(Rig& rig) const {
+  ExpertTable Experts(Rig& rig) const {
     std::vector<Expert> experts;
     experts.reserve(channels.size());
     for (const int64_t count : channels) {
       experts.push_back({rig.Weights(dtype, count, hidden), rig.Weights(dtype, count, hidden),
                          rig.Weights(dtype, hidden, count)});
     }
-    return rig.backend.Store<Expert>(experts);
+    return rig.Experts(experts);
   }
 
   Routing Route(const Rig& rig, int64_t first, int64_t count) const {
@@ -309,7 +309,7 @@ TEST_F(BackendTest, ExpertsUp) {
     // Two sums, one of them through SiLU, whose slope is at most 1.1. Then doubled, because SiLU
     // may halve the magnitude.
     AssertAgreement({5 * shape.hidden + 20}, [&](Rig& rig) {
-      const DeviceSpan<Expert> experts = shape.Experts(rig);
+      const ExpertTable experts = shape.Experts(rig);
       const Matrix<float> x = rig.Input(shape.rows, shape.hidden);
       std::vector<Floats> by_row(shape.rows);
       rig.ForBatches(shape.rows, [&](int64_t first, int64_t count) {
@@ -336,7 +336,7 @@ TEST_F(BackendTest, ExpertsDown) {
     const ExpertsCase shape;
     // Once a channel; both sides then weigh and add each pick.
     AssertAgreement({shape.widest + 2 * shape.per_row + 2}, [&](Rig& rig) {
-      const DeviceSpan<Expert> experts = shape.Experts(rig);
+      const ExpertTable experts = shape.Experts(rig);
       const Floats inputs = rig.Next(shape.rows * shape.widest + std::ssize(shape.channels));
       const Matrix<float> y = rig.Output(shape.rows, shape.hidden);
       rig.ForBatches(shape.rows, [&](int64_t first, int64_t count) {

@@ -84,7 +84,7 @@ TEST_P(GeneralKernelTest, Experts) {
         table.push_back(
             {weight(channels, kHidden), weight(channels, kHidden), weight(kHidden, channels)});
       }
-      const DeviceSpan<Expert> experts = rig.backend.Store<Expert>(table);
+      const ExpertTable experts = rig.Experts(table);
       const Routing routing = rig.RoutingFor(2, 2 * rows);
       rig.backend.Route({Router::Score::kSoftmax, 2}, {rig.Input(rows, 2)}, routing,
                         rig.backend.Allocate<uint64_t>(1));

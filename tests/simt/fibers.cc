@@ -25,7 +25,6 @@ namespace {
 namespace context = boost::context::detail;
 
 constexpr size_t kStackBytes = size_t{256} << 10;
-constexpr size_t kCopyBytes = 16;
 
 struct Barrier {
   int arrived = 0;
@@ -41,6 +40,7 @@ struct Warp {
 struct Copy {
   void* target;
   const void* source;
+  size_t bytes;
   size_t batch;
 };
 
@@ -85,6 +85,7 @@ struct Block {
   std::array<bool, 2> votes{};  // Of this barrier and the last, in turn.
   bool diverged = false;
   uint64_t launches = 0;
+  int followers = 0;
 
   Fiber* running = nullptr;
   context::fcontext_t scheduler = nullptr;
@@ -160,7 +161,8 @@ void RunBlock(int threads, bool backward) {
 
 }  // namespace
 
-void RunGrid(const std::function<void()>& kernel, dim3 blocks, int threads, int shared_bytes) {
+void RunGrid(const std::function<void()>& kernel, dim3 blocks, int threads, int shared_bytes,
+             bool early) {
   static thread_local Block of_thread;
   block = &of_thread;
   block->kernel = &kernel;
@@ -174,9 +176,14 @@ void RunGrid(const std::function<void()>& kernel, dim3 blocks, int threads, int 
   for (unsigned i = 0; i < count; ++i) {
     const unsigned index = backward ? count - 1 - i : i;
     place.block = {index % blocks.x, index / blocks.x % blocks.y, index / blocks.x / blocks.y};
+    block->followers = 0;
     RunBlock(threads, backward);
+    if (early && block->followers != threads)
+      throw std::logic_error("a thread did not wait for the kernel before");
   }
 }
+
+void FollowPreviousKernel() { ++block->followers; }
 
 bool BlockBarrier(bool vote) {
   bool& any = block->votes[block->barrier.generation % 2];
@@ -196,11 +203,11 @@ void WarpBarrier(Combine combine, void* operands) {
   Yield();
 }
 
-void CopyLater(void* target, const void* source) {
-  RequireShared(target, kCopyBytes);
-  RINGLET_CHECK(reinterpret_cast<uintptr_t>(source) % kCopyBytes == 0);
-  std::memset(target, 0xFF, kCopyBytes);
-  block->running->copies.push_back({target, source, block->running->batches});
+void CopyLater(void* target, const void* source, size_t bytes) {
+  RequireShared(target, bytes);
+  RINGLET_CHECK(reinterpret_cast<uintptr_t>(source) % bytes == 0);
+  std::memset(target, 0xFF, bytes);
+  block->running->copies.push_back({target, source, bytes, block->running->batches});
 }
 
 void CommitCopies() { ++block->running->batches; }
@@ -209,7 +216,7 @@ void AwaitCopies(size_t pending) {
   Fiber& fiber = *block->running;
   auto copy = fiber.copies.begin();
   for (; copy != fiber.copies.end() && copy->batch + pending < fiber.batches; ++copy)
-    std::memcpy(copy->target, copy->source, kCopyBytes);
+    std::memcpy(copy->target, copy->source, copy->bytes);
   fiber.copies.erase(fiber.copies.begin(), copy);
 }
 

@@ -26,8 +26,11 @@ struct Place {
 // Of the fiber that is running.
 extern constinit thread_local Place place;
 
-// Throws std::logic_error if threads are left waiting for each other.
-void RunGrid(const std::function<void()>& kernel, dim3 blocks, int threads, int shared_bytes);
+// Throws std::logic_error if threads are left waiting for each other, or if the kernel starts
+// `early` and one of them does not call FollowPreviousKernel.
+void RunGrid(const std::function<void()>& kernel, dim3 blocks, int threads, int shared_bytes,
+             bool early = false);
+void FollowPreviousKernel();
 
 // Returns whether any thread gave true.
 bool BlockBarrier(bool vote);
@@ -38,7 +41,7 @@ void WarpBarrier(Combine combine, void* operands);
 
 // As cp.async at its worst: the target is spoilt at once, and the bytes come only when they are
 // awaited.
-void CopyLater(void* target, const void* source);
+void CopyLater(void* target, const void* source, size_t bytes);
 void CommitCopies();
 void AwaitCopies(size_t pending);
 

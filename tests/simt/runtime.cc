@@ -90,10 +90,12 @@ constexpr int kMostSharedBytes = 99 << 10;
 thread_local ringlet::simt::Calls calls;
 thread_local int64_t live_graphs = 0;
 thread_local bool capturing = false;
+thread_local bool faulted = false;
 thread_local std::set<const void*> kernels_with_more_shared_memory;
 
 // The per-thread stream does its work at once.
 cudaError_t Enqueue(cudaStream_t stream, Work work) {
+  calls.captured += capturing ? 1 : 0;
   if (stream != cudaStreamPerThread) return stream->Enqueue(std::move(work));
   work();
   return cudaSuccess;
@@ -138,7 +140,7 @@ cudaError_t Destroy(T* handle) {
 namespace ringlet::simt {
 
 cudaError_t EnqueueKernel(const void* identity, std::function<void()> kernel, dim3 blocks,
-                          int threads, int shared_bytes, cudaStream_t stream) {
+                          int threads, int shared_bytes, cudaStream_t stream, bool early) {
   if (threads < kLanes || threads > 1024 || threads % kLanes != 0 || blocks.x == 0 ||
       blocks.y - 1 >= 65535 || blocks.z - 1 >= 65535)
     return cudaErrorInvalidConfiguration;
@@ -146,10 +148,18 @@ cudaError_t EnqueueKernel(const void* identity, std::function<void()> kernel, di
       (kernels_with_more_shared_memory.contains(identity) ? kMostSharedBytes : kDefaultSharedBytes))
     return cudaErrorInvalidValue;
   calls.kernels += capturing ? 0 : 1;
-  return Enqueue(
-      stream, [=, kernel = std::move(kernel)] { RunGrid(kernel, blocks, threads, shared_bytes); });
+  if (faulted) return cudaErrorIllegalAddress;
+  return Enqueue(stream, [=, kernel = std::move(kernel)] {
+    RunGrid(kernel, blocks, threads, shared_bytes, early);
+  });
 }
 
+bool HasFaultyScaledMma() {
+  static const bool kFaulty = std::getenv("RINGLET_EMULATED_BAD_MMA") != nullptr;
+  return kFaulty;
+}
+
+void FaultThisThread(bool is_faulted) { faulted = is_faulted; }
 Calls CallsOfThisThread() { return calls; }
 int64_t LiveGraphs() { return live_graphs; }
 
@@ -169,6 +179,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "Emulator"};
   properties->major = 9;
+  properties->multiProcessorCount = 1;
   properties->integrated = std::getenv("RINGLET_EMULATED_UNIFIED") != nullptr ? 1 : 0;
   properties->uuid.bytes[0] = static_cast<char>(device);
   return cudaSuccess;
@@ -177,6 +188,11 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   if (attribute != cudaDevAttrKernelExecTimeout) return cudaErrorInvalidValue;
   *value = std::getenv("RINGLET_EMULATED_DISPLAY") != nullptr ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
   return cudaSuccess;
 }
 
@@ -269,6 +285,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   if (capturing) return cudaErrorStreamCaptureUnsupported;
+  if (faulted) return cudaErrorIllegalAddress;
   if (event->stream == nullptr) return cudaSuccess;
   return event->stream->finished < event->after ? cudaErrorNotReady : event->stream->status.load();
 }

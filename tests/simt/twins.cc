@@ -1,5 +1,6 @@
 // The tensor cores' instructions. Fragments are laid out as the PTX ISA manual says under "Matrix
-// Fragments for mma.m16n8k16 with floating point type" and "ldmatrix", and in its terms.
+// Fragments for mma.m16n8k16 with floating point type", "mma.m16n8k32", "Block Scaling" and
+// "ldmatrix", and in its terms.
 #include "tests/simt/twins.h"
 
 namespace ringlet::kernels::cuda {
@@ -66,6 +67,46 @@ void Multiply(Lanes lanes) {
   }
 }
 
+struct ScaledMma : Mma {
+  uint8_t scale_a;
+  uint8_t scale_b;
+};
+
+// With thread selectors of 0, the lower two lanes of each quad give scale_A, and the first scale_B.
+template <bool kFp4>
+void MultiplyScaled(Lanes lanes) {
+  const auto of = [&](int lane) -> const ScaledMma& {
+    return *static_cast<ScaledMma*>(lanes[lane]);
+  };
+  Tiles halves[2];
+  for (int lane = 0; lane < simt::kLanes; ++lane) {
+    const int group = lane >> 2;
+    const int in_group = lane % 4;
+    for (int i = 0; i < 16; ++i) {
+      const auto code = static_cast<uint8_t>(of(lane).a[i / 4] >> i % 4 * 8);
+      if (kFp4) RINGLET_CHECK((code & 0xC3) == 0);  // The padding must be zero.
+      const int row = i < 4 || (i >= 8 && i < 12) ? group : group + 8;
+      halves[i >= 8].a[row][in_group * 4 + (i & 3)] =
+          kFp4 ? quant::kE2m1[code >> 2] : quant::kE4m3.of[code];
+    }
+    for (int i = 0; i < 8; ++i) {
+      halves[i >= 4].b[in_group * 4 + (i & 3)][group] =
+          quant::kE4m3.of[of(lane).b[i / 4] >> i % 4 * 8 & 0xFF];
+    }
+  }
+  for (Tiles& half : halves) MultiplyTiles(half);
+  for (int lane = 0; lane < simt::kLanes; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      const int row = (lane >> 2) + (i >= 2 ? 8 : 0);
+      const int col = lane % 4 * 2 + (i & 1);
+      const double product = (halves[0].products[row][col] + halves[1].products[row][col]) *
+                             quant::kE8m0.of[of(row % 8 * 4 + row / 8).scale_a] *
+                             quant::kE8m0.of[of(col * 4).scale_b];
+      of(lane).c[i] = static_cast<float>(of(lane).c[i] + product);
+    }
+  }
+}
+
 struct Load {
   uint32_t* pairs;
   const uint16_t* row;
@@ -99,6 +140,18 @@ void MmaBf16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 void MmaF16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   Meet(Multiply<F16ToFloat>, Mma{c, a, {b0, b1}});
 }
+template <bool kFp4>
+void ScaledMmaInstruction(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
+                          uint32_t scale_a, uint32_t scales_b, int byte) {
+  if (simt::HasFaultyScaledMma()) byte = 0;
+  Meet(MultiplyScaled<kFp4>, ScaledMma{{c, a, {b0, b1}},
+                                       static_cast<uint8_t>(scale_a),
+                                       static_cast<uint8_t>(scales_b >> 8 * byte)});
+}
+template void ScaledMmaInstruction<false>(float (&)[4], const uint32_t (&)[4], uint32_t, uint32_t,
+                                          uint32_t, uint32_t, int);
+template void ScaledMmaInstruction<true>(float (&)[4], const uint32_t (&)[4], uint32_t, uint32_t,
+                                         uint32_t, uint32_t, int);
 void LoadMatrices(uint32_t (&pairs)[4], const uint16_t* row) {
   Meet(LoadAll<false>, Load{pairs, row});
 }

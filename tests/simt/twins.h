@@ -14,6 +14,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "quant/small_floats.h"
 #include "tests/simt/fibers.h"
 #include "tests/simt/runtime.h"
 
@@ -21,6 +22,8 @@
 
 #undef __launch_bounds__
 #undef __grid_constant__
+#undef __maxnreg__
+#define __maxnreg__(...)
 #define __launch_bounds__(...)
 #define __grid_constant__
 #define threadIdx (::ringlet::simt::place.thread)
@@ -76,6 +79,14 @@ T atomicAdd(T* target, T value) {
   return std::exchange(*target, *target + value);
 }
 template <class T>
+T __ldg(const T* source) {
+  return *source;
+}
+template <class T>
+T __ldca(const T* source) {
+  return *source;
+}
+template <class T>
 T __ldcg(const T* source) {
   return *source;
 }
@@ -103,14 +114,32 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 
 namespace ringlet::kernels::cuda {
 
+inline constexpr bool kHasDependentLaunch = true;
+inline constexpr bool kHasScaledMma = true;
+
 template <class... Parameters>
 cudaError_t StartKernel(void (*kernel)(Parameters...), dim3 grid, int threads, int shared_bytes,
-                        cudaStream_t stream, Parameters... arguments) {
+                        cudaStream_t stream, bool early, Parameters... arguments) {
   static_assert(sizeof(std::tuple<Parameters...>) <= 4096 &&
                 (std::is_trivially_copyable_v<Parameters> && ...));
   return simt::EnqueueKernel(
       reinterpret_cast<const void*>(kernel), [=] { kernel(arguments...); }, grid, threads,
-      shared_bytes, stream);
+      shared_bytes, stream, early);
+}
+
+inline void FollowPreviousKernel() { simt::FollowPreviousKernel(); }
+
+inline uint32_t Permute(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t bytes = __byte_perm(low, high, selector);
+  for (int i = 0; i < 4; ++i) {
+    if ((selector >> 4 * i & 8) == 0) continue;
+    bytes = (bytes >> 8 * i & 0x80) != 0 ? bytes | 0xFFU << 8 * i : bytes & ~(0xFFU << 8 * i);
+  }
+  return bytes;
+}
+inline float Reciprocal(float value) { return 1 / value; }
+inline uint32_t PackE4m3(float first, float second) {
+  return quant::FloatToE4m3(first) | quant::FloatToE4m3(second) << 8;
 }
 
 inline std::byte* DynamicSharedMemory() { return simt::place.shared; }
@@ -142,10 +171,17 @@ inline uint32_t FmaF16(uint32_t a, uint32_t b, uint32_t c) {
 // In twins.cc.
 void MmaBf16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 void MmaF16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+template <bool kFp4>
+void ScaledMmaInstruction(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
+                          uint32_t scale_a, uint32_t scales_b, int byte);
 void LoadMatrices(uint32_t (&pairs)[4], const uint16_t* row);
 void LoadMatricesTransposed(uint32_t (&pairs)[4], const uint16_t* row);
 
-inline void CopyAsync(void* shared, const void* global) { simt::CopyLater(shared, global); }
+inline void CopyAsync(void* shared, const void* global) { simt::CopyLater(shared, global, 16); }
+template <int kBytes>
+void CopyAsyncIf(bool wanted, void* shared, const void* global) {
+  if (wanted) simt::CopyLater(shared, global, kBytes);
+}
 inline void CommitCopies() { simt::CommitCopies(); }
 template <int kPending>
 void AwaitCopies() {
@@ -153,6 +189,11 @@ void AwaitCopies() {
 }
 // It reads, so that ASan sees an address that is out of bounds.
 inline void Prefetch(const void* global) { (void)*static_cast<const volatile char*>(global); }
+inline void PrefetchRun(const void* global, uint32_t bytes) {
+  RINGLET_CHECK(bytes > 0 && (reinterpret_cast<uintptr_t>(global) | bytes) % 16 == 0);
+  Prefetch(global);
+  Prefetch(static_cast<const char*>(global) + bytes - 1);
+}
 
 inline uint64_t LoadAcquire(const uint64_t* word) {
   return __atomic_load_n(word, __ATOMIC_ACQUIRE);

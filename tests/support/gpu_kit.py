@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.cluster import ROOT, TIMEOUT, Environment
 
-STAGES = ["tests", "memcheck", "racecheck", "qualify", "exact", "slice", "timings"]
+STAGES = ["tests", "memcheck", "racecheck", "qualify", "exact", "slice", "timings", "shard"]
 STAGE_LIMIT = 480
 
 

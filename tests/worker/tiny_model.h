@@ -20,13 +20,13 @@ namespace ringlet::worker {
 using Steps = std::vector<Step>;
 using Tokens = std::vector<ScoredToken>;
 
-inline constexpr model::EngineConfig kEngine = {.max_model_len = 128,
-                                                .max_num_seqs = 3,
-                                                .max_num_batched_tokens = 80,
-                                                .cache_pages = 5,
-                                                .cache_dtype = DType::kF32,
-                                                .wire = transport::Wire::kF32,
-                                                .trained_cache = false};
+inline const model::EngineConfig kEngine = {.max_model_len = 128,
+                                            .max_num_seqs = 3,
+                                            .max_num_batched_tokens = 80,
+                                            .cache_pages = 5,
+                                            .cache_dtype = DType::kF32,
+                                            .wire = transport::Wire::kF32,
+                                            .trained_cache = false};
 
 // For log-probabilities from the same F32 formulas, summed in another order. They reach about 30,
 // whose last place is 2e-6, through some 20 sums in a row.

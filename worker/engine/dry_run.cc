@@ -41,6 +41,7 @@ class CountingBackend final : public kernels::ReferenceBackend {
   // `read` is the chance that the weight is read at all.
   static void AddGemm(const kernels::Weight& weight, double rows, double read,
                       StepCounts::Operation& operation) {
+    operation.is_gemm = true;
     operation.flops += 2 * rows * static_cast<double>(weight.rows * weight.cols);
     if (rows == 0 || weight.rows * weight.cols == 0) return;
     operation.bytes +=
@@ -48,7 +49,8 @@ class CountingBackend final : public kernels::ReferenceBackend {
   }
 
   StepCounts::Operation& Add(double flops, double bytes) {
-    return counts_.operations.emplace_back(StepCounts::Operation{flops, bytes});
+    return counts_.operations.emplace_back(
+        StepCounts::Operation{.flops = flops, .bytes = bytes, .name = called()});
   }
 
   void AddExperts(DeviceSpan<const kernels::Expert> experts, int64_t rows, double activation_bytes,
@@ -95,10 +97,12 @@ class CountingBackend final : public kernels::ReferenceBackend {
   }
 
   void CountAttention() {
-    Count(PagedAttention, [this](auto queries, auto&, float, auto rows, auto, auto&, auto y) {
+    Count(PagedAttention, [this](auto queries, auto&, float, auto rows, auto, auto& cache, auto y) {
       const double keys =
           KeysOf(rows, y.rows, [](const TokenRow& row) { return row.position + 1; });
-      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y));
+      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y))
+          .decode_bytes =
+          keys * static_cast<double>(2 * cache.heads * cache.head_dim * BytesOf(cache.dtype));
     });
     Count(MlaAttention, [this](auto queries, auto& kv, auto, float, auto rows, auto, auto y) {
       const double keys = KeysOf(rows, y.rows, [&](const TokenRow& row) {
@@ -106,7 +110,12 @@ class CountingBackend final : public kernels::ReferenceBackend {
         return std::min<int64_t>(row.position + 1, kv.window) +
                (kv.selection.cols > 0 ? std::min(visible, kv.selection.cols) : visible);
       });
-      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y));
+      const double recent = KeysOf(rows, y.rows, [&](const TokenRow& row) {
+        return std::min<int64_t>(row.position + 1, kv.window);
+      });
+      Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y))
+          .decode_bytes = recent * static_cast<double>(kv.recent.format.bytes()) +
+                          (keys - recent) * static_cast<double>(kv.compressed.format.bytes());
     });
     Count(IndexerTopK, [this](auto& indexer, auto rows, auto, auto selection) {
       const int64_t most = indexer.pool == kernels::PoolUse::kUses
@@ -115,7 +124,8 @@ class CountingBackend final : public kernels::ReferenceBackend {
       const double keys = KeysOf(rows, selection.rows, [&](const TokenRow& row) {
         return std::min(VisibleCompressedRows(indexer.keys, row), most);
       });
-      Add(2 * keys * static_cast<double>(indexer.queries.cols), TotalBytes(indexer.queries));
+      Add(2 * keys * static_cast<double>(indexer.queries.cols), TotalBytes(indexer.queries))
+          .decode_bytes = keys * static_cast<double>(indexer.keys.format.bytes());
     });
   }
 
@@ -127,7 +137,10 @@ class CountingBackend final : public kernels::ReferenceBackend {
     Count(AddAndNorm, [=](auto residual, auto...) { over(residual, 6, 4); });
     Count(NormAndRope, [=](auto x, auto...) { over(x, 7, 2); });
     Count(PrepareRows, [=](auto x, auto&&...) { over(x, 7, 2); });
-    Count(HcCoefficients, [=](auto x, auto&, auto y) { over(x, 2 * y.cols + 2, 1); });
+    Count(HcCoefficients, [=, this](auto x, auto& weights, auto y) {
+      over(x, 2 * y.cols + 2, 1);
+      counts_.operations.back().decode_bytes = 4 * static_cast<double>(weights.function.size);
+    });
     Count(HcPost, [=](auto x, auto update, auto) { over(x, 2 * x.cols / update.cols + 2, 2); });
     Count(HcPre, [=](auto x, auto...) { over(x, 3, 1); });
     Count(EngramGate, [=](auto x, auto...) { over(x, 10, 3); });
@@ -182,6 +195,8 @@ std::vector<StepCounts> DryRun(const model::ModelDescription& model, const model
                                model::EngineConfig engine, Rank rank, int ranks,
                                std::span<const Step> steps) {
   engine.max_num_seqs = engine.cache_pages = 1;
+  for (const Step& step : steps)
+    engine.max_num_seqs = std::max(engine.max_num_seqs, std::ssize(step.runs));
   engine.snapshot_pages = 0;
   engine.speculation = {};
   StepCounts counts;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "core/step.h"
@@ -13,7 +14,10 @@ namespace ringlet::worker {
 struct StepCounts {
   struct Operation {
     double flops = 0;
-    double bytes = 0;  // Of memory: weights and activations, each once.
+    double bytes = 0;         // Of memory: weights and activations, each once.
+    double decode_bytes = 0;  // Of the KV cache and small weights, which a prompt's rows share.
+    bool is_gemm = false;
+    std::string_view name;  // Of the operation that it is, or is a part of.
   };
 
   std::vector<Operation> operations;
@@ -23,7 +27,7 @@ struct StepCounts {
   double flops() const;
 };
 
-// The steps' runs are prompt chunks in slot 0, and need no pages. A drafter is left out.
+// The steps' runs have tokens, and need no pages. A drafter is left out.
 std::vector<StepCounts> DryRun(const model::ModelDescription& model, const model::Shard& shard,
                                model::EngineConfig engine, Rank rank, int ranks,
                                std::span<const Step> steps);

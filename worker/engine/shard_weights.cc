@@ -116,6 +116,25 @@ ShardWeights::ShardWeights(const model::ModelDescription& model, const model::Sh
   }
 }
 
+void ShardWeights::Place(
+    const std::function<std::byte*(const model::TensorSpec&, const kernels::Weight&)>& matrix,
+    const std::function<const float*(const model::TensorSpec&, int64_t)>& vector) {
+  RINGLET_CHECK(checkpoint_ == nullptr && indices_.empty());
+  for (const model::TensorSpec& tensor : model_.tensors) {
+    const Key key{tensor.role, tensor.layer, tensor.index};
+    if (tensor.holding == model::Holding::kMatrix)
+      matrices_[key].data = matrix(tensor, matrices_[key]);
+    if (tensor.holding == model::Holding::kVector)
+      vectors_[key].data = vector(tensor, vectors_[key].size);
+  }
+}
+
+ShardWeights ShardWeights::WithoutTables() const {
+  ShardWeights copy = *this;
+  copy.checkpoint_ = nullptr;
+  return copy;
+}
+
 // A table's scales are a tensor of their own, and would otherwise cost each row a second read.
 void ShardWeights::KeepScales(const model::Shard& shard, const transport::AbortSignal& abort) {
   for (size_t table = 0; model_.engram && table < model_.engram->tables.size(); ++table) {

@@ -24,6 +24,13 @@ class ShardWeights {
   // Only the shapes, for a dry run.
   ShardWeights(const model::ModelDescription& model, const model::Shard& shard);
 
+  // After that, gives the matrices and the vectors memory, which must outlive this.
+  void Place(
+      const std::function<std::byte*(const model::TensorSpec&, const kernels::Weight&)>& matrix,
+      const std::function<const float*(const model::TensorSpec&, int64_t size)>& vector);
+  // The same weights on the device, for a dry run.
+  ShardWeights WithoutTables() const;
+
   // Empty if the model has no such tensor.
   kernels::Weight MatrixOf(model::Role role, int64_t layer = 0, int64_t index = 0) const;
   DeviceSpan<const float> VectorOf(model::Role role, int64_t layer = 0, int64_t index = 0) const;

@@ -31,18 +31,17 @@ class Experts final : public Sublayer {
       experts[e] = {weights.MatrixOf(Role::kGate, layer, e), weights.MatrixOf(Role::kUp, layer, e),
                     weights.MatrixOf(Role::kDown, layer, e)};
     }
-    experts_ = buffers.Fill("experts", experts);
+    experts_ = {experts, buffers.Fill("experts", experts), block.router.shared_expert};
   }
 
   void Project(const Batch& batch, kernels::TypedInput x) const override {
     const Matrix<float> logits = batch.OwnOf(router_.output);
-    if (block_.router.routes()) backend_.Linear(x, router_.weight, {}, 1, logits);
+    const kernels::LinearJob job{.x = x, .weight = router_.weight, .y = logits};
     const kernels::RouterInputs inputs{logits, router_bias_, router_table_, batch.own_rows()};
-    if (batch.share == 0) {
-      backend_.Route(block_.router, inputs, RoutingOf(batch), batch.digest);
-    } else {
-      backend_.SelectExperts(block_.router, inputs, batch.OwnOf(choices_).Flat());
-    }
+    if (batch.share == 0)
+      return backend_.LinearAndRoute(job, block_.router, inputs, RoutingOf(batch), batch.digest);
+    backend_.Linears({&job, 1});
+    backend_.SelectExperts(block_.router, inputs, batch.OwnOf(choices_).Flat());
   }
 
   void Share(const Batch& batch, kernels::TypedOutput x) const override {
@@ -80,7 +79,7 @@ class Experts final : public Sublayer {
   kernels::Routing routing_;  // For the largest step.
   Matrix<kernels::Routing::Assignment> choices_;
   kernels::TypedOutput hidden_;
-  DeviceSpan<const kernels::Expert> experts_;
+  kernels::ExpertTable experts_;
 };
 
 }  // namespace

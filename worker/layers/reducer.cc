@@ -16,7 +16,7 @@ class FloatReducer final : public Reducer {
                         : backend_.Linear(x, weight, {}, 1, update);
   }
   void ExpertsDown(const Batch& batch, kernels::TypedInput hidden, const kernels::Routing& routing,
-                   DeviceSpan<const kernels::Expert> experts, Matrix<float> update) override {
+                   const kernels::ExpertTable& experts, Matrix<float> update) override {
     Open(batch, update) ? backend_.ExpertsDownAndPublish(hidden, routing, experts, update, *open_)
                         : backend_.ExpertsDown(hidden, routing, experts, update);
   }
@@ -52,7 +52,7 @@ class ExactReducer final : public Reducer {
     backend_.LinearCells(x, weight, quant::CellOf(weight.format, stride), batch.Of(sums_));
   }
   void ExpertsDown(const Batch& batch, kernels::TypedInput hidden, const kernels::Routing& routing,
-                   DeviceSpan<const kernels::Expert> experts, Matrix<float>) override {
+                   const kernels::ExpertTable& experts, Matrix<float>) override {
     backend_.ExpertsDownCells(hidden, routing, experts, batch.Of(sums_));
   }
   void Sum(const Batch& batch, Matrix<float>) override {

@@ -17,8 +17,8 @@ class Reducer {
   virtual void Linear(const Batch& batch, kernels::TypedInput x, const kernels::Weight& weight,
                       int64_t stride, Matrix<float> update) = 0;
   virtual void ExpertsDown(const Batch& batch, kernels::TypedInput hidden,
-                           const kernels::Routing& routing,
-                           DeviceSpan<const kernels::Expert> experts, Matrix<float> update) = 0;
+                           const kernels::Routing& routing, const kernels::ExpertTable& experts,
+                           Matrix<float> update) = 0;
   // With collectives alone. No other may come between this and the use of what Collect returns,
   // unless the ranks own shares of the batch.
   virtual void Sum(const Batch& batch, Matrix<float> update) = 0;

@@ -3,28 +3,40 @@
 #include "core/tiles.h"
 #include "kernels/ops/attention.h"
 
-// Where every back end finds a row of a sliding window or of the compressed KV.
+// Where every back end finds a row of a sliding window or of the compressed KV. Divisions are
+// in 32 bits, since a GPU makes a call for a wider one.
 namespace ringlet::kernels {
 
-// The row at `position` of the sequence that rows[r] belongs to.
+// The row at `position` of the sequence that rows[r] belongs to. `bytes` is the format's, for a
+// caller that has worked that out.
+constexpr const std::byte* RecentRow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
+                                     int64_t r, int64_t position, int64_t bytes) {
+  const int64_t fresh = r - (rows[r].position - position);
+  if (fresh >= 0 && rows[fresh].slot == rows[r].slot) return recent.fresh + fresh * bytes;
+  const int32_t place = static_cast<int32_t>(position) % static_cast<int32_t>(recent.kept);
+  return recent.windows + (rows[r].slot * recent.kept + place) * bytes;
+}
 constexpr const std::byte* RecentRow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
                                      int64_t r, int64_t position) {
-  const int64_t fresh = r - (rows[r].position - position);
-  const int64_t bytes = recent.format.bytes();
-  if (fresh >= 0 && rows[fresh].slot == rows[r].slot) return recent.fresh + fresh * bytes;
-  return recent.windows + (rows[r].slot * recent.kept + position % recent.kept) * bytes;
+  return RecentRow(recent, rows, r, position, recent.format.bytes());
 }
 
+constexpr std::byte* CompressedRow(const CompressedKv& compressed, const int32_t* pages, int64_t id,
+                                   int64_t bytes) {
+  constexpr auto kTokens = static_cast<uint32_t>(kPageTokens);
+  const auto ratio = static_cast<uint32_t>(compressed.ratio);
+  const uint32_t maker = (static_cast<uint32_t>(id) + 1) * ratio - 1;
+  const int64_t place =
+      int64_t{pages[maker / kTokens]} * CompressedRowsPerPage(ratio) + maker % kTokens / ratio;
+  return compressed.data + place * bytes;
+}
 constexpr std::byte* CompressedRow(const CompressedKv& compressed, const int32_t* pages,
                                    int64_t id) {
-  const int64_t maker = (id + 1) * compressed.ratio - 1;
-  const int64_t place = pages[maker / kPageTokens] * CompressedRowsPerPage(compressed.ratio) +
-                        maker % kPageTokens / compressed.ratio;
-  return compressed.data + place * compressed.format.bytes();
+  return CompressedRow(compressed, pages, id, compressed.format.bytes());
 }
 
 constexpr int64_t VisibleCompressedRows(const CompressedKv& compressed, const TokenRow& row) {
-  return compressed.ratio == 0 ? 0 : (row.position + 1) / compressed.ratio;
+  return compressed.ratio == 0 ? 0 : (row.position + 1) / static_cast<int32_t>(compressed.ratio);
 }
 
 // That any sequence can have.

@@ -11,7 +11,7 @@
 namespace ringlet::coordinator {
 namespace {
 
-constexpr model::EngineConfig kSmallEngine = {
+const model::EngineConfig kSmallEngine = {
     .max_model_len = 256, .max_num_seqs = 1, .cache_pages = 8};
 constexpr WorkerId kWorker{1};
 

@@ -6,17 +6,20 @@
 #include <gmock/gmock.h>
 
 #include "tests/kernels/cuda/backends.h"
+#include "tests/simt/runtime.h"
 #include "tests/worker/published_v41.h"
 #include "tests/worker/tiny_model.h"
 #include "worker/step_pipeline.h"
+#include "worker/tuning/survey.h"
 
 namespace ringlet::kernels {
 namespace {
 
 class DecodeOfV41 : public worker::PublishedV41 {
  protected:
-  // Rank 0's, in a step of one token. No kernel runs.
-  std::vector<std::string_view> Operations(int ranks, const Sampling& sampling) const {
+  // Rank 0's in a step of one token, each once for every node that it adds to a CUDA graph. That is
+  // captured for a GB10's kernels, and never run.
+  std::vector<std::string_view> Launches(int ranks, const Sampling& sampling) const {
     coordinator::Plan plan = PlanFor(ranks);
     plan.engine.max_num_batched_tokens = plan.engine.cache_pages = plan.engine.max_num_seqs = 1;
     plan.engine.snapshot_pages = 0;
@@ -24,14 +27,26 @@ class DecodeOfV41 : public worker::PublishedV41 {
     std::vector<std::string_view> seen;
     worker::LocalRanks local(transport::LinkGraph::Ring(ranks), transport::Transport::kShm);
     const std::string errors = local.Run([&](int rank) {
-      const std::unique_ptr<Backend> backend = MakeGpuBackend(Activations::kMayRound);
+      const std::unique_ptr<Backend> backend = MakeGpuBackend("block-scaled", 48, {});
       worker::Ring ring = local.Join(rank, *backend);
+      ring.AllReduce(backend->Allocate<float>(1));  // The first cannot be captured.
+      backend->Synchronize();
       if (rank > 0) return;
       const model::Shard& shard = plan.ranks[rank].shard;
       const worker::ShardWeights shapes(model, shard);
       worker::ModelRunner runner({*backend, model, shard, plan.engine, shapes, token_map}, ring);
-      backend->Observe([&](std::string_view op, FunctionRef<void()>) { seen.push_back(op); });
-      runner.Launch({.runs = {{.sample = true, .sampling = sampling}}});
+      struct Captured {};
+      const auto count = [&](std::string_view op, FunctionRef<void()> run) {
+        if (!backend->queue()->capturing()) return;
+        const int64_t before = simt::CallsOfThisThread().captured;
+        run();
+        seen.insert(seen.end(), simt::CallsOfThisThread().captured - before, op);
+        if (op == "ChooseTokens") throw Captured();
+      };
+      backend->Observe(count, /*only_enqueues=*/true);
+      const Step step{.runs = {{.sample = true, .sampling = sampling}}};
+      runner.Launch(step);
+      EXPECT_THROW(runner.Launch(step), Captured);
     });
     EXPECT_EQ(errors, "");
     return seen;
@@ -39,9 +54,9 @@ class DecodeOfV41 : public worker::PublishedV41 {
 };
 
 // Its two exchanges are within these. Engram's tables, which stand between layers, add their own.
-TEST_F(DecodeOfV41, ALayerIsAtMostSixteenOperations) {
+TEST_F(DecodeOfV41, ALayerIsAtMostSixteenLaunches) {
   for (const int ranks : {3, 4}) {
-    const std::vector<std::string_view> all = Operations(ranks, {.temperature = 0});
+    const std::vector<std::string_view> all = Launches(ranks, {.temperature = 0});
     std::vector<int64_t> counts;
     for (auto begin = std::ranges::find(all, "SumAndMix"); std::ssize(counts) < model.depth();) {
       const auto down = std::find(begin, all.end(), "ExpertsDownAndPublish");
@@ -49,17 +64,29 @@ TEST_F(DecodeOfV41, ALayerIsAtMostSixteenOperations) {
       ASSERT_EQ(down[1], "HcCoefficients");  // It runs while the sum is on the links.
       counts.push_back(down + 2 - std::exchange(begin, down + 2));
     }
-    fmt::print("{} ranks: {} operations. By layer: {}.\n", ranks, all.size(),
-               fmt::join(counts, " "));
+    fmt::print("{} ranks: {} launches. By layer: {}.\n", ranks, all.size(), fmt::join(counts, " "));
     for (int64_t layer = 0; layer < model.depth(); ++layer)
-      EXPECT_LE(counts[layer], std::ranges::count(model.engram->layers, layer) ? 24 : 16) << layer;
+      EXPECT_LE(counts[layer], std::ranges::count(model.engram->layers, layer) ? 25 : 16) << layer;
     EXPECT_LE(std::reduce(counts.begin(), counts.end()), 16 * model.depth());
   }
 }
 
+// Each publishes in one launch, and adds in another.
 TEST_F(DecodeOfV41, SamplingWithTopKAndTopPTakesTwoExchanges) {
-  const std::vector<std::string_view> all = Operations(3, {.top_k = 40, .top_p = 0.95F});
-  EXPECT_EQ(std::count(std::ranges::find(all, "GatherRows"), all.end(), "RunExchange"), 2);
+  const std::vector<std::string_view> all = Launches(3, {.top_k = 40, .top_p = 0.95F});
+  EXPECT_EQ(std::count(std::ranges::find(all, "GatherRows"), all.end(), "RunExchange"), 2 * 2);
+}
+
+// `qualify` times this model, which it has no config for.
+TEST_F(DecodeOfV41, TheBuiltInV41HasThePublishedMatrices) {
+  const model::ModelDescription built_in =
+      model::Describe(model::Config::Parse(model::WholeDeepseekV41().config_json, "V4.1"));
+  const coordinator::Plan plan = PlanFor(3);
+  const model::Shard& shard = plan.ranks.front().shard;
+  const auto fingerprint = [&](const model::ModelDescription& of) {
+    return SurveyWorkload(worker::ShardWeights(of, shard), shard, plan.engine).fingerprint;
+  };
+  EXPECT_EQ(fingerprint(built_in), fingerprint(model));
 }
 
 // The device is held up while two steps are launched, so any wait of the host's would never end.

@@ -67,6 +67,66 @@ TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
   EXPECT_LT(errors[errors.size() / 2], 0.02);
 }
 
+// As the makers of FP8 models run them, it rounds the inputs of a prompt's quantised GEMMs.
+std::unique_ptr<Backend> MakeReferenceWithFp8Inputs() {
+  std::unique_ptr<Backend> backend = MakeReferenceBackend();
+  const auto rounded = [&device = *backend](TypedInput x, int64_t tokens,
+                                            const Weight& weight) -> TypedInput {
+    if (tokens <= 32 || weight.format.encoding == quant::Encoding::kPlain) return x;
+    const quant::RowFormat format{.width = x.cols, .coded = x.cols};
+    std::byte* packed = device.AllocateBytes(x.rows * format.bytes());
+    const Matrix<float> y = Shaped(device.Allocate<float>(x.rows * x.cols), x.rows, x.cols);
+    device.QuantizeRows(x.As<const float>(), format, packed);
+    device.DequantizeRows(packed, format, y);
+    return y;
+  };
+  backend->Linear.Wrap([=](auto& kernel, auto x, auto& weight, auto... rest) {
+    kernel(rounded(x, x.rows, weight), weight, rest...);
+  });
+  backend->ExpertsUp.Wrap([=](auto& kernel, auto x, auto& routing, auto& experts, auto... rest) {
+    kernel(rounded(x, x.rows, experts[0].up), routing, experts, rest...);
+  });
+  backend->ExpertsDown.Wrap([=](auto& kernel, auto hidden, auto& routing, auto& experts, auto y) {
+    kernel(rounded(hidden, y.rows, experts[0].down), routing, experts, y);
+  });
+  return backend;
+}
+
+// A prompt, a mixed step and replayed decodes. Each is scored, so that one token which is sampled
+// otherwise does not change what follows. No two ways of rounding to FP8 agree closely on a random
+// model, so those kernels may be twice as far from the truth as the reference is when it rounds.
+TEST_P(GpuModelTest, ThreeRanksAgreeWithTheReferenceWithEachSetOfCandidates) {
+  worker::Steps steps = {{1, {worker::Chunk(0, 0, 35)}},
+                         {2, {worker::Chunk(0, 35, 46), worker::Chunk(1, 0, 9)}}};
+  for (int32_t at = 46; at < 49; ++at) {
+    steps.push_back({3, {worker::Chunk(0, at, at + 1)}});
+    steps.back().runs[0].targets = {at};
+  }
+  for (Step& step : steps) {
+    for (Step::Run& run : step.runs) run.sample = false;
+  }
+  model.engine.cache_dtype = DType::kBf16;
+  const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
+  const worker::Tokens with_fp8 = model.Run(steps, model.Split(1), MakeReferenceWithFp8Inputs);
+  TypeActivations();
+  const auto median_error = [&](const worker::Tokens& got, size_t first, size_t end) {
+    std::vector<float> errors;
+    for (size_t i = first; i < end; ++i)
+      errors.push_back(std::fabs(got[i].logprob - expected[i].logprob));
+    std::ranges::sort(errors);
+    return errors[errors.size() / 2];
+  };
+  for (const std::string_view wishes : {"tuned", "block-scaled"}) {
+    const worker::Tokens got =
+        model.Run(steps, model.Split(3), [&] { return MakeGpuBackend(wishes, 2); });
+    for (const auto& [first, end] : {std::pair<size_t, size_t>(0, 34), {34, got.size()}}) {
+      const float allowed =
+          0.02F + (wishes == "tuned" ? 0 : 2 * median_error(with_fp8, first, end));
+      EXPECT_LT(median_error(got, first, end), allowed) << wishes << " from " << first;
+    }
+  }
+}
+
 // Emulation is slow, so each ring is tried either alone or busy, and all sizes only on two models.
 TEST_P(GpuModelTest, InExactModeNothingButTheTokensDecidesTheBits) {
   model.engine.exact = model.engine.trained_cache = true;
