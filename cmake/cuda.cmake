@@ -7,6 +7,7 @@ set(RINGLET_CUDA_ARCHITECTURES "90a-real;120a-real;121a-real;80-virtual"
 
 set(RINGLET_HAS_CUDA OFF)
 set(RINGLET_HAS_NCCL OFF)
+set(RINGLET_HAS_CUBLAS OFF)
 
 # It exists while the build lacks the toolkit or NCCL, and holds what find-cuda.sh printed. The
 # Makefile configures again when that changes.
@@ -91,6 +92,13 @@ if(NOT RINGLET_SANITIZE)
   set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA17_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
+
+# Only the toolkit's own header, since another version's does not compile with it.
+foreach(folder IN LISTS CUDAToolkit_INCLUDE_DIRS)
+  if(EXISTS ${folder}/cublasLt.h)
+    set(RINGLET_HAS_CUBLAS ON)
+  endif()
+endforeach()
 
 if(NOT EXISTS "${NCCL_INCLUDE_DIR}/nccl.h")
   unset(NCCL_INCLUDE_DIR CACHE)  # It may have gone with an earlier toolkit.

@@ -341,7 +341,7 @@ std::vector<TrialMaker> TrialsOf(const Workload& workload, KernelSlot slot, int 
 }
 
 // In each row, no value may be off by 2^-6 of the largest, nor all together by 2^-7 of their norm.
-double ErrorOf(const Trial& trial, const Trial::Rows& got, const Trial::Rows& expected) {
+double TrialError(const Trial& trial, const Trial::Rows& got, const Trial::Rows& expected) {
   if (trial.exact) return got == expected ? 0 : INFINITY;
   double worst = 0;
   for (size_t r = 0; r < expected.size(); ++r) {

@@ -34,6 +34,6 @@ constexpr int64_t PromptRows(int64_t multiprocessors) { return 88 * multiprocess
 std::vector<TrialMaker> TrialsOf(const Workload& workload, KernelSlot slot, int multiprocessors);
 
 // How far results are from those expected, as a share of what rounding to BF16 allows.
-double ErrorOf(const Trial& trial, const Trial::Rows& got, const Trial::Rows& expected);
+double TrialError(const Trial& trial, const Trial::Rows& got, const Trial::Rows& expected);
 
 }  // namespace ringlet::kernels

@@ -46,7 +46,7 @@ class Match {
         trial_.prepare();
         trial_.run(0);
       });
-      worst = std::max(worst, ErrorOf(trial_, trial_.read(), expected_));
+      worst = std::max(worst, TrialError(trial_, trial_.read(), expected_));
     }
     return worst;
   }
@@ -145,7 +145,8 @@ class Contest {
       return false;
     }
     if (candidate == KernelCandidate::kCublas &&
-        std::min(tuning_.workload.most_rows, PromptRows(base_.multiprocessors)) < kLeastCublasRows) {
+        std::min(tuning_.workload.most_rows, PromptRows(base_.multiprocessors)) <
+            kLeastCublasRows) {
       verdict = {.why = "its trials would have too few rows"};
       return false;
     }

@@ -4,6 +4,7 @@ if(RINGLET_HAS_CUDA)
   # The tests' emulator takes the same objects, and compiles the same kernels as C++.
   ringlet_library(cuda_host OBJECT FOLDERS . EXCEPT no_cuda.cc PUBLIC ringlet_kernels)
   target_include_directories(ringlet_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(ringlet_cuda_host PRIVATE RINGLET_HAS_CUBLAS=$<BOOL:${RINGLET_HAS_CUBLAS}>)
   set_target_properties(ringlet_cuda_host PROPERTIES KERNELS "${kernels}")
 endif()
 

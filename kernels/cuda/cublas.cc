@@ -3,7 +3,7 @@
 #include "core/error.h"
 #include "transport/shared_library.h"
 
-#if __has_include(<cublasLt.h>)
+#if RINGLET_HAS_CUBLAS
 #include <cublasLt.h>
 
 namespace ringlet::kernels::cuda {

@@ -94,6 +94,9 @@ __device__ void MultiplyPrefillTile(const GemmProblem& p, const PrefillPass& pas
   if (first_output >= weight.rows || TunedFormatOf(weight) != pass.format) return;
   if (groups == 0 && p.of_experts()) return;
 
+  // It waits in shared memory, since the main loop has no register to spare.
+  Piece& kept = *reinterpret_cast<Piece*>(DynamicSharedMemory());
+  if (Thread() == 0) kept = piece;
   PanelSums sums[2] = {};
   if (groups > 0) {
     const int64_t first_input =
@@ -112,8 +115,8 @@ __device__ void MultiplyPrefillTile(const GemmProblem& p, const PrefillPass& pas
     for (int i = 0; i < kPrefillOctets * 4; ++i)
       sums[0][i / 4][i % 4] = SwiGlu(sums[0][i / 4][i % 4], sums[1][i / 4][i % 4], p.limit);
   }
-  WriteRound(p, pass, piece, first_output, sums[0]);
-  if (!gated) WriteRound(p, pass, piece, first_output + kRoundOutputs, sums[1]);
+  WriteRound(p, pass, kept, first_output, sums[0]);
+  if (!gated) WriteRound(p, pass, kept, first_output + kRoundOutputs, sums[1]);
 }
 
 template <class Reader>

@@ -17,6 +17,7 @@ ringlet_test(emulated
   LIBRARIES cuda_tests operation_tests ringlet_cuda_emulated
   LABELS slow)
 target_compile_options(emulated_test PRIVATE -Wno-unknown-pragmas)
+target_compile_definitions(emulated_test PRIVATE RINGLET_HAS_CUBLAS=$<BOOL:${RINGLET_HAS_CUBLAS}>)
 set_target_properties(emulated_test PROPERTIES ENABLE_EXPORTS ON)  # It stands in for cuBLASLt.
 
 if(RINGLET_HAS_NCCL)

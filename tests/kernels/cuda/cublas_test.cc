@@ -1,6 +1,6 @@
 // cuBLASLt cannot drive an emulated GPU, so this program stands in for the library. It multiplies
 // as the library's manual says: column-major matrices, D = alpha * op(A) * B + beta * C.
-#if __has_include(<cublasLt.h>)
+#if RINGLET_HAS_CUBLAS
 #include <cublasLt.h>
 
 #include "kernels/check/random_matrix.h"

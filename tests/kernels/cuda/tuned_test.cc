@@ -206,7 +206,7 @@ void ExpectTrialsAgree(const Workload& workload, KernelSlot slot, int multiproce
     };
     const auto [exact, expected] = results(*MakeReferenceBackend());
     const Trial::Rows got = results(*MakeGpuBackend("tuned", 12)).second;
-    EXPECT_LE(ErrorOf({.exact = exact}, got, expected), 1) << "trial " << &make - makers.data();
+    EXPECT_LE(TrialError({.exact = exact}, got, expected), 1) << "trial " << &make - makers.data();
   }
 }
 
