@@ -183,10 +183,12 @@ __device__ inline Piece PieceAmong(const GemmProblem& p, int first_job, int end_
   const auto start = [&](int of) {
     return of - first_job + (p.FirstRowOf(of) - first_row) / piece_rows;
   };
-  int passed = 0;
+  int job = first_job;
 #pragma unroll 4
-  for (int of = first_job + 1 + Lane(); of < end_job; of += kLanes) passed += start(of) <= index;
-  const int job = first_job + WarpReduce(passed, Plus());
+  for (int first = first_job + 1; first < end_job; first += kLanes) {
+    const int of = first + Lane();
+    job += __popc(__ballot_sync(kAllLanes, (start(Min(of, end_job)) <= index) & (of < end_job)));
+  }
   const int first = p.FirstRowOf(job) + (index - start(job)) * piece_rows;
   return {job, first, Min(piece_rows, p.FirstRowOf(job + 1) - first)};
 }

@@ -7,13 +7,25 @@
 namespace ringlet::kernels::cuda {
 namespace {
 
+// The columns of a row that count. ExpertsDown's have only their own expert's channels.
+struct RowWidths {
+  __device__ int Of(int row) const {
+    return experts == nullptr ? most : static_cast<int>(experts[assignments[row].expert].down.cols);
+  }
+
+  int most;
+  const Expert* experts = nullptr;
+  const Routing::Assignment* assignments = nullptr;
+};
+
 // Block (x, y) is a row, and 8 values for each thread.
 template <class Math>
-__global__ void PackRowsKernel(TypedInput x, int cols, std::byte* data, uint8_t* scales,
+__global__ void PackRowsKernel(TypedInput x, RowWidths widths, std::byte* data, uint8_t* scales,
                                int pitch) {
   FollowPreviousKernel();
   const int eight = static_cast<int>(blockIdx.y) * Threads() + Thread();
-  Eight values = Eight::Load(x, static_cast<int>(blockIdx.x), eight * 8, cols);
+  const auto r = static_cast<int>(blockIdx.x);
+  Eight values = Eight::Load(x, r, eight * 8, widths.Of(r));
   std::byte* row = data + int64_t{blockIdx.x} * pitch;
   if constexpr (Math::kScaled) {
     const uint32_t scale = Math::ScaleDown(values);
@@ -92,7 +104,7 @@ __device__ void MultiplyPrefillTile(const GemmProblem& p, const PrefillPass& pas
       pass.first_output + static_cast<int>(blockIdx.y) * kRoundOutputs * (gated ? 1 : 2);
   const int groups = Reader::GroupsOf(weight);
   if (first_output >= weight.rows || TunedFormatOf(weight) != pass.format) return;
-  if (groups == 0 && p.of_experts()) return;
+  if (groups == 0 && p.kind == GemmProblem::Kind::kDown) return;  // The combining passes over it.
 
   // It waits in shared memory, since the main loop has no register to spare.
   Piece& kept = *reinterpret_cast<Piece*>(DynamicSharedMemory());
@@ -155,6 +167,15 @@ __global__ void CombineBandKernel(const __grid_constant__ GemmProblem p, int fir
 
 constexpr int kPackThreads = 128;
 
+TypedInput PackAsBf16(Stream& stream, TypedInput x, const RowWidths& widths, std::byte* room) {
+  if (IsReadInPlace(x, widths.most)) return x;
+  const TypedInput staged{DType::kBf16, room, x.rows, RoundUp(widths.most, kGroupInputs)};
+  Launch(stream, PackRowsKernel<Bf16Math>,
+         {x.rows, DivideUp(staged.cols, 8 * kPackThreads), 1, kPackThreads}, x, widths, room,
+         nullptr, static_cast<int>(staged.row_bytes()));
+  return staged;
+}
+
 // The forms in which the formats of one problem take its inputs, and the scratch memory for them.
 class PrefillInputs {
  public:
@@ -170,9 +191,12 @@ class PrefillInputs {
 
   int64_t bytes() const { return RoundUp(bf16_bytes_ + fp8_bytes_ + fp8_bytes_ / 16, 16); }
 
-  void Stage(Stream& stream, std::byte* room) {
+  void Stage(Stream& stream, const GemmProblem& p, std::byte* room) {
+    const RowWidths widths{static_cast<int>(cols_),
+                           p.kind == GemmProblem::Kind::kDown ? p.experts : nullptr,
+                           p.routing.assignments.data};
     if (needs_bf16_) {
-      const TypedInput rows = StageAsBf16(stream, x_, cols_, room);
+      const TypedInput rows = PackAsBf16(stream, x_, widths, room);
       bf16_ = {rows.data, nullptr, static_cast<int>(rows.row_bytes())};
     }
     if (!scaled_) return;
@@ -180,8 +204,8 @@ class PrefillInputs {
     std::byte* codes = room + bf16_bytes_;
     auto* scales = reinterpret_cast<uint8_t*>(codes + fp8_bytes_);
     Launch(stream, PackRowsKernel<ScaledMath>,
-           {x_.rows, DivideUp(pitch, 8 * kPackThreads), 1, kPackThreads}, x_,
-           static_cast<int>(cols_), codes, scales, pitch);
+           {x_.rows, DivideUp(pitch, 8 * kPackThreads), 1, kPackThreads}, x_, widths, codes, scales,
+           pitch);
     fp8_ = {codes, reinterpret_cast<uint32_t*>(scales), pitch};
   }
 
@@ -234,12 +258,7 @@ bool FillsTheGpu(const CudaBackend& gpu, const GemmProblem& p, const GemmExtents
 }
 
 TypedInput StageAsBf16(Stream& stream, TypedInput x, int64_t cols, std::byte* room) {
-  if (IsReadInPlace(x, cols)) return x;
-  const TypedInput staged{DType::kBf16, room, x.rows, RoundUp(cols, kGroupInputs)};
-  Launch(stream, PackRowsKernel<Bf16Math>,
-         {x.rows, DivideUp(staged.cols, 8 * kPackThreads), 1, kPackThreads}, x,
-         static_cast<int>(cols), room, nullptr, static_cast<int>(staged.row_bytes()));
-  return staged;
+  return PackAsBf16(stream, x, {static_cast<int>(cols)}, room);
 }
 
 bool RunPrefillGemm(CudaBackend& gpu, GemmProblem p, const GemmExtents& extents,
@@ -264,7 +283,7 @@ bool RunPrefillGemm(CudaBackend& gpu, GemmProblem p, const GemmExtents& extents,
   if (spare < 0 || band == 0)
     return scaled && RunPrefillGemm(gpu, p, extents, KernelCandidate::kTuned);
 
-  inputs.Stage(gpu.stream(), scratch.data);
+  inputs.Stage(gpu.stream(), p, scratch.data);
   const Matrix<float> combined = p.y.As<float>();
   if (p.kind == kDense) p.y = p.linears[0].y;
   if (p.kind == kDown)
