@@ -5,9 +5,15 @@ import re
 
 import pytest
 
-from support.cluster import FREE_PORTS, Process, Server, assert_refused, run, serve
+from support.cluster import FREE_PORTS, Process, Server, assert_refused, run, serve, wait_until
 
-CHOICE = r"runs with --kernels (\S+)"
+
+def logged_choice(process):
+    def found():
+        return re.search(r"runs with --kernels (\S+)\n", process.stderr)
+
+    wait_until(found, lambda: process.describe("logged no choice"))
+    return found()[1]
 
 
 @pytest.fixture
@@ -20,9 +26,8 @@ def test_the_choice_is_logged_and_kept_for_the_next_start(model, caches):
     for _ in range(2):
         with serve(model, 1, "--max-num-batched-tokens", 4) as server:
             server.generate([1], max_tokens=1)
-            server.process.wait_for_line(CHOICE)
             (file,) = caches.iterdir()
-            choices.append((re.findall(CHOICE, server.process.stderr), file.read_text()))
+            choices.append((logged_choice(server.process), file.read_text()))
     assert choices[0] == choices[1]  # No timing would repeat to the last digit.
     kept = json.loads(choices[0][1])
     assert kept["format"] == 1 and kept["candidates"]["dense-decode"]["tuned"]["seconds"] > 0
@@ -37,8 +42,8 @@ def test_a_faulty_instruction_on_one_worker_turns_all_from_it(model, caches):
         with Process(*join) as sound, Process(*join, env=faulty) as broken:
             coordinator.wait_for_line("Ready")
             assert len(server.generate([1], max_tokens=3, ignore_eos=True)["token_ids"]) == 3
-            for worker in (sound, broken):
-                worker.wait_for_line("--kernels dense-decode=general,.*attention=tuned")
+            assert logged_choice(sound) == logged_choice(broken)
+            assert re.match("dense-decode=general,.*attention=tuned", logged_choice(sound))
             assert "disagrees with its software twin" in broken.stderr
             assert "passed over" not in sound.stderr
 

@@ -17,10 +17,12 @@ PATIENT = ("--stall-timeout", 600, "--link-timeout", 600)
 @pytest.mark.parametrize("precision", PRECISIONS, ids=str)
 def test_smollm2_agrees_with_transformers(smollm2, emulated, precision):
     cases = read_cases(SMOLLM2_CASES)
-    with serve_at(precision, smollm2, 2, "--device", "cuda", *PATIENT) as started:
+    flags = ("--device", "cuda", "--kernels", "tuned", *PATIENT)
+    with serve_at(precision, smollm2, 2, *flags) as started:
         server = replace(started, timeout=EMULATED_TIMEOUT)
         got = [follow(server, case) for case in cases]
         status = server.status()
+        assert "passed over" not in server.process.stderr
     assert status["epoch"] == 1 and {worker["gpu"] for worker in status["workers"]} == {"Emulator"}
     comparison = compare(got, cases)
     print(comparison)
@@ -35,7 +37,7 @@ def test_the_kit_runs_to_its_end(tmp_path):
     # NCCL cannot drive an emulated GPU, so a file that does not load hides the real one.
     (kit / "lib/libnccl.so.2").touch()
     out = tmp_path / "out"
-    result = run_kit(kit, out, "--small")
+    result = run_kit(kit, out, "--small", "--limit", "900")
     print(result.stdout)
     rows = results_in(result.stdout)
     assert list(rows) == STAGES
