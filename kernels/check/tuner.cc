@@ -172,7 +172,7 @@ class Contest {
         all_[slot_][candidate].why = error.what();
     }
     std::erase_if(running_, [&](KernelCandidate candidate) {
-      const Verdict so_far = all_[slot_][candidate];
+      Verdict so_far = all_[slot_][candidate];
       return !Survives(candidate, [&]() -> Verdict {
         if (const double error = match->WorstError(With(candidate)); error > 1) {
           return {Outcome::kFailed, 0,

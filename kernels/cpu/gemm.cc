@@ -218,7 +218,7 @@ void GroupedLinear(CpuBackend& cpu, Matrix<const float> x, const LinearGroups& t
 }
 
 void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
-               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+               const ExpertTable& experts, float limit, Matrix<float> hidden) {
   // Tasks go by assignment, and the first of each expert does that expert's work, so an expert
   // without tokens costs nothing.
   const int64_t busy = std::clamp<int64_t>(routing.assignments.size, 1, experts.size);
@@ -246,7 +246,7 @@ void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
 }
 
 void ExpertsDown(CpuBackend& cpu, Matrix<const float> hidden, const Routing& routing,
-                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+                 const ExpertTable& experts, Matrix<float> y) {
   const int64_t pieces = PiecesFor(cpu.pool(), y.cols);
   cpu.pool().For(pieces, [&](int64_t piece) {
     const Range outputs = PieceOf(y.cols, kBlockOutputs, piece, pieces);
@@ -291,7 +291,7 @@ void LinearCells(CpuBackend& cpu, Matrix<const float> x, const Weight& weight, i
 }
 
 void ExpertsDownCells(CpuBackend& cpu, Matrix<const float> hidden, const Routing& routing,
-                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+                      const ExpertTable& experts, Matrix<int64_t> sums) {
   cpu.Zero(sums.Flat());
   const auto target = [&](int64_t p) {
     return std::pair(routing.assignments[p].weight, sums.Row(routing.assignments[p].row));

@@ -88,7 +88,7 @@ void GroupedLinear(ReferenceBackend&, Matrix<const float> x, const LinearGroups&
 }
 
 void ExpertsUp(ReferenceBackend&, Matrix<const float> x, const Routing& routing,
-               DeviceSpan<const Expert> experts, float limit, Matrix<float> hidden) {
+               const ExpertTable& experts, float limit, Matrix<float> hidden) {
   for (int64_t e = 0; e < experts.size; ++e) {
     const int64_t first = routing.offsets[e];
     const int64_t assignments = routing.offsets[e + 1] - first;
@@ -105,7 +105,7 @@ void ExpertsUp(ReferenceBackend&, Matrix<const float> x, const Routing& routing,
 }
 
 void ExpertsDown(ReferenceBackend& host, Matrix<const float> hidden, const Routing& routing,
-                 DeviceSpan<const Expert> experts, Matrix<float> y) {
+                 const ExpertTable& experts, Matrix<float> y) {
   host.Zero(y.Flat());
   for (int64_t e = 0; e < experts.size; ++e) {
     const int64_t first = routing.offsets[e];
@@ -126,7 +126,7 @@ void LinearCells(ReferenceBackend& host, Matrix<const float> x, const Weight& we
 }
 
 void ExpertsDownCells(ReferenceBackend& host, Matrix<const float> hidden, const Routing& routing,
-                      DeviceSpan<const Expert> experts, Matrix<int64_t> sums) {
+                      const ExpertTable& experts, Matrix<int64_t> sums) {
   host.Zero(sums.Flat());
   for (int64_t p = 0; p < routing.assignments.size; ++p) {
     const Routing::Assignment& assignment = routing.assignments[p];

@@ -53,7 +53,7 @@ class CountingBackend final : public kernels::ReferenceBackend {
         StepCounts::Operation{.flops = flops, .bytes = bytes, .name = called()});
   }
 
-  void AddExperts(DeviceSpan<const kernels::Expert> experts, int64_t rows, double activation_bytes,
+  void AddExperts(const kernels::ExpertTable& experts, int64_t rows, double activation_bytes,
                   std::initializer_list<kernels::Weight kernels::Expert::*> matrices) {
     StepCounts::Operation& operation = Add(0, activation_bytes);
     const int64_t routed = experts.size - (router_.shared_expert ? 1 : 0);
