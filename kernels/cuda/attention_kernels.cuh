@@ -188,6 +188,7 @@ class PrefetchedKeys {
       found_ = reinterpret_cast<uintptr_t>(list_.Key(group_, key_of(Lane() / 8)).bytes);
     const uintptr_t address = __shfl_sync(kAllLanes, found_, fetched_++ % 4 * 8 + Lane() % 8);
     const RowCodec codec = list_.CodecOf(key_of(0));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a shuffle takes no pointer.
     const RowRef key{&codec, reinterpret_cast<const std::byte*>(address)};
     keys_.Fetch(codec, key.bytes);
     if constexpr (Source::kSeparateValues) values_.Fetch(codec, list_.ValueOf(key).bytes);
