@@ -12,9 +12,10 @@ std::byte* Memory::OnDevice(int64_t bytes) {
   allocated_ += step;
   auto tail = tails_.lower_bound(step);
   if (tail == tails_.end()) {
-    // Whatever comes next is likely to be of this size too.
+    // Whatever comes next is likely to be of this size too. Kernels read the whole word that a
+    // last byte lies in.
     const int64_t length =
-        step < slab_bytes_ ? slab_bytes_ / step * step : std::max<int64_t>(bytes, 1);
+        step < slab_bytes_ ? slab_bytes_ / step * step : RoundUp(std::max<int64_t>(bytes, 1), 4);
     void* slab = nullptr;
     Check(cudaMalloc(&slab, length), "allocate " + FormatBytes(length));
     slabs_.emplace_back(static_cast<std::byte*>(slab));
