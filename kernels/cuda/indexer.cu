@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(kScoreWarps* kLanes, 4)
 }
 
 // A block for each row.
-__global__ void __launch_bounds__(kSelectThreads)
+__global__ void __launch_bounds__(kSelectThreads, 2)
     SelectKernel(const __grid_constant__ Candidates candidates, Matrix<ScoredIndex> selection) {
   FollowPreviousKernel();
   const int64_t r = candidates.first_row + blockIdx.x;
