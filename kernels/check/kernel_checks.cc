@@ -305,7 +305,7 @@ Floats Sample(Rig& rig) {
   Backend& backend = rig.backend;
   const DeviceSpan<LogitRequest> requests = backend.Store<LogitRequest>(std::vector<LogitRequest>{
       {0, 17, {}, 3},
-      {2, LogitRequest::kSample, {.temperature = 0}},
+      {.row = 2, .sampling = {.temperature = 0}, .mask = 0},
       {1, LogitRequest::kSample, {0.2F, 30, 0.8F, 0.01F, 9, 1.5F, 0.25F, 0.125F}}});
   const DeviceSpan<TokenRow> rows = backend.Store<TokenRow>(
       std::vector<TokenRow>{{0, 1, 0}, {1, 2, 5}, {2, TokenRow::kContinue, TokenRow::Ahead(0)}});
@@ -326,7 +326,8 @@ Floats Sample(Rig& rig) {
                          {0, logits.cols},
                          requests,
                          rows,
-                         Shaped(backend.Store<PenaltyState>(penalties), 3, logits.cols)};
+                         Shaped(backend.Store<PenaltyState>(penalties), 3, logits.cols),
+                         Shaped(backend.Store<uint32_t>(std::vector(10, 0x01000210U)), 1, 10)};
 
   backend.GatherRows(rig.Input(3, logits.cols), requests, logits);
   backend.ResolveRows(rows, sequences);

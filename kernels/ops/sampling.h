@@ -13,6 +13,7 @@ namespace ringlet::kernels {
 // A row whose logits are wanted.
 struct LogitRequest {
   static constexpr int32_t kSample = -1;
+  static constexpr int32_t kUnmasked = -1;
 
   int32_t row = 0;
   int32_t target = kSample;  // A token to score, or kSample to sample one.
@@ -21,7 +22,8 @@ struct LogitRequest {
   // For the row of a draft token: which of its sequence's it is, from 1 on. The requests of those
   // before it come just before this one.
   int32_t draft = 0;
-  int32_t limit = 0;  // Drafts do not take a shorter sequence past this length.
+  int32_t limit = 0;         // Drafts do not take a shorter sequence past this length.
+  int32_t mask = kUnmasked;  // Its row of LogitShard::masks.
 };
 
 // In place of a token's id, for a row whose sample does not count.
@@ -70,6 +72,8 @@ struct LogitShard {
   DeviceSpan<const TokenRow> rows;  // Those of the step, which the requests name.
   // [slots, tokens.size()]. Only requests with logits processing touch it.
   Matrix<PenaltyState> penalties;
+  // A bit for each of `tokens`, the lowest first. A token whose bit is clear cannot be sampled.
+  Matrix<const uint32_t> masks;
 };
 
 // worker/sampling/sampler.h says how these fit together.

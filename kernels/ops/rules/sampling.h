@@ -55,6 +55,7 @@ class ProcessedLogits {
         own_(shard.logits.Row(index)),
         position_(shard.rows[request_.row].position + 1),
         penalties_(PenaltiesOf(shard, index)),
+        mask_(request_.mask == LogitRequest::kUnmasked ? nullptr : shard.masks.Row(request_.mask)),
         first_token_(shard.tokens.begin),
         // ChooseTokens has already counted those that were sampled in an earlier call.
         drafts_(shard.rows.data + request_.row),
@@ -69,13 +70,14 @@ class ProcessedLogits {
     return processed ? shard.penalties.Row(shard.rows[request.row].slot) : nullptr;
   }
 
-  constexpr bool processed() const { return penalties_ != nullptr; }
+  constexpr bool processed() const { return penalties_ != nullptr || mask_ != nullptr; }
   constexpr const Sampling& sampling() const { return request_.sampling; }
   constexpr int32_t position() const { return position_; }  // Of the token to be sampled.
   constexpr const float* own() const { return own_; }       // The model's.
 
   constexpr float operator[](int64_t i) const {
-    if (!processed()) return own_[i];
+    if (mask_ != nullptr && (mask_[i >> 5] >> (i & 31) & 1) == 0) return kRuledOut;
+    if (penalties_ == nullptr) return own_[i];
     const PenaltyState use = penalties_[i];
     if (use.stops && position_ < sampling().min_length) return kRuledOut;
     float logit = own_[i] + use.bias;
@@ -104,6 +106,7 @@ class ProcessedLogits {
   const float* own_;
   int32_t position_;
   const PenaltyState* penalties_;
+  const uint32_t* mask_;
   int64_t first_token_;
   const TokenRow* drafts_;  // The last of them.
   int32_t uncounted_;
@@ -118,6 +121,7 @@ RINGLET_HOST_DEVICE void SampleGumbelMax(const ProcessedLogits& logits, Extent<V
                                          Candidate& best) {
   const uint64_t stream = Mix(Mix(0, logits.sampling().seed), logits.position());
   const double coldness = 1.0 / logits.sampling().temperature;
+  lowest_key = std::max(lowest_key, OrderKey(kRuledOut) + 1);
   for (int64_t token = tokens.begin + first; token < tokens.end; token += stride) {
     const float logit = logits[token - tokens.begin];
     if (OrderKey(logit) < lowest_key) continue;
@@ -261,6 +265,9 @@ RINGLET_HOST_DEVICE ScoredToken BestCandidate(Matrix<const Candidate> candidates
   for (const Candidate* offer = best; offer < candidates.Row(index + 1); ++offer) {
     if (offer->score > best->score) best = offer;
   }
+  // Logits processing has left no token.
+  if (best->score == kRuledOut && best->logit != kRuledOut)
+    return {best->token, std::numeric_limits<float>::quiet_NaN()};
   return {best->token, LogSoftmax(candidates, index)(best->logit)};
 }
 
