@@ -15,7 +15,7 @@ coordinator::ServedModel OpenModel(const ServeArguments& arguments) {
   coordinator::ServedModel model =
       coordinator::ServedModel::Open(arguments.model.name, arguments.model.revision,
                                      {arguments.model.variant, arguments.model.engram_paths,
-                                      arguments.ring.plan.engine.speculation.needs_drafter()});
+                                      arguments.ring.plan.engine.speculation.needs_drafter(), arguments.model.config_overrides}, arguments.model.generation);
   coordinator::CheckPlanOptions(model.description, arguments.ring.plan);
   return model;
 }
@@ -57,6 +57,11 @@ void Cluster::Gather(bool local_workers) {
           world_size_ == 1 ? "worker" : "workers", join.ToString(),
           cluster_token_.empty() ? "" : " and the cluster token",
           IsLoopback(join.host) ? " For other machines to join, give --host." : "");
+}
+
+void Cluster::GatherFromNodes(int local_workers, const Address& join) {
+  workers_.Start(local_workers, {join, cluster_token_}, worker::ResolveDevice(device_));
+  LogInfo("Waiting for the other nodes' {} workers at {}.", world_size_ - local_workers, join.ToString());
 }
 
 coordinator::ClusterView Cluster::WaitUntilReady() {

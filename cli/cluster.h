@@ -41,6 +41,8 @@ class Cluster {
 
   // Starts the workers, or says how to.
   void Gather(bool local_workers);
+  // Starts only so many. They join at the address that other nodes know, and so are found there.
+  void GatherFromNodes(int local_workers, const Address& join);
 
   // Local workers that die are then replaced, once the ring has been ready.
   void EnableRestarts() { restarts_ = true; }

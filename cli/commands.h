@@ -9,6 +9,7 @@
 #include "coordinator/membership/admission.h"
 #include "coordinator/server/frontend/options.h"
 #include "core/os/address.h"
+#include "model/generation_defaults.h"
 
 // One function for each command. They return the exit status, or throw.
 namespace ringlet::cli {
@@ -21,6 +22,14 @@ struct ModelArguments {
   std::string revision = "main";
   std::string variant = "auto";
   std::vector<std::string> engram_paths;
+  std::string config_overrides;
+  model::GenerationOptions generation;
+};
+
+struct NodeArguments {
+  int count = 1;
+  int rank = 0;
+  Address master{"127.0.0.1", 29501};  // vLLM's default.
 };
 
 struct ServeArguments {
@@ -29,6 +38,7 @@ struct ServeArguments {
   Address address{"127.0.0.1", kDefaultGrpcPort};
   coordinator::FrontendOptions frontend;
   CredentialArguments credentials;
+  NodeArguments nodes;
 };
 int Serve(const ServeArguments& arguments, bool local_workers);
 

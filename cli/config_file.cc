@@ -29,25 +29,36 @@ std::string ExpandAt(const std::string& place, const std::string& text) {
   }
 }
 
-// A flag that takes a JSON object of numbers and words may be given them as a map.
-std::string JsonOf(const std::string& place, const YAML::Node& map) {
-  nlohmann::json object = nlohmann::json::object();
-  for (const auto& entry : map) {
-    nlohmann::json& value = object[entry.first.Scalar()];
-    if (entry.second.IsNull()) continue;
-    const std::string text = ExpandAt(place, entry.second.Scalar());
+// A flag that takes a JSON object may be given a map. An alias can make a map hold itself.
+nlohmann::json JsonOf(const std::string& place, const YAML::Node& node, int& nodes_left) {
+  if (--nodes_left < 0) throw InputError("{}: the map is too large. Shorten it.", place);
+  nlohmann::json value;
+  if (node.IsScalar()) {
+    const std::string text = ExpandAt(place, node.Scalar());
     value = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!value.is_number()) value = text;
+    if (bool flag = false; node.Tag() == "?" && text.size() > 3 && YAML::convert<bool>::decode(node, flag)) return flag;
+    return value.is_number() ? value : nlohmann::json(text);
   }
-  return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  if (!node.IsNull()) value = node.IsMap() ? nlohmann::json::object() : nlohmann::json::array();
+  for (const auto& entry : node) {
+    nlohmann::json& member = node.IsMap() ? value[entry.first.Scalar()] : value.emplace_back();
+    member = JsonOf(place, node.IsMap() ? entry.second : entry, nodes_left);
+  }
+  return value;
+}
+
+bool TakesJson(const std::string& name) {
+  return name.ends_with("-config") || name.ends_with("-kwargs") || name == "hf-overrides" ||
+         name == "limit-mm-per-prompt";
 }
 
 Setting ReadSetting(const std::string& path, const YAML::Node& key, const YAML::Node& value) {
   Setting setting{
       key.Scalar(), {}, value.IsScalar() && value.Tag() == "?", PlaceOf(path, key.Mark())};
   std::ranges::replace(setting.name, '_', '-');
-  if (value.IsMap() && setting.name == "speculative-config") {
-    setting.texts.push_back(JsonOf(setting.place, value));
+  if (value.IsMap() && TakesJson(setting.name)) {
+    int nodes_left = 1024;
+    setting.texts.push_back(JsonOf(setting.place, value, nodes_left).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
     return setting;
   }
   const auto add = [&](const YAML::Node& item) {
@@ -76,7 +87,7 @@ std::vector<std::string> SplitAtCommas(const std::string& text) {
 std::vector<std::string> Setting::Values(bool takes_list) const {
   const bool is_secret = name == "api-key" || name == "cluster-token";
   std::vector<std::string> values;
-  for (const std::string& text : bare&& takes_list ? SplitAtCommas(texts.front()) : texts) {
+  for (const std::string& text : bare && takes_list && !is_secret ? SplitAtCommas(texts.front()) : texts) {
     // A template that is written out is the model's text, dollars and all.
     const bool is_jinja = name == "chat-template" && (text.find("{{") != std::string::npos ||
                                                       text.find("{%") != std::string::npos);

@@ -28,20 +28,7 @@ std::string Trimmed(std::string text) {
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
-// Empty if none is given.
-std::string Read(const SecretArguments& arguments) {
-  const char* inherited = std::getenv(arguments.variable);
-  std::string origin = arguments.variable;
-  std::string secret = inherited != nullptr ? inherited : "";
-  if (arguments.text) {
-    origin = arguments.flag;
-    secret = *arguments.text;
-  } else if (arguments.file) {
-    origin = *arguments.file;
-    secret = ReadFile(*arguments.file, kMiB);
-  } else if (secret.empty()) {
-    return "";
-  }
+std::string CheckedSecret(std::string secret, const std::string& origin) {
   secret = Trimmed(std::move(secret));
   const auto printable = [](char c) { return c > ' ' && c <= '~'; };
   if (secret.empty() || secret.size() > kMaxSecretBytes ||
@@ -52,6 +39,24 @@ std::string Read(const SecretArguments& arguments) {
         origin, kMaxSecretBytes);
   }
   return secret;
+}
+
+std::vector<std::string> ReadAll(const SecretArguments& arguments) {
+  std::vector<std::string> secrets;
+  for (const std::string& text : arguments.texts) secrets.push_back(CheckedSecret(text, arguments.flag));
+  if (!secrets.empty()) return secrets;
+  if (arguments.file) return {CheckedSecret(ReadFile(*arguments.file, kMiB), *arguments.file)};
+  for (const char* variable : {arguments.variable, arguments.other_variable}) {
+    const char* inherited = variable != nullptr ? std::getenv(variable) : nullptr;
+    if (inherited != nullptr && *inherited != '\0') return {CheckedSecret(inherited, variable)};
+  }
+  return {};
+}
+
+// Empty if none is given.
+std::string Read(const SecretArguments& arguments) {
+  const std::vector<std::string> secrets = ReadAll(arguments);
+  return secrets.empty() ? "" : secrets.front();
 }
 
 template <class T>
@@ -103,7 +108,7 @@ coordinator::WebAccess WebAccessFor(const CredentialArguments& arguments, const 
 }  // namespace
 
 coordinator::Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure) {
-  coordinator::Security security{Read(arguments.api_key), Read(arguments.cluster_token),
+  coordinator::Security security{ReadAll(arguments.api_key), Read(arguments.cluster_token),
                                  ReadIdentity(arguments), WebAccessFor(arguments, exposure.host)};
   if (!security.web.on_network) return security;
   if (security.cluster_token.empty()) {
@@ -122,7 +127,7 @@ coordinator::Security SecurityFor(const CredentialArguments& arguments, const Ex
         "`openssl rand -hex 32` makes a safe one.",
         exposure.host);
   }
-  if (exposure.serves_clients && security.api_key.empty()) {
+  if (exposure.serves_clients && security.api_keys.empty()) {
     if (!arguments.allow_unauthenticated) {
       throw InputError(
           "On {}, anyone who can reach this machine could use the model. Give --api-key-file or "

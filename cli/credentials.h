@@ -13,13 +13,14 @@ namespace ringlet::cli {
 struct SecretArguments {
   const char* flag;      // With "-file" after it, there is another.
   const char* variable;  // Read if neither flag is given.
-  std::optional<std::string> text;
+  const char* other_variable = nullptr;  // And this one, if that is unset too.
+  std::vector<std::string> texts;  // Only a server's API keys may be several.
   std::optional<std::string> file;
 };
 inline constexpr const char* kClusterTokenVariable = "RINGLET_CLUSTER_TOKEN";
 
 struct CredentialArguments {
-  SecretArguments api_key{"--api-key", "RINGLET_API_KEY"};
+  SecretArguments api_key{"--api-key", "RINGLET_API_KEY", "VLLM_API_KEY"};
   SecretArguments cluster_token{"--cluster-token", kClusterTokenVariable};
   bool allow_unauthenticated = false;
   std::vector<std::string> allowed_origins;  // These two are canonical.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "core/clock.h"
 #include "core/device.h"
@@ -22,8 +23,8 @@ class LocalWorkers {
   LocalWorkers& operator=(const LocalWorkers&) = delete;
   ~LocalWorkers();
 
-  // They take the GPUs in turn.
-  void Start(int count, const proto::Contact& coordinator, DeviceType device);
+  // They take the GPUs in turn, and each gets `flags` too.
+  void Start(int count, const proto::Contact& coordinator, DeviceType device, std::vector<std::string> flags = {});
 
   // Throws Error if one has exited, unless `restart` allows another in its place. Even then it
   // throws for one that refused its task, or if they keep dying. Call it a few times a second.
@@ -43,6 +44,7 @@ class LocalWorkers {
 
   proto::Contact coordinator_;
   DeviceType device_ = DeviceType::kAuto;
+  std::vector<std::string> flags_;
   std::map<pid_t, Child> children_;
   TimePoint last_look_;
   size_t restarts_ = 0;

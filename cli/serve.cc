@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cli/cluster.h"
+#include "cli/nodes.h"
 #include "cli/output.h"
 #include "cli/plan_report.h"
 #include "coordinator/fabric/paths.h"
@@ -56,6 +57,8 @@ void Announce(const coordinator::ServedModel& model, const coordinator::RingOpti
 }  // namespace
 
 int Serve(const ServeArguments& arguments, bool local_workers) {
+  if (arguments.nodes.rank > 0) return JoinFirstNode(arguments);
+  const bool alone = arguments.nodes.count == 1;
   // Left alone, glibc raises these as large blocks are freed, until every thread keeps up to 64 MiB
   // that requests have given back.
   mallopt(M_MMAP_THRESHOLD, kMiB);
@@ -65,7 +68,7 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
     worker::ResolveDevice(DeviceType::kCuda);
   const Listener listener{arguments.address, SecurityFor(arguments.credentials,
                                                          {arguments.address.host,
-                                                          /*serves_clients=*/true, local_workers})};
+                                                          /*serves_clients=*/true, local_workers && alone})};
   const coordinator::ServedModel model = OpenModel(arguments);
   try {
     Cluster cluster(
@@ -81,7 +84,7 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
       LogWarning("Chats will be refused. {}", problem);
     }
     cluster.EnableRestarts();
-    cluster.Gather(local_workers);
+    alone ? cluster.Gather(local_workers) : cluster.GatherFromNodes(WorkersOfThisNode(arguments), arguments.nodes.master);
     while (cluster.KeepRunning()) {
     }
   } catch (const coordinator::FabricError& error) {

@@ -1,4 +1,4 @@
-# Distribution packages only: deploy/setup.sh installs them.
+# Distribution packages, and XGrammar. deploy/setup.sh installs them.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -17,3 +17,4 @@ pkg_check_modules(Verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(Ucx REQUIRED ucx)  # For its headers: the library is opened at run time.
 pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+add_subdirectory(cmake/xgrammar)

@@ -5,7 +5,7 @@ install(DIRECTORY deploy/config deploy/monitoring DESTINATION share/ringlet)
 install(PROGRAMS deploy/systemd/make-gpu-devices.sh deploy/systemd/prepare-service.sh
         DESTINATION share/ringlet)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/ringlet)
-install(DIRECTORY docs DESTINATION share/doc/ringlet)
+install(DIRECTORY docs ${PROJECT_BINARY_DIR}/licenses DESTINATION share/doc/ringlet)
 
 # The units name the program by its full path, and `--prefix` is known only when installing.
 install(CODE "set(templates \"${PROJECT_SOURCE_DIR}/deploy/systemd\")")

@@ -3,11 +3,11 @@ ringlet_library(coordinator
   FOLDERS . fabric membership planner scheduler server
   EXCEPT coordinator.cc
   PUBLIC ringlet_model ringlet_schedule
-  PRIVATE ringlet_hub OpenSSL::Crypto)
+  PRIVATE ringlet_hub ringlet_matcher OpenSSL::Crypto)
 
 ringlet_library(frontend
   FOLDERS server/frontend
-  PUBLIC ringlet_chat ringlet_coordinator
+  PUBLIC ringlet_coordinator ringlet_grammar
   PRIVATE prometheus-cpp::core)
 
 ringlet_library(http_server
@@ -15,7 +15,7 @@ ringlet_library(http_server
   PUBLIC ringlet_core
   PRIVATE Boost::headers OpenSSL::SSL)
 ringlet_library(http
-  FOLDERS server/http server/openai
+  FOLDERS server/anthropic server/http server/openai server/responses
   EXCEPT server/http/server.cc
   PUBLIC ringlet_frontend ringlet_http_server)
 

@@ -36,7 +36,7 @@ class Coordinator::Parts {
         cluster_(MakeClusterService(switchboard_)) {
     if (switchboard_.model() != nullptr) {
       inference_ = MakeInferenceService(frontend_.emplace(loop_, switchboard_, frontend),
-                                        open_calls_, security.api_key);
+                                        open_calls_, security.api_keys);
       if (frontend.http_port)
         http_.emplace(Address{address.host, *frontend.http_port}, MakeRoutes(*frontend_, security),
                       HttpLimits{.memory = frontend_->memory()}, security.tls);

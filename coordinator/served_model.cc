@@ -39,7 +39,7 @@ void CheckBeforeDownloading(const std::string& name, const std::string& revision
                             const model::CheckpointOptions& options) {
   const auto [folder, commit] = model::ResolveModel({name, revision, model::ModelFiles::kConfig});
   if (commit.empty()) return;
-  model::ModelDescription announced = model::DescribeFolder(folder, options.with_drafter);
+  model::ModelDescription announced = model::DescribeFolder(folder, options.with_drafter, options.config_overrides);
   model::ApplyRelease(announced, options.variant);
   const model::hub::Headers headers =
       model::hub::FetchHeaders(name, commit, model::hub::ReadSettings());
@@ -121,7 +121,7 @@ proto::ModelSource ServedModel::Identify(const std::stop_token& stop) const {
 }
 
 ServedModel ServedModel::Open(const std::string& name, const std::string& revision,
-                              const model::CheckpointOptions& options) {
+                              const model::CheckpointOptions& options, const model::GenerationOptions& generation) {
   CheckBeforeDownloading(name, revision, options);
   const auto [folder, commit] = model::ResolveModel({name, revision});
   const model::Checkpoint checkpoint(folder, options);
@@ -132,14 +132,15 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
                     proto::ModelSource{.name = commit.empty() ? folder.string() : name,
                                        .revision = commit,
                                        .config_digest = checkpoint.config_digest(),
-                                       .variant = options.variant},
+                                       .variant = options.variant, .config_overrides = options.config_overrides},
                     StampsOf(checkpoint),
                     checkpoint.model(),
-                    model::ReadGenerationDefaults(folder),
+                    model::ReadGenerationDefaults(folder, generation),
                     text::Tokenizer(text::MetadataFile(folder, "tokenizer.json"))};
   for (const std::string& path : options.engram_paths) {
     model.source.engram_paths.push_back(std::filesystem::absolute(path));
   }
+  model.source.tokens = text::TokenTable::Of(model.tokenizer, model.description.vocabulary);
   if (model.description.engram) model.source.token_map = CheckedTokenMap(model, folder);
   if (model.tokenizer.size() > model.description.vocabulary) {
     LogWarning("The tokenizer has {} ids and the model only {}. Prompts with the others will fail.",

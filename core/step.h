@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/clock.h"
+#include "core/constraint.h"
 #include "core/sampling.h"
 #include "core/speculation.h"
 
@@ -43,6 +44,9 @@ struct Step {
     // For a run with no tokens: how many draft tokens the ranks may append in a pass. The run
     // yields one more token for each that is accepted.
     int32_t max_drafts = 0;
+    // Its samples are masked. The first such run since the sequence took its slot says how.
+    bool constrained = false;
+    std::optional<Constraint> constraint;
 
     // Neither counts drafts.
     int64_t rows() const { return tokens.empty() ? 1 : static_cast<int64_t>(tokens.size()); }
@@ -55,6 +59,10 @@ struct Step {
   int32_t passes = 1;
   // A drafter that knows a token's chance of acceptance proposes none with less than this.
   float least_chance = 0;
+  // A grammar to start compiling, and the ids of those to drop. A step may have no runs, only to
+  // carry these, or to ask how far the compiling has come.
+  std::optional<Grammar> load;
+  std::vector<uint64_t> unload;
 
   bool only_decodes() const {
     return std::ranges::all_of(runs, [](const Run& run) { return run.rows() == 1; });
@@ -72,6 +80,7 @@ struct StepResult {
   std::vector<ScoredToken> top_logprobs;
   std::vector<Acceptance> acceptances;  // Pass by pass, for each run that allows drafts.
   Duration took{};
+  int64_t grammars = 0;  // How many of this epoch's loads have been compiled.
 };
 
 }  // namespace ringlet::inline core

@@ -7,10 +7,13 @@
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 
+build=${RINGLET_BUILD:-$(dirname "${BASH_SOURCE[0]}")/../build}
+
 # add_program FOLDER NAME PROGRAM makes FOLDER/bin/NAME, which runs anywhere.
 add_program() {
   local root=$staging/$1 command=$2 program=$3 name path real package notice
   mkdir -p "$root/bin" "$root/lib/verbs" "$root/licenses"
+  cp "$build"/licenses/* "$root/licenses"
   strip -o "$root/lib/$command" "$program"
 
   ldd "$program" | awk '$2 == "=>" { print $1, $3 }' | while read -r name path; do

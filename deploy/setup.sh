@@ -4,11 +4,11 @@
 #   deploy/setup.sh [LEVEL]
 #
 # Each level includes those before it:
-#   build   the compiler and libraries (the default)
+#   build   the compiler, libraries, and XGrammar's source in .cache (the default)
 #   test    test libraries, what the Soft-RoCE guest needs, Prometheus, and Python tools in .venv
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
 #   check   QEMU's user mode; in .cache, compilers and libraries for aarch64, and three CUDA toolkits
-#   oracle  PyTorch and transformers in .venv-oracle, several gigabytes
+#   oracle  a browser; PyTorch, transformers and clients in .venv-oracle, several gigabytes
 #
 # Apart from these, `fuzz` is `test` with Clang and libFuzzer.
 #
@@ -45,11 +45,11 @@ libraries=(
 )
 test_libraries=(libgmock-dev libgtest-dev librapidcheck-dev)
 packages=(
-  ca-certificates ccache cmake dpkg-dev file g++ git ibverbs-providers make ninja-build pkg-config
-  protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
+  ca-certificates ccache cmake curl dpkg-dev file g++ git ibverbs-providers make ninja-build
+  pkg-config protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
 )
 if ((level >= 2)); then
-  packages+=(curl iproute2 openssl python3-venv systemd "${test_libraries[@]}"
+  packages+=(iproute2 openssl python3-venv systemd "${test_libraries[@]}"
     "${boost/libboost/libboost-context}")
 fi
 # Prometheus, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
@@ -67,6 +67,8 @@ fi
 if ((level >= 4)) && [[ $(uname -m) == x86_64 ]]; then
   packages+=(debian-archive-keyring patchelf qemu-user unzip zstd)
 fi
+# Ubuntu has it only as a snap.
+if ((level >= 5)) && [[ $system == debian-* ]]; then packages+=(chromium-headless-shell); fi
 if [[ ${1:-} == fuzz ]]; then packages+=(clang-19 libclang-rt-19-dev llvm-19); fi
 
 install_missing_packages() {
@@ -105,6 +107,28 @@ unpack_prometheus() {
   rm -rf "$prometheus.part"
 }
 
+# No distribution has it. RINGLET_XGRAMMAR_URL names another copy, such as file:///tmp/x.tar.gz.
+unpack_xgrammar() {
+  local name=xgrammar-0.2.8 sha256=8305646fd2b319d6c3003f51a1665e54cbbe9cba1fb636bc41d0b46434ccbb80
+  local path=03/0f/29f521535729be740779c2c98b630ef6607cf28be9b669895dd2b821ff63
+  local url=${RINGLET_XGRAMMAR_URL:-https://files.pythonhosted.org/packages/$path/$name.tar.gz}
+  local part=.cache/$name.part
+  if [[ -d .cache/$name ]]; then return; fi
+  echo "Unpacking $name into .cache"
+  rm -rf "$part"
+  mkdir -p "$part"
+  if ! curl --fail --silent --show-error --location --retry 3 --max-time 600 -o "$part/source" "$url" ||
+    ! sha256sum --check --status <<<"$sha256  $part/source"; then
+    echo "$url could not be fetched, or its SHA-256 is not $sha256." >&2
+    echo "Try again, or set RINGLET_XGRAMMAR_URL to another copy." >&2
+    exit 1
+  fi
+  tar -xzf "$part/source" -C "$part" --no-same-owner \
+    "$name"/{cpp,include,3rdparty/{dlpack,picojson},LICENSE,NOTICE}
+  mv "$part/$name" .cache
+  rm -rf "$part"
+}
+
 # A copy of the requirements, made last, marks an environment as complete and current.
 prepare_python() {
   local environment=$1 requirements=$2
@@ -127,6 +151,7 @@ case $system in
     echo "${packages[*]}" | fold -s -w 96 | sed 's/^/  /' >&2
     ;;
 esac
+unpack_xgrammar
 if ((level >= 2)); then prepare_python .venv tests/requirements.txt; fi
 if ((level >= 4)) && [[ $(uname -m) == x86_64 ]]; then
   deploy/setup-aarch64.sh .cache/aarch64 libboost{,-context}-dev "${libraries[@]}" "${test_libraries[@]}"

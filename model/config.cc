@@ -33,6 +33,20 @@ Config Config::Parse(std::string_view text, const std::string& origin) {
   return {ParseJsonObject(text, origin), origin, ""};
 }
 
+Config Config::Overridden(std::string_view overrides) const {
+  if (overrides.empty()) return *this;
+  json object = *object_;
+  const json given = ParseJsonObject(overrides, "The overrides");
+  for (const auto& [key, value] : given.items()) {
+    if (key == "text_config" && value.is_object() && object[key].is_object()) {
+      object[key].update(value);
+    } else {
+      object[key] = value;
+    }
+  }
+  return {std::move(object), origin_ + " with its overrides", prefix_};
+}
+
 std::pair<std::string_view, const json*> Config::Find(Keys keys) const {
   const auto nested = object_->find("text_config");
   for (const json* scope : {object_.get(), nested == object_->end() ? object_.get() : &*nested}) {

@@ -41,6 +41,9 @@ class Config {
   Config Section(Keys keys) const;
   // A copy with one more string.
   Config With(std::string_view key, std::string_view text) const;
+  // A copy in which the members of a JSON object, or of nothing, replace its own. Those under
+  // `text_config` replace that section's.
+  Config Overridden(std::string_view overrides) const;
 
   // Of the content, whatever its spacing and the order of its keys.
   uint64_t Digest() const;

@@ -39,6 +39,10 @@ struct EngineConfig {
 
   int64_t pages_per_sequence() const { return DivideUp(max_model_len, kPageTokens); }
   int64_t logit_rows() const { return std::min(kLogitRows, max_num_batched_tokens); }
+  // The most rows of a step that are sampled.
+  int64_t sampled_rows() const {
+    return std::min(max_num_batched_tokens, max_num_seqs * (1 + speculation.max_drafts));
+  }
 
   bool operator==(const EngineConfig&) const = default;
 };

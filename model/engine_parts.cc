@@ -14,6 +14,7 @@ Buffers RunnerBuffers(const RankSetup& rank) {
   const EngineConfig& engine = rank.engine;
   const int64_t sequences = engine.max_num_seqs;
   const int64_t vocabulary = rank.shard.vocabulary.size();
+  const int64_t mask_words = engine.sampled_rows() * DivideUp(vocabulary, 32);
   return {
       Buffer::Of<int32_t>("last_tokens", kFixed, sequences),
       Buffer::Of<int32_t>("lengths", kFixed, sequences),
@@ -24,6 +25,9 @@ Buffers RunnerBuffers(const RankSetup& rank) {
       Buffer::Of<uint64_t>("digest", kFixed, 1),
       Buffer::Of<PenaltyState>("penalties", kFixed, sequences * vocabulary),
       Buffer::Of<PenaltyState>("staged_penalties", kFixed, vocabulary, Buffer::Memory::kHost),
+      Buffer::Of<uint32_t>("masks", kFixed, mask_words),
+      Buffer::Of<uint32_t>("host_masks", kFixed, mask_words, Buffer::Memory::kPinned),
+      Buffer::Of<kernels::TokenRow>("host_rows", kToken, 1, Buffer::Memory::kPinned),
       Buffer::Of<kernels::TokenRow>("rows", kToken, 1),
       Buffer::Of<kernels::LogitRequest>("requests", kToken, 1),
       Buffer::Of<ScoredToken>("chosen", kToken, 1),

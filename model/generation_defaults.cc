@@ -8,9 +8,16 @@
 
 namespace ringlet::model {
 
-GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder) {
-  const std::filesystem::path path = text::MetadataFile(folder, "generation_config.json");
-  const Config config = exists(path) ? Config::Read(path) : Config::Parse("{}", path.string());
+GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
+                                          const GenerationOptions& options) {
+  constexpr const char* kName = "generation_config.json";
+  std::filesystem::path path = text::MetadataFile(folder, kName);
+  const Config none = Config::Parse("{}", path.string());
+  const Config own = exists(path) ? Config::Read(path) : none;
+  Config config = options.generation_config == "vllm" ? none : own;
+  if (options.generation_config != "auto" && options.generation_config != "vllm")
+    config = Config::Read(path = std::filesystem::path(options.generation_config) / kName);
+  config = config.Overridden(options.overrides);
   GenerationDefaults defaults;
   defaults.sampling = {
       .temperature = static_cast<float>(config.Number("temperature", 1)),
@@ -23,11 +30,11 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder) {
   try {
     CheckSampling(defaults.sampling);
   } catch (const InputError& error) {
-    throw InputError("{}: {}", path.string(), error.what());
+    throw InputError("{}{}: {}", path.string(), options.overrides.empty() ? "" : " with its overrides", error.what());
   }
   // Some exports carry a wrong id in config.json, so it counts only where this file has none.
   const Config stops =
-      config.Has("eos_token_id") ? config : Config::Read(text::MetadataFile(folder, "config.json"));
+      config.Has("eos_token_id") ? config : own.Has("eos_token_id") ? own : Config::Read(text::MetadataFile(folder, "config.json"));
   for (const int64_t id : stops.Integers("eos_token_id")) {
     defaults.stop_tokens.push_back(static_cast<int32_t>(id));
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/sampling.h"
@@ -15,8 +16,14 @@ struct GenerationDefaults {
   std::optional<int64_t> max_tokens;
 };
 
+// As vLLM's flags of these names.
+struct GenerationOptions {
+  std::string generation_config = "auto";  // Or "vllm" for no sampling defaults, or a folder.
+  std::string overrides;                   // As Config::Overridden takes them.
+};
+
 // From generation_config.json, which is optional, and config.json.
-GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder);
+GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder, const GenerationOptions& options = {});
 
 // Throws FieldError for the setting which is out of range.
 void CheckSampling(const Sampling& sampling);

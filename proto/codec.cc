@@ -99,6 +99,12 @@ bool IsValid(const Assignment& assignment) {
 }
 
 template <>
+bool IsValid(const text::TokenTable& table) {
+  return std::ranges::is_sorted(table.ends) &&
+         table.bytes.size() == (table.ends.empty() ? 0 : table.ends.back());
+}
+
+template <>
 bool IsValid(const Step& step) {
   return step.passes >= 1 && step.passes <= kMaxPasses;
 }

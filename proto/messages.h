@@ -12,6 +12,7 @@
 #include "core/timeline.h"
 #include "model/footprint.h"
 #include "model/shard.h"
+#include "text/grammar/token_table.h"
 #include "transport/fabric.h"
 #include "transport/wiring.h"
 
@@ -157,6 +158,8 @@ struct ModelSource {
   std::string variant = "auto";
   std::vector<std::string> engram_paths;  // Absolute.
   std::vector<int32_t> token_map;         // Engram's, so that workers need no tokenizer.
+  text::TokenTable tokens;  // For the same reason.
+  std::string config_overrides;  // As in CheckpointOptions.
 };
 
 // Has a worker fetch and hash the checkpoint while the coordinator hashes its own copy, so that the

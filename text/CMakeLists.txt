@@ -10,3 +10,11 @@ ringlet_library(chat
   FOLDERS chat chat/calls
   PUBLIC ringlet_tokenizer
   PRIVATE ringlet_jinja ringlet_model_folder Boost::headers)
+# The workers only match grammars. The coordinator also writes them.
+set(matching grammar/compiler.cc grammar/token_table.cc grammar/trial.cc)
+ringlet_library(matcher SOURCES ${matching} PUBLIC ringlet_tokenizer PRIVATE xgrammar)
+ringlet_library(grammar
+  FOLDERS grammar
+  EXCEPT ${matching}
+  PUBLIC ringlet_chat ringlet_matcher
+  PRIVATE ringlet_jinja xgrammar)

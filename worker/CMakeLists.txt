@@ -4,7 +4,7 @@ set(daemon coordinator_stream.cc device.cc worker.cc)
 ringlet_library(worker
   FOLDERS . collective engine layers sampling speculative tuning
   EXCEPT ${daemon}
-  PUBLIC ringlet_kernels ringlet_model ringlet_transport
+  PUBLIC ringlet_kernels ringlet_matcher ringlet_model ringlet_transport
   PRIVATE ringlet_hub Boost::headers)
 # A program that links it also links a CUDA back end: ringlet_cuda, or the tests' emulated one.
 ringlet_library(worker_daemon SOURCES ${daemon} PUBLIC ringlet_worker PRIVATE ringlet_proto)

@@ -28,7 +28,7 @@ model::Checkpoint LocalCopy::Open(const proto::ModelSource& source, bool with_dr
   model::Checkpoint checkpoint(
       folder,
       {source.variant, local_.engram_paths.empty() ? source.engram_paths : local_.engram_paths,
-       with_drafter});
+       with_drafter, source.config_overrides});
   if (checkpoint.config_digest() != source.config_digest) {
     throw InputError(
         "The config.json in {} differs from the coordinator's. Put the same files on every node. "

@@ -6,12 +6,15 @@ namespace ringlet::worker {
 namespace {
 
 constexpr auto kExpertCountPeriod = std::chrono::seconds(1);
+// The longest that a poll holds up a step which arrives after it.
+constexpr auto kPollTime = std::chrono::milliseconds(10);
 
 // For the later passes of a burst: drops what the first has put in place.
 void KeepForContinuing(Step& step) {
   for (Step::Run& run : step.runs) {
     run.pages.clear();
     run.penalties.reset();
+    run.constraint.reset();
   }
 }
 
@@ -23,8 +26,25 @@ int64_t TokensOf(const Step& step) {
   return tokens;
 }
 
+void StepPipeline::Add(Step step) {
+  setup_.runner.masker().Receive(step);
+  if (step.runs.empty()) step.passes = 0;
+  jobs_.push_back({{std::move(step)}});
+}
+
+StepPipeline::Done StepPipeline::AnswerPoll() {
+  Done done{std::move(jobs_.front().step)};
+  jobs_.pop_front();
+  done.result.number = done.step.number;
+  done.result.grammars =
+      setup_.runner.masker().grammars().Compiled(jobs_.empty() ? kPollTime : Duration{});
+  setup_.telemetry.MarkProgress();
+  return done;
+}
+
 std::optional<StepPipeline::Done> StepPipeline::Advance(FunctionRef<bool()> interrupted) {
   Job& job = jobs_.front();
+  if (job.step.runs.empty()) return AnswerPoll();
   while (job.collected < job.step.passes) {
     while (LaunchNext()) {
     }
@@ -36,6 +56,7 @@ std::optional<StepPipeline::Done> StepPipeline::Advance(FunctionRef<bool()> inte
   setup_.telemetry.AddStep(
       job.result.took, std::chrono::nanoseconds(waited - std::exchange(waited_before_, waited)));
   if (job.counts_experts) setup_.telemetry.SetExpertTokenCounts(setup_.runner.expert_tokens());
+  job.result.grammars = setup_.runner.masker().grammars().Compiled();
   Done done{std::move(job.step), std::move(job.result)};
   jobs_.pop_front();
   return done;

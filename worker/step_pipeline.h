@@ -29,7 +29,7 @@ class StepPipeline {
   explicit StepPipeline(const Setup& setup) : setup_(setup) {}
 
   // The caller bounds their number.
-  void Add(Step step) { jobs_.push_back({{std::move(step)}}); }
+  void Add(Step step);
   bool idle() const { return jobs_.empty(); }
 
   // Runs the oldest step to its end, unless `interrupted` says first that there is news.
@@ -42,6 +42,8 @@ class StepPipeline {
     bool counts_experts = false;
   };
 
+  // For a step with no runs.
+  Done AnswerPoll();
   bool LaunchNext();
   void Collect(Job& job);
 

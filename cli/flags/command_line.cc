@@ -8,7 +8,9 @@
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/options.h"
 #include "cli/flags/replay_flags.h"
+#include "cli/flags/vllm_options.h"
 #include "cli/flags/web_flags.h"
+#include "cli/nodes.h"
 #include "coordinator/planner/node_presets.h"
 #include "core/error.h"
 #include "core/log.h"
@@ -42,6 +44,7 @@ void AddModelToRun(CLI::App& app, ModelArguments& model) {
   app.add_option("--model-variant", model.variant,
                  "For DeepSeek-V4.1, base or 1017; auto goes by the checkpoint's content");
   AddEngramPath(app, model.engram_paths);
+  AddConfigOverrides(app, model);
 }
 
 void AddWorkers(CLI::App& app, int& workers) {
@@ -143,11 +146,14 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
       ->default_str(fmt::format("{}GiB", coordinator::kDefaultRequestMemory / kGiB));
 }
 
-void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help) {
+void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help, bool several = false) {
   const std::string flag = secret.flag;
-  AddOptional(app, flag + "-file", secret.file,
-              fmt::format("Holds {} [${}]", help, secret.variable))
-      ->excludes(AddOptional(app, flag, secret.text, "The same, where `ps` can show it"));
+  CLI::Option* file = AddOptional(app, flag + "-file", secret.file, fmt::format("Holds {} [${}]", help, secret.variable));
+  file->excludes(app.add_option(flag, secret.texts, "The same, where `ps` can show it")
+                     ->expected(1, several ? 64 : 1)
+                     ->multi_option_policy(several ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::Throw)
+                     ->allow_extra_args(false)
+                     ->default_str(""));
 }
 
 void AddListenerCredentials(CLI::App& app, CredentialArguments& credentials) {
@@ -203,18 +209,27 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv) {
+    std::vector<std::string> arguments(argv + 1, argv + argc);
+    if (!arguments.empty() && (arguments[0] == "serve" || arguments[0] == "coordinator")) {
+      const std::vector<std::string> own = vllm_.Translate({arguments.begin() + 1, arguments.end()});
+      arguments.resize(1);
+      arguments.insert(arguments.end(), own.begin(), own.end());
+    }
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::Success& done) {
       return app_.exit(done);
     } catch (const CLI::ParseError& error) {
+      vllm_.CheckRefused();
       const auto chosen = app_.get_subcommands();
       throw InputError("{}. See `ringlet {}--help`.", error.what(),
                        chosen.empty() ? "" : chosen.front()->get_name() + " ");
     }
+    vllm_.CheckRefused();
     if (app_.get_subcommands().empty()) throw InputError("Give a command. See `ringlet --help`.");
     const CLI::App* chosen = app_.get_subcommands().front();
     ConfigureLog(chosen->get_name(), LogLevel::kInfo);
+    vllm_.LogNeedless();
     return actions_.at(chosen->get_subcommands().empty() ? chosen
                                                          : chosen->get_subcommands().front())();
   }
@@ -228,7 +243,10 @@ class CommandLine {
 
   void AddDaemons() {
     for (CLI::App* app : {&Add("serve", "Run a coordinator and its workers on this machine",
-                               [this] { return Serve(serve_, /*local_workers=*/true); }),
+                               [this] {
+const CLI::App& given = *app_.get_subcommand("serve");
+ListenForNodes(serve_, given.count("--host") > 0, given.count("--grpc-port") > 0);
+return Serve(serve_, /*local_workers=*/true); }),
                           &Add("coordinator", "Run a coordinator, and wait for workers to join",
                                [this] { return Serve(serve_, /*local_workers=*/false); })}) {
       AddRing(*app, serve_);
@@ -240,13 +258,15 @@ class CommandLine {
                  "after which a silent worker or a stalled step has failed");
       AddSeconds(*app, "--replan-after", serve_.ring.replan_after, 0,
                  "until the ring carries on without a lost worker, if the model fits");
-      AddSecret(*app, serve_.credentials.api_key, "the key that clients must show");
+      AddSecret(*app, serve_.credentials.api_key, "the key that clients must show", /*several=*/true);
       app->add_flag("--allow-unauthenticated", serve_.credentials.allow_unauthenticated,
                     "Listen beyond loopback without an API key");
       AddWebAccess(*app, serve_.credentials);
       AddListenerCredentials(*app, serve_.credentials);
-      AddConfigFile(*app);
+      AddServerDefaults(*app, serve_);
+      AddConfigFile(*app, &vllm_);
     }
+    AddNodes(*app_.get_subcommand("serve"), serve_.nodes);
 
     CLI::App& worker = Add("worker", "Run one rank", [this] {
       worker_.coordinator = WorkerContact(Address::Parse(join_), worker_credentials_);
@@ -415,6 +435,7 @@ class CommandLine {
   CLI::App app_{"Serves one mixture-of-experts model across any number of nodes.", "ringlet"};
   std::map<const CLI::App*, std::function<int()>> actions_;
 
+  VllmFlags vllm_;
   ServeArguments serve_;
   BenchArguments bench_;
   ReplayArguments replay_;

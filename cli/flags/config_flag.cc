@@ -23,14 +23,20 @@ void Apply(const Setting& setting, CLI::Option& option) {
 }
 
 // CLI11 calls this before it looks for required options, so the file can give those too.
-void ApplyConfigFile(CLI::App& app, const std::string& path) {
+void ApplyConfigFile(CLI::App& app, VllmFlags* vllm, const std::string& path) {
   std::set<const CLI::Option*> overridden;
   for (const CLI::Option* option : app.get_options()) {
     if (option->count() == 0) continue;
     overridden.insert(option);
     for (const CLI::Option* rival : option->get_excludes()) overridden.insert(rival);
   }
-  for (const Setting& setting : ReadConfigFile(path)) {
+  for (Setting& setting : ReadConfigFile(path)) {
+    const CLI::Option* same = app.get_option_no_throw("--" + setting.name);
+    if (vllm != nullptr && !overridden.contains(same) && !setting.texts.empty()) {
+      const std::optional<std::string> own = vllm->Sort(setting.name, setting.Values(false).front());
+      if (!own) continue;
+      setting.name = *own;
+    }
     CLI::Option* option = app.get_option_no_throw("--" + setting.name);
     if (option == nullptr && setting.name == "model") option = app.get_option_no_throw("MODEL");
     if (option == nullptr || setting.name == "config" || setting.name == "help") {
@@ -43,9 +49,9 @@ void ApplyConfigFile(CLI::App& app, const std::string& path) {
 
 }  // namespace
 
-void AddConfigFile(CLI::App& app) {
+void AddConfigFile(CLI::App& app, VllmFlags* vllm) {
   app.add_option_function<std::string>(
-      "--config", std::bind_front(ApplyConfigFile, std::ref(app)),
+      "--config", std::bind_front(ApplyConfigFile, std::ref(app), vllm),
       "A YAML file of `flag: value` lines, which the command line overrides");
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/flags/options.h"
 #include "cli/speculative_config.h"
+#include "core/error.h"
 #include "core/units.h"
 #include "kernels/ops/candidates.h"
 
@@ -16,6 +17,18 @@ int64_t ParseByteCount(std::string size) {
   return ParseSize(last == 'b' || last == 'B' ? size : size + 'B');
 }
 
+// As vLLM writes it: 128k is 128,000, and 128K is 131,072.
+std::string ToCount(std::string& text) {
+  if (!text.empty() && std::string_view("kKmM").find(text.back()) != std::string_view::npos) {
+    try {
+      text = std::to_string(ParseByteCount(text));
+    } catch (const InputError&) {
+      return text + " is not a count. Write one such as 4096 or 128k";
+    }
+  }
+  return "";
+}
+
 // Every member of the engine config reaches the workers with no further code.
 void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
   AddChoice<transport::Wire>(app, "--dtype",
@@ -24,7 +37,7 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
                              [&engine](transport::Wire wire) { engine.wire = wire; });
   AddChoice<std::optional<DType>>(
       app, "--kv-cache-dtype",
-      {{"auto", std::nullopt}, {"bf16", DType::kBf16}, {"f32", DType::kF32}},
+      {{"auto", std::nullopt}, {"bf16", DType::kBf16}, {"bfloat16", DType::kBf16}, {"f32", DType::kF32}},
       "auto is the quantised format that the model was trained with, or else bf16",
       [&engine](std::optional<DType> dtype) {
         engine.cache_dtype = dtype.value_or(DType::kBf16);
@@ -61,12 +74,20 @@ void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
       {{"striped", coordinator::Placement::kStriped}, {"whole", coordinator::Placement::kWhole}},
       "Split every expert (tensor parallel), or give each to one rank (expert parallel)",
       [&plan](coordinator::Placement placement) { plan.placement = placement; });
-  AddOptional(app, "--max-model-len", plan.max_model_len,
-              "Tokens in one sequence [the model's limit, lowered to what fits]")
-      ->check(CLI::Range(int64_t{2}, kMaxTokens));
+  app.add_option_function<std::string>(
+         "--max-model-len",
+         [&plan](const std::string& text) {
+           if (text != "auto" && text != "-1") plan.max_model_len = std::stoll(text);
+         },
+         "Tokens in one sequence, such as 128k [auto: the model's limit, lowered to what fits]")
+      ->transform(CLI::Validator(ToCount, ""))
+      ->check([](std::string text) {
+        return text == "auto" || text == "-1" ? "" : CLI::Range(int64_t{2}, kMaxTokens)(text);
+      });
   AddOptional(app, "--kv-cache-tokens", plan.cache_tokens,
               "Tokens in the KV cache, for all sequences [what is left of a GPU, or half of that "
               "on a CPU]")
+      ->transform(CLI::Validator(ToCount, ""))
       ->check(CLI::Range(int64_t{2}, coordinator::kMostCacheTokens));
   app.add_option_function<std::string>(
       "--kv-cache-memory-bytes",
@@ -84,6 +105,7 @@ void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
       ->check(CLI::Range(1, 1024));
   AddOptional(app, "--max-num-batched-tokens", plan.max_num_batched_tokens,
               "Tokens in one step [512, or up to 8192 on a GPU]")
+      ->transform(CLI::Validator(ToCount, ""))
       ->check(CLI::Range(1, 65536));
   AddEngineConfig(app, plan.engine);
 }

@@ -155,6 +155,8 @@ class Planner {
   // Sets what follows from the shards, whatever the size of the KV cache.
   void Configure(Plan& plan) const {
     model::EngineConfig engine = options_.engine;
+    if (int32_t& drafts = engine.speculation.max_drafts; model_.drafter)  // It makes no more.
+      drafts = static_cast<int32_t>(std::min<int64_t>(drafts, model_.drafter->block));
     engine.max_num_seqs = options_.max_num_seqs.value_or(engine.max_num_seqs);
     engine.max_num_batched_tokens =
         options_.max_num_batched_tokens.value_or(engine.max_num_batched_tokens);
@@ -298,13 +300,6 @@ int64_t MostCells(const model::ModelDescription& model) {
 }
 
 void CheckDrafter(const model::DraftModel& drafter, const PlanOptions& options) {
-  const model::EngineConfig& engine = options.engine;
-  if (engine.speculation.max_drafts > drafter.block) {
-    throw InputError(
-        "num_speculative_tokens is {}, but this model's drafter makes only {}. Lower it in "
-        "--speculative-config.",
-        engine.speculation.max_drafts, drafter.block);
-  }
   if (options.max_num_batched_tokens.value_or(INT64_MAX) <= drafter.block) {
     throw InputError("--max-num-batched-tokens is {}, too few for a block of {} drafts. Raise it.",
                      *options.max_num_batched_tokens, drafter.block);

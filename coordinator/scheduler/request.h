@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "coordinator/scheduler/shared_tokens.h"
+#include "core/constraint.h"
 #include "core/sampling.h"
 #include "core/speculation.h"
 
@@ -28,6 +29,10 @@ struct Request {
   std::map<int32_t, float> bias;
   std::string cache_salt;  // Only requests with the same one share cached prefixes.
   int64_t priority = 0;    // As in vLLM, the lowest goes first.
+  std::shared_ptr<const Grammar> grammar;  // May be null.
+  std::optional<ThinkingBudget> budget;
+
+  bool constrained() const { return grammar || budget; }
 };
 
 enum class FinishReason { kStop, kLength };

@@ -231,6 +231,9 @@ void Scheduler::Complete(const QueuedStep& step) {
     composer_->cache().Settle(running.lease, sequence.keys, running.settled);
   }
   composer_->cache().Confirm(step.number);
+  int64_t compiled = result.grammars;
+  for (const auto& [worker, each] : step.answers) compiled = std::min(compiled, each.grammars);
+  composer_->grammars().OnCompiled(compiled);
   if (step.only_decodes) {
     const Duration pass_time = result.took / step.passes;
     composer_->budget().RecordDecode(pass_time);
@@ -243,6 +246,11 @@ void Scheduler::Complete(const QueuedStep& step) {
 
 void Scheduler::Record(Sequence& sequence, Progress progress) {
   const auto broken = [](const Outcome& outcome) { return !std::isfinite(outcome.token.logprob); };
+  if (sequence.request.grammar && std::ranges::any_of(progress.sampled, broken)) {
+    return Fail(sequence, Rejection::Kind::kInvalid,
+                "The constraint has come to a place where it allows no token. Check that it can be "
+                "met, and needs none of the stop tokens. If so, check the checkpoint for damage.");
+  }
   if (std::ranges::any_of(progress.sampled, broken) ||
       std::ranges::any_of(progress.scored, broken)) {
     return Fail(
@@ -284,7 +292,8 @@ bool Scheduler::QueueStep() {
   load_.preemptions += next.preemptions;
   load_.recomputed_tokens += next.recomputed_tokens;
   replies_.insert(replies_.end(), next.started.begin(), next.started.end());
-  if (next.sequences.empty()) return false;
+  const bool polls = next.step.load || (queued_.empty() && composer_->grammars().compiling());
+  if (next.sequences.empty() && !polls) return false;
   QueuedStep& queued = queued_.emplace_back(
       QueuedStep{next_step_++, next.step.passes, next.only_decodes, next.prompts});
   for (size_t i = 0; i < next.sequences.size(); ++i) {

@@ -94,6 +94,12 @@ Step::Run Sequence::NextRun(int64_t rows, int32_t max_drafts) {
   if (request.sampling.processed() && !std::exchange(at.penalties_sent, true)) {
     run.penalties = PenaltiesOf(request, output);
   }
+  run.constrained = run.sample && request.constrained();
+  if (run.constrained && !std::exchange(at.constraint_sent, true)) {
+    run.constraint = {request.grammar ? std::optional(request.grammar->id) : std::nullopt,
+                      request.budget, request.stop_tokens,
+                      static_cast<int32_t>(request.prompt.size()), output};
+  }
   at.pages_sent = std::ssize(at.lease.pages);
   at.computed = end;
   at.drafts_in_flight += max_drafts;

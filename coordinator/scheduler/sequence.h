@@ -20,6 +20,7 @@ struct Sequence {
     std::vector<int32_t> restore;  // Until the first run.
     int64_t pages_sent = 0;
     bool penalties_sent = false;
+    bool constraint_sent = false;
     int steps_in_flight = 0;
     bool preempted = false;
     int64_t awaited = INT64_MAX;   // The fewest of its tokens that another sequence waits to share.

@@ -11,7 +11,8 @@ namespace {
 
 using Pace = StepBudget::Pace;
 
-// No more sequences start in a step that may have this many penalty states, to keep it small.
+// No more sequences start in a step that may have this many penalty states and tokens for
+// constraints, to keep it small.
 constexpr int64_t kMaxPenaltiesInStep = int64_t{1} << 19;
 constexpr uint64_t kStepsBetweenTimings = 16;
 
@@ -39,11 +40,14 @@ void StepComposer::Release(Sequence& sequence) {
 StepComposer::Composed StepComposer::Compose(Sequences& sequences, uint64_t number) {
   Composed next{.step = {number}};
   List running;
+  std::vector<const Grammar*> grammars;
   for (auto& [id, sequence] : sequences) {
+    if (sequence.request.grammar) grammars.push_back(sequence.request.grammar.get());
     if (!sequence.running) continue;
     running.push_back(&sequence);
     sequence.running->awaited = INT64_MAX;
   }
+  grammars_.Order(grammars, next.step);
   const bool has_pages = GrowOrPreempt(running, next);
 
   List started;
@@ -90,8 +94,9 @@ StepComposer::List StepComposer::Admit(Sequences& sequences, List& running, int6
                                        Composed& next) {
   List waiting;
   for (auto& [id, sequence] : sequences) {
-    if (!free_slots_.empty() && !sequence.running && !sequence.ended && !sequence.outgrown)
-      waiting.push_back(&sequence);
+    if (free_slots_.empty() || sequence.running || sequence.ended || sequence.outgrown) continue;
+    const std::shared_ptr<const Grammar>& grammar = sequence.request.grammar;
+    if (!grammar || grammars_.IsReady(*grammar)) waiting.push_back(&sequence);
   }
   std::ranges::sort(waiting, {}, &Sequence::order);
   List started;
@@ -110,6 +115,7 @@ StepComposer::List StepComposer::Admit(Sequences& sequences, List& running, int6
     running.push_back(started.emplace_back(sequence));
     if (sequence->request.sampling.processed())
       penalties += sequence->length() + std::ssize(sequence->request.bias);
+    if (sequence->request.constrained()) penalties += std::ssize(sequence->output);
     // The pages that they share with this one are no longer theirs to find.
     for (Sequence* other : waiting) {
       if (other->wait.pages == 0) continue;

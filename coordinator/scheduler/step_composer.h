@@ -5,6 +5,7 @@
 
 #include "coordinator/ring_events.h"
 #include "coordinator/scheduler/draft_cost.h"
+#include "coordinator/scheduler/grammar_ledger.h"
 #include "coordinator/scheduler/sequence.h"
 #include "coordinator/scheduler/step_budget.h"
 
@@ -33,7 +34,10 @@ class StepComposer {
 
   explicit StepComposer(const RingUp& ring);
   // For a ring whose workers have kept the cache.
-  void Resume(const RingUp& ring) { burst_ = ring.burst; }
+  void Resume(const RingUp& ring) {
+ burst_ = ring.burst;
+ grammars_ = {};
+ }
 
   // The sequences count the step as sent.
   Composed Compose(Sequences& sequences, uint64_t number);
@@ -44,6 +48,7 @@ class StepComposer {
   KvCacheManager& cache() { return cache_; }
   StepBudget& budget() { return budget_; }
   DraftCost& draft_cost() { return draft_cost_; }
+  GrammarLedger& grammars() { return grammars_; }
 
  private:
   using List = std::vector<Sequence*>;
@@ -67,6 +72,7 @@ class StepComposer {
   KvCacheManager cache_;
   StepBudget budget_;
   DraftCost draft_cost_;
+  GrammarLedger grammars_;
   uint64_t last_decode_step_ = 0;
 };
 

@@ -18,14 +18,20 @@ auto DigestOf(std::string_view text) {
 
 }  // namespace
 
-bool Shows(std::string_view authorization, std::string_view secret) {
-  if (secret.empty()) return true;
+bool IsAmong(std::string_view key, const ApiKeys& keys) {
+  // Digests have one length, so not even those of the keys show.
+  bool found = keys.empty();
+  for (const std::string& each : keys)
+    found |= CRYPTO_memcmp(DigestOf(key).data(), DigestOf(each).data(), SHA256_DIGEST_LENGTH) == 0;
+  return found;
+}
+
+bool Shows(std::string_view authorization, const ApiKeys& keys) {
+  if (keys.empty()) return true;
   const std::string scheme(authorization.substr(0, authorization.find(' ')));
   const size_t start = authorization.find_first_not_of(' ', scheme.size());
   if (strcasecmp(scheme.c_str(), "Bearer") != 0 || start == std::string_view::npos) return false;
-  // Digests have one length, so not even that of the secret shows.
-  return CRYPTO_memcmp(DigestOf(authorization.substr(start)).data(), DigestOf(secret).data(),
-                       SHA256_DIGEST_LENGTH) == 0;
+  return IsAmong(authorization.substr(start), keys);
 }
 
 }  // namespace ringlet::coordinator

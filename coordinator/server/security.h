@@ -3,22 +3,27 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "coordinator/server/web_access.h"
 #include "core/tls.h"
 
 namespace ringlet::coordinator {
 
+// Any one of them lets a client in. With none, every client is let in.
+using ApiKeys = std::vector<std::string>;
+
 // Whom a coordinator lets in.
 struct Security {
-  std::string api_key;             // Empty: any client.
+  ApiKeys api_keys;
   std::string cluster_token;       // Empty: any worker that has none either.
   std::optional<TlsIdentity> tls;  // For clients. Workers' keys come from the token.
   WebAccess web;
 };
 
-// Whether an Authorization header has the secret. It compares in constant time.
-bool Shows(std::string_view authorization, std::string_view secret);
+// Whether a key, or an Authorization header, is one of `keys`. They compare in constant time.
+bool IsAmong(std::string_view key, const ApiKeys& keys);
+bool Shows(std::string_view authorization, const ApiKeys& keys);
 
 inline constexpr const char* kWrongApiKey =
     "The API key is missing or wrong. Send the server's as `Authorization: Bearer KEY`; the "

@@ -16,7 +16,8 @@
 namespace ringlet::model {
 
 // Describes the model in a folder without its weights.
-ModelDescription DescribeFolder(const std::filesystem::path& folder, bool with_drafter = false);
+ModelDescription DescribeFolder(const std::filesystem::path& folder, bool with_drafter = false,
+ std::string_view config_overrides = {});
 
 // Gives each tensor the format that it has in `headers`, of which there is at least one. Throws
 // InputError as a Checkpoint does.
@@ -29,6 +30,7 @@ struct CheckpointOptions {
   // Files, or folders of them, with the Engram tables that the model's own folder lacks.
   std::vector<std::string> engram_paths;
   bool with_drafter = false;
+  std::string config_overrides;  // As Config::Overridden takes them.
 };
 
 // A model's folder, with every tensor of its description found and checked against the headers.

@@ -38,6 +38,8 @@ class Machine:
         for name in ("cmake", "deploy"):
             shutil.copytree(ROOT / name, self.checkout / name)
         shutil.copy(ROOT / "Makefile", self.checkout)
+        for source in ROOT.glob(".cache/xgrammar-*"):
+            (self.checkout / ".cache" / source.name).mkdir(parents=True)
         (self.checkout / "CMakeLists.txt").write_text(PROJECT)
 
         for tool in ("apt-get", "dpkg-query", "sudo"):

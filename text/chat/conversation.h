@@ -7,6 +7,12 @@
 
 namespace ringlet::text {
 
+// Which calls a reply must make, if tools are offered.
+struct ToolChoice {
+  bool required = false;
+  std::string name;      // If not empty, exactly one call of this tool is required.
+};
+
 // A chat as a client sent it, in OpenAI's shapes and not yet checked. Null means unset.
 struct Conversation {
   nlohmann::ordered_json messages;
@@ -17,6 +23,7 @@ struct Conversation {
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // Overrides add_generation_prompt.
   bool offer_tools = true;              // False leaves them out of the prompt.
+  ToolChoice tool_choice;
 };
 
 }  // namespace ringlet::text

@@ -278,7 +278,8 @@ class DeepseekWriter : public PromptWriter {
     for (Json& message : checked.messages) {
       MoveInlineReasoning(message, may_continue_reasoning && &message == &checked.messages.back());
     }
-    reply.calls = &DsmlCalls();
+    reply.calls = release_.v41 ? &DsmlV41Calls() : &DsmlCalls();
+    reply.amid_answer = checked.continue_final_message && !ContentOf(checked.messages.back()).empty();
     reply.tools = OfferedTools(checked);
     reply.skip_stray_close = true;
     return DeepseekPrompt(release_, checked, !reply.tools.empty()).Write(reply);

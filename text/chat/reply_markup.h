@@ -20,6 +20,7 @@ struct ReplyMarkup {
 
   Reasoning reasoning = Reasoning::kNone;
   bool follows_tag = false;       // The prompt ends with one of those tags, and not amid a text.
+  bool amid_answer = false;       // The prompt ends with the start of the reply's content.
   bool skip_stray_close = false;  // A </think> token in the content means nothing.
   const CallGrammar* calls = nullptr;
   ParameterTypes tools;  // With none, calls stay in the content, special tokens and all.

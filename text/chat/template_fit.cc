@@ -114,7 +114,7 @@ void OpenWithUser(Messages& messages) {
 
 }  // namespace
 
-void FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked) {
+bool FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked) {
   auto& messages = checked.messages.get_ref<Messages&>();
   const auto last = std::find_if_not(messages.rbegin(), messages.rend(), IsSystem);
   const bool asks = last == messages.rend() || RoleOf(*last) == "user";
@@ -130,16 +130,13 @@ void FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked) {
     }
     MergeSystemMessages(messages);
   }
-  if (!checked.tools.empty() &&
-      !(IsSystem(messages.front()) ? caps.tools_with_system : caps.tools_without_system)) {
-    throw FieldError("tools",
-                     "would not reach the model, because its chat template does not write them. "
-                     "Leave them out, or serve with a --chat-template that does.");
-  }
+  const bool writes_tools =
+      IsSystem(messages.front()) ? caps.tools_with_system : caps.tools_without_system;
   if (!caps.content_beside_calls) SeparateContent(messages, caps);
   if (!caps.parallel_calls) SeparateCalls(messages, caps);
   if (!caps.results) GiveToUser(messages, "tool");
   if (!caps.calls_before_question && !checked.tools.empty()) OpenWithUser(messages);
+  return writes_tools || checked.tools.empty();
 }
 
 }  // namespace ringlet::text

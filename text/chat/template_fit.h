@@ -6,8 +6,8 @@
 namespace ringlet::text {
 
 // Rearranges what the template would skip into a form that it writes, and leaves all else alone.
-// Calls that it does not write at all are left for whoever marks the content. Throws FieldError if
-// there are tools and it writes none.
-void FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked);
+// Calls that it does not write at all are left for whoever marks the content. Returns false if
+// there are tools and it writes none. Throws FieldError.
+bool FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked);
 
 }  // namespace ringlet::text

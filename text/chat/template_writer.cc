@@ -7,6 +7,7 @@
 
 #include "core/field_error.h"
 #include "text/chat/field_checks.h"
+#include "text/chat/generic_tools.h"
 #include "text/chat/inline_reasoning.h"
 #include "text/chat/prompt_writer.h"
 #include "text/chat/published_templates.h"
@@ -98,16 +99,17 @@ class OneTemplate {
 
     const bool continues = checked.continue_final_message;
     const bool begun = continues && !ContentOf(checked.messages.back()).empty();
-    LabelSpeakers(checked.messages,
-                  [&](const std::string& role) { return caps_.named_roles.contains(role); });
-    const InlineReasoning tags = FindInlineReasoning(checked.messages.back());
-    if (continues) checked.messages.back()["content"].get_ref<std::string&>() += kContinueHere;
-    FitToTemplate(caps_, checked);
-    if (calls_ == nullptr && !reply.tools.empty()) {
-      throw FieldError("tools",
-                       "cannot be used, because Ringlet has no parser for the calls of this chat "
-                       "template. Leave them out, or serve with a --chat-template whose calls are "
-                       "in a syntax that docs/chat.md lists.");
+    reply.amid_answer = begun;
+    InlineReasoning tags;
+    if (!Fit(checked, caps_, tags) || (calls_ == nullptr && !reply.tools.empty())) {
+      reply.calls = &GenericCalls();
+      MessageStyle style = style_;
+      style.arguments = ArgumentStyle::kObject;
+      checked = CheckConversation(conversation, style);
+      SpellOutTools(checked);
+      TemplateCaps caps = caps_;
+      caps.results = false;
+      Fit(checked, caps, tags);
     }
     const bool may_think = checked.thinking.value_or(true);
     const auto has_control_token = [&](std::string_view text) {
@@ -122,11 +124,22 @@ class OneTemplate {
       reply.follows_tag = reply.reasoning == Reasoning::kOpen;
     } else if (reasons_ && tags.opens() && !tags.closes()) {
       reply.reasoning = Reasoning::kOpen;
+      reply.amid_answer = false;
     }
     return prompt;
   }
 
  private:
+  // As FitToTemplate. `tags` become those of the last message.
+  static bool Fit(CheckedConversation& checked, const TemplateCaps& caps, InlineReasoning& tags) {
+    LabelSpeakers(checked.messages,
+                  [&](const std::string& role) { return caps.named_roles.contains(role); });
+    Json& last = checked.messages.back();
+    tags = FindInlineReasoning(last);
+    if (checked.continue_final_message) last["content"].get_ref<std::string&>() += kContinueHere;
+    return FitToTemplate(caps, checked);
+  }
+
   // A role is trusted, since some templates make a token of it. So it must be a plain word.
   bool KnowsRole(const std::string& role) const {
     const auto is_letter = [](char c) { return c == '_' || (c >= 'a' && c <= 'z'); };

@@ -33,6 +33,7 @@ InputBatch::InputBatch(const model::ModelDescription& model, const model::Engine
   rows_.reserve(engine.max_num_batched_tokens);
   requests_.reserve(engine.max_num_batched_tokens);
   outputs_.reserve(engine.max_num_batched_tokens);
+  masked_rows_.reserve(engine.sampled_rows());
   offsets_.reserve(engine.max_num_seqs + 1);
   drafts_.reserve(engine.max_num_seqs);
 }
@@ -54,6 +55,7 @@ std::span<Draft> InputBatch::OpenDrafts(const Step& step) {
 void InputBatch::Read(const Step& step) {
   rows_.clear();
   requests_.clear();
+  masked_rows_.clear();
   outputs_.clear();
   offsets_.assign(1, 0);
   const auto shallow = [&](const Step::Run& run) {
@@ -116,6 +118,10 @@ void InputBatch::Add(const Step::Run& run, int32_t drafts) {
     const int32_t draft = continues ? i : 0;
     requests_.push_back({row, kernels::LogitRequest::kSample, run.sampling, run.top_logprobs, draft,
                          run.save.empty() ? 0 : run.save_at});
+    if (run.constrained) {
+      requests_.back().mask = static_cast<int32_t>(masked_rows_.size());
+      masked_rows_.push_back(row);
+    }
     outputs_.push_back({run.slot, run.top_logprobs, run.max_drafts > 0 && draft == 0, draft > 0});
   }
   offsets_.push_back(static_cast<int32_t>(rows_.size()));

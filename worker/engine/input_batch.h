@@ -39,6 +39,8 @@ class InputBatch {
   int64_t deep_rows() const { return deep_rows_; }
   const std::optional<model::Shortcut>& shortcut() const { return shortcut_; }
   std::span<const kernels::LogitRequest> requests() const { return requests_; }
+  // The rows of the requests that have masks, in the order of those.
+  std::span<const int32_t> masked_rows() const { return masked_rows_; }
   // One for each request but the padding's.
   std::span<const Output> outputs() const { return outputs_; }
 
@@ -62,6 +64,7 @@ class InputBatch {
   std::vector<kernels::TokenRow> rows_;
   std::vector<int32_t> offsets_;
   std::vector<kernels::LogitRequest> requests_;
+  std::vector<int32_t> masked_rows_;
   std::vector<Output> outputs_;
   std::vector<Draft> drafts_;
   int64_t deep_rows_ = 0;

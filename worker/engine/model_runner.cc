@@ -49,6 +49,7 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
       layers_({rank, memory_}, {0, model_.depth()}, engram_.get()),
       head_{HeadOf(rank), memory_.Of(PartKind::kHead).Rows("logits")},
       sampler_(backend_, collective, memory_.Of(PartKind::kSampler)),
+      masker_({rank, memory_}),
       input_(model_, engine_),
       pending_{PendingResult(engine_), PendingResult(engine_)} {
   const PartBuffers& buffers = memory_.Of(PartKind::kRunner);
@@ -97,6 +98,7 @@ void ModelRunner::Launch(const Step& step, bool counts_experts) {
   const bool only_decodes = step.only_decodes();
   if (only_decodes && backend_.queue() != nullptr && !engine_.enforce_eager) input_.PadToBucket();
   for (const Step::Run& run : step.runs) Prepare(run);
+  if (!input_.masked_rows().empty()) masker_.Plan(step, input_.masked_rows());
 
   backend_.Upload(requests_, input_.requests());
   Batch whole = empty_batch_;
@@ -172,7 +174,7 @@ void ModelRunner::Prepare(const Step::Run& run) {
 }
 
 uint64_t ModelRunner::GraphKey() const {
-  uint64_t key = Mix(Mix(0, input_.rows().size()), input_.deep_rows());
+  uint64_t key = Mix(Mix(input_.masked_rows().empty() ? 0 : 1, input_.rows().size()), input_.deep_rows());
   for (std::span rest = input_.requests(); !rest.empty();) {
     const size_t count = std::min<size_t>(engine_.logit_rows(), rest.size());
     key = Mix(key, Sampler::KeyOf(rest.first(count)));
@@ -206,6 +208,8 @@ std::span<Batch> ModelRunner::Divide(const Batch& whole, bool only_decodes) {
 void ModelRunner::Enqueue(const Batch& whole, bool only_decodes) {
   backend_.ResolveRows(rows_.First(whole.rows.size), sequences_);
   if (engram_) engram_->Request(whole.rows);
+  const bool masked = !input_.masked_rows().empty();
+  if (masked) masker_.Begin(whole.rows);
   const std::span<Batch> halves = Divide(whole, only_decodes);
   const std::optional<model::Shortcut>& shortcut = input_.shortcut();
   const kernels::TypedOutput hidden =
@@ -218,10 +222,10 @@ void ModelRunner::Enqueue(const Batch& whole, bool only_decodes) {
       ZeroOthersRows(backend_, half, hidden.As<std::byte>());
     if (drafter_) drafter_->Conclude(half);
   }
-  ChooseTokens(hidden, whole);
+  ChooseTokens(hidden, whole, masked ? masker_.End(std::ssize(input_.requests())) : Matrix<const uint32_t>());
 }
 
-void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole) {
+void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole, Matrix<const uint32_t> masks) {
   const int64_t total = std::ssize(input_.requests());
   for (int64_t first = 0; first < total; first += engine_.logit_rows()) {
     const int64_t count = std::min(engine_.logit_rows(), total - first);
@@ -233,7 +237,7 @@ void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole) {
                                                       DivideUp(count * head_input_.cols, 2)});
     }
     const Matrix<float> logits = head_.Run(backend_, head_input_.Top(count), model_.logit_scale);
-    sampler_.Run({logits, vocabulary_, requests, whole.rows, penalties_},
+    sampler_.Run({logits, vocabulary_, requests, whole.rows, penalties_, masks},
                  input_.requests().subspan(first, count), sequences_,
                  results_.chosen.Slice(first, count), results_.top_tokens.Slice(first, count),
                  whole.digest);

@@ -10,6 +10,7 @@
 #include "worker/engine/pending_result.h"
 #include "worker/engine/snapshots.h"
 #include "worker/layers/linear.h"
+#include "worker/sampling/masker.h"
 #include "worker/sampling/sampler.h"
 #include "worker/speculative/drafter.h"
 
@@ -43,6 +44,7 @@ class ModelRunner {
   // Starts the disk's reads for a step that is still queued. Any thread may call it.
   void LookAhead(const Step& step) const;
 
+  Masker& masker() { return masker_; }
   // For each layer and routed expert, the tokens that it has been given.
   const std::vector<std::vector<int64_t>>& expert_tokens() const { return expert_tokens_; }
   int64_t engram_reads() const { return engram_ ? engram_->reads() : 0; }
@@ -59,7 +61,7 @@ class ModelRunner {
   // The step whole, or its two halves.
   std::span<Batch> Divide(const Batch& whole, bool only_decodes);
   void Enqueue(const Batch& whole, bool only_decodes);
-  void ChooseTokens(kernels::TypedInput hidden, const Batch& whole);
+  void ChooseTokens(kernels::TypedInput hidden, const Batch& whole, Matrix<const uint32_t> masks);
   PendingResult& Pending(uint64_t launch) { return pending_[launch % kMostLaunched]; }
 
   kernels::Backend& backend_;
@@ -71,6 +73,7 @@ class ModelRunner {
   LayerStack layers_;
   Linear head_;
   Sampler sampler_;
+  Masker masker_;
   InputBatch input_;
   std::unique_ptr<Reducer> reducer_;
   Batch empty_batch_;

@@ -6,6 +6,7 @@
 
 #include "kernels/ops/backend.h"
 #include "model/description.h"
+#include "text/grammar/token_table.h"
 #include "worker/engine/batch.h"
 #include "worker/engine/engine_memory.h"
 #include "worker/engine/sequence_state.h"
@@ -42,6 +43,8 @@ struct RankModel {
   // Any thread may call it, to show progress in a long wait. Throws if the epoch has ended.
   std::function<void()> pulse = [] {};
   const PageMemory* pages = nullptr;  // Null: the engine has its own.
+  // For constraints. An empty one allows none.
+  std::shared_ptr<const text::TokenTable> tokens = std::make_shared<text::TokenTable>();
 
   model::RankSetup setup() const { return {model, shard, engine, backend.layout()}; }
 };

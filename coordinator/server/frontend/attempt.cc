@@ -9,7 +9,7 @@ std::optional<Rejection> Attempt(const std::function<void()>& task) {
   try {
     task();
     return std::nullopt;
-  } catch (const UnknownModel& error) {
+  } catch (const NotFound& error) {
     return Rejection{{}, Kind::kNotFound, error.what(), error.field()};
   } catch (const FieldError& error) {
     return Rejection{{}, Kind::kInvalid, error.what(), error.field()};

@@ -8,7 +8,7 @@
 
 namespace ringlet::coordinator {
 
-class UnknownModel : public FieldError {
+class NotFound : public FieldError {
  public:
   using FieldError::FieldError;
 };

@@ -5,11 +5,14 @@
 #include <algorithm>
 
 #include "coordinator/scheduler/context_full.h"
+#include "coordinator/server/frontend/chat_defaults.h"
 #include "coordinator/server/frontend/generation.h"
 #include "coordinator/server/frontend/job_rules.h"
 #include "coordinator/server/frontend/memory_costs.h"
 #include "core/os/host.h"
 #include "core/units.h"
+#include "text/chat/checked_conversation.h"
+#include "text/grammar/reply_grammar.h"
 
 namespace ringlet::coordinator {
 namespace {
@@ -34,6 +37,18 @@ void CheckLength(const Prompt& prompt, int64_t tokens, int64_t context, bool ans
   throw ContextFull(FieldOf(prompt), context, fmt::format("{} tokens", tokens));
 }
 
+nlohmann::ordered_json CheckedDefaults(const std::string& kwargs) {
+  using Json = nlohmann::ordered_json;
+  if (kwargs.empty()) return {};
+  const text::Conversation sample{.messages = Json::parse(R"([{"role": "user", "content": ""}])"),
+                                  .chat_template_kwargs = Json::parse(kwargs)};
+  try {
+    return text::CheckConversation(sample, {}).kwargs;
+  } catch (const InputError& error) {
+    throw InputError("In --default-chat-template-kwargs, {}", error.what());
+  }
+}
+
 }  // namespace
 
 std::string RandomId(std::string_view prefix) {
@@ -44,12 +59,16 @@ Frontend::Frontend(EventLoop& loop, Switchboard& switchboard, const FrontendOpti
     : switchboard_(switchboard),
       model_names_(options.model_names.empty() ? std::vector{model().name} : options.model_names),
       chat_(model().folder, options.chat_template),
+      chat_defaults_(CheckedDefaults(options.default_chat_template_kwargs)),
       metrics_(model_names_.front()),
+      log_(options.log_requests),
+      grammars_(model().source.tokens),
       memory_(std::make_shared<MemoryBudget>(options.request_memory)),
       short_tasks_(loop, Scheduler::kMaxRequests),
       medium_tasks_(loop, Scheduler::kMaxRequests),
       long_tasks_(loop, Scheduler::kMaxRequests),
-      answers_(loop, kMaxQueuedAnswers) {
+      answers_(loop, kMaxQueuedAnswers),
+ trials_(loop, kMaxQueuedTrials) {
   for (int32_t id = 0; id < model().tokenizer.size(); ++id) {
     longest_token_bytes_ =
         std::max(longest_token_bytes_, std::ssize(model().tokenizer.TokenBytes(id)));
@@ -57,6 +76,11 @@ Frontend::Frontend(EventLoop& loop, Switchboard& switchboard, const FrontendOpti
   // The allocator keeps what is freed between blocks that are still in use, unless it is asked.
   loop.Every(std::chrono::milliseconds(500), [this] {
     if (memory_->TakeEbb()) (void)answers_.TryPost([] { malloc_trim(0); });
+  });
+  if (!options.log_throughput) return;
+  loop.Every(RequestLog::kThroughputPeriod, [this] {
+    const auto [view, load] = switchboard_.Snapshot();
+    log_.WriteThroughput(load, view.admitted ? view.admitted->plan.engine.cache_pages : 0);
   });
 }
 
@@ -70,9 +94,10 @@ std::string Frontend::Scrape() const {
   return metrics_.Scrape(view, load, switchboard_.world_size(), *memory_);
 }
 
-void Frontend::Offload(std::string_view body, std::function<void()> task,
+void Frontend::Offload(const std::string& id, std::string_view body, std::function<void()> task,
                        const std::function<void(const Rejection&)>& fail) {
-  const auto count_and_fail = [this, fail](const Rejection& rejection) {
+  const auto count_and_fail = [this, id, fail](const Rejection& rejection) {
+    RequestLog::OnFailure(id, rejection);
     metrics_.OnFailure(NameOf(rejection.kind));
     fail(rejection);
   };
@@ -118,7 +143,7 @@ void Frontend::OffloadAnswer(std::function<void()> task,
   if (!taken) fail({{}, Kind::kOverloaded, kBusy});
 }
 
-Frontend::Encoded Frontend::Encode(const Prompt& prompt, std::optional<int64_t> max_tokens) const {
+Frontend::Encoded Frontend::Encode(Prompt& prompt, std::optional<int64_t> max_tokens) const {
   const auto encode = [&](const std::string& text, const auto& tokenize) {
     if (max_tokens && std::ssize(text) > *max_tokens * longest_token_bytes_) {
       throw ContextFull(FieldOf(prompt), *max_tokens, FormatBytes(std::ssize(text)) + " of text");
@@ -136,7 +161,8 @@ Frontend::Encoded Frontend::Encode(const Prompt& prompt, std::optional<int64_t> 
       return tokenizer.Encode(text->text, text->add_special_tokens);
     })};
   }
-  if (const auto* conversation = std::get_if<text::Conversation>(&prompt)) {
+  if (auto* conversation = std::get_if<text::Conversation>(&prompt)) {
+    ApplyChatDefaults(chat_defaults_, *conversation);
     Reservation rendering(memory_);
     const text::ChatPrompt rendered =
         chat_.Render(*conversation, model().tokenizer, [&](int64_t more) { rendering.Grow(more); });
@@ -151,7 +177,14 @@ Frontend::Encoded Frontend::Encode(const Prompt& prompt, std::optional<int64_t> 
   return {ids};
 }
 
-std::vector<int32_t> Frontend::Tokenize(const Prompt& prompt) const {
+int64_t Frontend::StartTokens(const Prompt& prompt, std::span<const int32_t> tokens) const {
+  const auto* text = std::get_if<Text>(&prompt);
+  if (text == nullptr || !text->add_special_tokens) return 0;
+  const std::vector<int32_t> added = model().tokenizer.Encode("", /*add_special_tokens=*/true);
+  return std::ranges::mismatch(added, tokens).in1 - added.begin();
+}
+
+std::vector<int32_t> Frontend::Tokenize(Prompt prompt) const {
   return Encode(prompt, std::nullopt).tokens;
 }
 
@@ -174,7 +207,7 @@ std::string Frontend::Detokenize(std::span<const int32_t> tokens) const {
   return text;
 }
 
-void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
+void Frontend::Generate(Job job, std::shared_ptr<JobListener> listener,
                         const std::stop_token& gone) {
   Request request = RequestFor(job, model().defaults, model().description.vocabulary);
   Accepted accepted{.id = job.id.empty() ? RandomId("req-") : job.id,
@@ -184,8 +217,14 @@ void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
   std::vector<Generation::Part> parts;
   const auto memory = std::make_shared<Reservation>(memory_);
   int64_t total_tokens = 0;
-  for (const Prompt& prompt : job.prompts) {
-    const auto [tokens, syntax] = Encode(prompt, context);
+  // A job has one conversation or none, and so all its replies have one syntax.
+  text::ReplySyntax syntax;
+  for (Prompt& prompt : job.prompts) {
+    auto [tokens, own_syntax] = Encode(prompt, job.truncate_to ? std::nullopt : std::optional(context));
+    syntax = std::move(own_syntax);
+    if (job.truncate_to) Truncate(job, context, StartTokens(prompt, tokens), tokens);
+    if (job.thinking_budget)
+      request.budget = text::BudgetFor(*job.thinking_budget, syntax, model().tokenizer);
     CheckLength(prompt, std::ssize(tokens), context, /*answered=*/job.max_tokens != 0);
     total_tokens += std::ssize(tokens) * job.choices_per_prompt;
     if (total_tokens > Job::kMaxPromptTokens) {
@@ -206,22 +245,54 @@ void Frontend::Generate(const Job& job, std::shared_ptr<JobListener> listener,
     }
   }
 
-  memory->Grow(listener->BytesToKeep(accepted));
+  const std::optional<GrammarSource> source =
+      text::ReplyGrammar(job.format, std::get_if<text::Conversation>(&job.prompts.front()), syntax,
+                         job.single_tool_call, model().tokenizer);
+  if (source) CheckCanEnd(job, request);
+  memory->Grow(listener->BytesToKeep(accepted) + (source ? 2 * BytesOf(*source) : 0));
 
-  const auto generation = std::make_shared<Generation>(
-      switchboard_.scheduler(), metrics_, memory, std::move(listener), [this, id = accepted.id] {
-        const std::lock_guard lock(mutex_);
-        open_.erase(id);
-      });
-  if (const std::lock_guard lock(mutex_); !open_.emplace(accepted.id, generation).second) {
-    throw FieldError("request_id", "is that of a request which is still open. Choose another.");
-  }
+  const std::shared_ptr<Generation> generation = Open(job, accepted, memory, std::move(listener));
+  const auto refuse = [this, generation](const Rejection& rejection) {
+    metrics_.OnFailure(NameOf(rejection.kind));
+    generation->Fail(rejection);
+  };
   // Only now, so that whoever sets it then finds every job that has got past this.
-  if (draining_) {
-    metrics_.OnFailure(NameOf(Kind::kUnavailable));
-    return generation->Fail({{}, Kind::kUnavailable, kStopping});
-  }
-  generation->Begin(accepted, std::move(parts), job.arrived, gone);
+  if (draining_) return refuse({{}, Kind::kUnavailable, kStopping});
+  log_.OnAccepted(job, accepted);
+  auto begin = [generation, accepted, arrived = job.arrived, gone,
+                parts = std::make_shared<decltype(parts)>(std::move(parts))](
+                   const std::shared_ptr<const Grammar>& grammar) {
+    for (Generation::Part& part : *parts) part.request.grammar = grammar;
+    generation->Begin(accepted, std::move(*parts), arrived, gone);
+  };
+  const std::shared_ptr<const Grammar> known = source ? grammars_.Find(*source) : nullptr;
+  if (!source || known) return begin(known);
+
+  const bool queued = trials_.TryPost([this, source = *source, begin, refuse, gone,
+                                       field = job.format.field.empty() ? "tools" : job.format.field] {
+    std::shared_ptr<const Grammar> grammar;
+    if (gone.stop_requested()) return refuse({{}, Kind::kAborted, "Its client has gone."});
+    const auto rejection = Attempt([&] { grammar = grammars_.Admit(source, field); });
+    rejection ? refuse(*rejection) : begin(grammar);
+  });
+  if (!queued) refuse({{}, Kind::kOverloaded, kBusy});
+}
+
+std::shared_ptr<Generation> Frontend::Open(const Job& job, Accepted& accepted,
+                                           const std::shared_ptr<Reservation>& memory,
+                                           std::shared_ptr<JobListener> listener) {
+  const std::lock_guard lock(mutex_);
+  if (job.id_may_repeat && open_.contains(accepted.id)) accepted.id = RandomId(accepted.id + '-');
+  if (open_.contains(accepted.id))
+    throw FieldError("request_id", "is that of a request which is still open. Choose another.");
+  const auto on_end = [this, id = accepted.id] {
+    const std::lock_guard later(mutex_);
+    open_.erase(id);
+  };
+  auto generation = std::make_shared<Generation>(accepted.id, switchboard_.scheduler(), metrics_,
+                                                 log_, memory, std::move(listener), on_end);
+  open_[accepted.id] = generation;
+  return generation;
 }
 
 size_t Frontend::OpenJobs() const {

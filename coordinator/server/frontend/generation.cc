@@ -19,11 +19,11 @@ class Generation::Port final : public ClientPort {
   size_t index_;
 };
 
-Generation::Generation(SchedulerActor& scheduler, Metrics& metrics,
+Generation::Generation(std::string id, SchedulerActor& scheduler, Metrics& metrics, RequestLog& log,
                        std::shared_ptr<Reservation> memory, std::shared_ptr<JobListener> listener,
                        std::function<void()> on_end)
-    : scheduler_(scheduler),
-      metrics_(metrics),
+    : id_(std::move(id)), scheduler_(scheduler),
+      metrics_(metrics), log_(log),
       memory_(std::move(memory)),
       listener_(std::move(listener)),
       on_end_(std::move(on_end)) {}
@@ -60,6 +60,7 @@ void Generation::Start(size_t index, const Started& started) {
   if (!choices_[index].choice) return;
   if (index % choices_per_prompt_ == 0) usage_.cached_tokens += started.cached_tokens;
   metrics_.OnStarted(choices_[index].times, started.cached_tokens);
+  log_.OnStarted(choices_[index].times.prompt_tokens, started.cached_tokens);
 }
 
 void Generation::Deliver(size_t index, const Progress& progress) {
@@ -73,6 +74,7 @@ void Generation::Deliver(size_t index, const Progress& progress) {
   if (const auto rejection = Attempt([&] { memory_->Grow(bytes); })) return Fail(*rejection);
   usage_.completion_tokens += std::ssize(delta.sampled);
   metrics_.OnTokens(open.times, std::ssize(delta.sampled));
+  log_.OnTokens(std::ssize(delta.sampled));
   metrics_.OnAcceptance(progress.acceptance);
   if (delta.ending) {
     metrics_.OnSuccess(open.times, NameOf(delta.ending->reason));
@@ -80,12 +82,24 @@ void Generation::Deliver(size_t index, const Progress& progress) {
   }
   if (const auto rejection = Attempt([&] { listener_->OnDelta(std::move(delta), usage_); }))
     return Fail(*rejection);
-  if (unfinished_ == 0 && End("")) listener_->OnComplete(usage_);
+  if (unfinished_ == 0 && End("")) Complete();
+}
+
+void Generation::Complete() {
+  int64_t longest = 0;
+  for (size_t i = 0; i < choices_.size(); ++i) {
+    longest = std::max(longest, choices_[i].times.generated_tokens);
+    if ((i + 1) % choices_per_prompt_ == 0) metrics_.OnLongestChoice(std::exchange(longest, 0));
+  }
+  log_.OnComplete(id_, usage_, choices_.front().times.arrived);
+  listener_->OnComplete(usage_);
 }
 
 void Generation::Fail(const Rejection& rejection) {
   const std::lock_guard lock(mutex_);
-  if (End(NameOf(rejection.kind))) listener_->OnFailure(rejection);
+  if (!End(NameOf(rejection.kind))) return;
+  RequestLog::OnFailure(id_, rejection);
+  listener_->OnFailure(rejection);
 }
 
 void Generation::Close(Open& open) {

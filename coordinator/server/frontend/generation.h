@@ -7,6 +7,7 @@
 #include "coordinator/scheduler/scheduler_actor.h"
 #include "coordinator/server/frontend/choice.h"
 #include "coordinator/server/frontend/metrics.h"
+#include "coordinator/server/frontend/request_log.h"
 #include "coordinator/server/memory_budget.h"
 
 namespace ringlet::coordinator {
@@ -21,7 +22,7 @@ class Generation : public std::enable_shared_from_this<Generation> {
   };
 
   // `memory` grows with the answers. `on_end` is called once, however the job ends.
-  Generation(SchedulerActor& scheduler, Metrics& metrics, std::shared_ptr<Reservation> memory,
+  Generation(std::string id, SchedulerActor& scheduler, Metrics& metrics, RequestLog& log, std::shared_ptr<Reservation> memory,
              std::shared_ptr<JobListener> listener, std::function<void()> on_end);
 
   // A stop request on `gone` cancels the job.
@@ -39,12 +40,15 @@ class Generation : public std::enable_shared_from_this<Generation> {
 
   void Start(size_t index, const Started& started);
   void Deliver(size_t index, const Progress& progress);
+  void Complete();
   void Close(Open& open);
   // False if the job had ended already. Choices that are still open count as `failure`s.
   bool End(const char* failure);
 
+  std::string id_;
   SchedulerActor& scheduler_;
   Metrics& metrics_;
+  RequestLog& log_;
   std::shared_ptr<Reservation> memory_;
   std::shared_ptr<JobListener> listener_;
   std::function<void()> on_end_;

@@ -11,6 +11,7 @@
 #include "core/clock.h"
 #include "text/chat/conversation.h"
 #include "text/chat/reply_reader.h"
+#include "text/grammar/output_format.h"
 
 // What a client asks for and is told, whichever protocol carries it.
 namespace ringlet::coordinator {
@@ -30,9 +31,13 @@ struct Job {
   static constexpr size_t kMaxIdBytes = 256;
 
   std::string id;  // Empty: one is made up.
+  bool id_may_repeat = false;  // If it is in use, another is made from it.
   TimePoint arrived;
   std::vector<Prompt> prompts;
   int choices_per_prompt = 1;
+  // A longer prompt is cut to this many tokens, or with -1 to what leaves room for the answer.
+  std::optional<int64_t> truncate_to;
+  bool truncate_right = false;  // Otherwise its end is kept.
 
   // A reader starts from the model's generation_config.json. The frontend sets `seed`, `min_length`
   // and `biased`, which follow from other members.
@@ -46,6 +51,8 @@ struct Job {
   std::vector<int32_t> stop_token_ids;
   text::ReplyOptions reply;
   bool single_tool_call = false;
+  text::OutputFormat format;
+  std::optional<int32_t> thinking_budget;
 
   std::optional<int64_t> score_from;
   int32_t top_logprobs = 0;

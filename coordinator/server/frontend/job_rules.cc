@@ -44,6 +44,9 @@ void CheckCounts(const Job& job) {
   CheckRange("top_logprobs", job.top_logprobs, 0, kMaxTopLogprobs);
   if (job.max_tokens) CheckRange("max_tokens", *job.max_tokens, job.score_from ? 0 : 1, INT32_MAX);
   CheckRange("min_tokens", job.min_tokens, 0, job.max_tokens.value_or(INT32_MAX));
+  if (job.thinking_budget) CheckRange("thinking_token_budget", *job.thinking_budget, 0, INT32_MAX);
+  if (job.truncate_to && job.truncate_to != -1)
+    CheckRange("truncate_prompt_tokens", *job.truncate_to, 1, INT32_MAX);
   CheckBytes("request_id", job.id, Job::kMaxIdBytes);
   CheckBytes("cache_salt", job.cache_salt, Job::kMaxIdBytes);
   CheckBytes("user_id", job.user_id, kMaxUserIdBytes);
@@ -67,6 +70,25 @@ void CheckTokenIds(const std::string& field, std::span<const int32_t> ids, int64
                      "model's tokenizer.",
                      id, vocabulary - 1);
   }
+}
+
+void Truncate(const Job& job, int64_t context, int64_t kept, std::vector<int32_t>& tokens) {
+  if (!job.truncate_to) return;
+  const int64_t most = *job.truncate_to > 0 ? *job.truncate_to : context - job.max_tokens.value_or(1);
+  const int64_t excess = std::ssize(tokens) - std::max<int64_t>(most, 1);
+  if (excess <= 0) return;
+  const int64_t left = std::ssize(tokens) - excess;
+  const auto first = tokens.begin() + (job.truncate_right ? left : std::min(kept, left));
+  tokens.erase(first, first + excess);
+}
+
+void CheckCanEnd(const Job& job, const Request& request) {
+  if (job.ignore_eos || job.min_tokens > 0) {
+    throw FieldError(job.ignore_eos ? "ignore_eos" : "min_tokens",
+                     "cannot go with a constraint, which decides where the answer ends. Leave it out.");
+  }
+  if (request.stop_tokens.empty())
+    throw FieldError("stop_token_ids", "is needed to end a constraint, since the model has none.");
 }
 
 Request RequestFor(const Job& job, const model::GenerationDefaults& defaults, int64_t vocabulary) {

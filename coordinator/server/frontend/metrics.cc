@@ -85,6 +85,7 @@ struct Metrics::Series {
   Histogram& inference = Seconds("request_inference_time", "From the first step to the end.");
   Histogram& prompt_length = Tokens("request_prompt", "Tokens in a request's prompt.");
   Histogram& answer_length = Tokens("request_generation", "Tokens generated for a request.");
+  Histogram& longest_choice = Tokens("request_max_num_generation", "Tokens in the longest choice for a prompt.");
 };
 
 Metrics::Metrics(const std::string& model_name)
@@ -142,6 +143,10 @@ void Metrics::OnSuccess(const RequestTimes& times, const char* reason) {
   const double decoding = ToSeconds(times.last_token - times.first_token);
   series_->decode.Observe(decoding);
   series_->per_token.Observe(decoding / static_cast<double>(times.generated_tokens - 1));
+}
+
+void Metrics::OnLongestChoice(int64_t generated_tokens) {
+  series_->longest_choice.Observe(static_cast<double>(generated_tokens));
 }
 
 void Metrics::OnFailure(const char* cause) {

@@ -34,6 +34,8 @@ class Metrics {
   void OnTokens(RequestTimes& times, int64_t count);
   void OnAcceptance(const Acceptance& acceptance);
   void OnSuccess(const RequestTimes& times, const char* reason);
+  // Of all the choices of one prompt.
+  void OnLongestChoice(int64_t generated_tokens);
   // `cause` is kAbandoned, or the name of a kind of rejection.
   void OnFailure(const char* cause);
 

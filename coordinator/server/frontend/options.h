@@ -15,6 +15,9 @@ struct FrontendOptions {
   std::string chat_template;             // As ChatFormat takes it.
   Duration drain_timeout{};              // For open requests to finish after SIGTERM.
   int64_t request_memory = kDefaultRequestMemory;
+  std::string default_chat_template_kwargs;  // A JSON object, or empty.
+  bool log_requests = false;
+  bool log_throughput = true;
 };
 
 }  // namespace ringlet::coordinator

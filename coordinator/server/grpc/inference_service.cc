@@ -115,8 +115,8 @@ using RawService = Rpcs::WithRawCallbackMethod_Abort<
 
 class InferenceService final : public RawService {
  public:
-  InferenceService(Frontend& frontend, std::atomic<int>& open_calls, std::string api_key)
-      : frontend_(frontend), open_calls_(open_calls), api_key_(std::move(api_key)) {
+  InferenceService(Frontend& frontend, std::atomic<int>& open_calls, ApiKeys api_keys)
+      : frontend_(frontend), open_calls_(open_calls), api_keys_(std::move(api_keys)) {
     Route<v1::GenerateRequest, GenerateStream>(
         "Generate", [this](const auto& in, const auto& stream, TimePoint arrived) {
           Start(in, arrived, stream, stream->gone());
@@ -138,7 +138,7 @@ class InferenceService final : public RawService {
 
   // It waits in no queue and needs no budget, since it is how a client makes room.
   UnaryReactor* Abort(Context* context, const Bytes* request, Bytes* out) override {
-    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
+    if (!Shows(*context, api_keys_)) return FinishNow(context, Unauthenticated());
     v1::AbortRequest in;
     if (request->Length() <= 16 * kKiB) {
       if (const auto rejection = Attempt([&] { Unpack(TakeBytes(request), in); }))
@@ -150,12 +150,12 @@ class InferenceService final : public RawService {
   }
 
   UnaryReactor* Model(Context* context, const Bytes*, Bytes* out) override {
-    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
+    if (!Shows(*context, api_keys_)) return FinishNow(context, Unauthenticated());
     return AnswerNow(context, out, ReportModel(frontend_));
   }
 
   UnaryReactor* Status(Context* context, const Bytes*, Bytes* out) override {
-    if (!Shows(*context, api_key_)) return FinishNow(context, Unauthenticated());
+    if (!Shows(*context, api_keys_)) return FinishNow(context, Unauthenticated());
     return AnswerNow(context, out, ReportStatus(frontend_));
   }
 
@@ -172,7 +172,7 @@ class InferenceService final : public RawService {
     const auto begin = [this, task](Context* context) {
       const auto call = std::make_shared<Call>(frontend_.memory());
       call->KeepAlive(call);
-      if (Shows(*context, api_key_)) {
+      if (Shows(*context, api_keys_)) {
         intake_->Take(call, [this, call, task](const Bytes* request) {
           Offload<Message>(call, request, [call, task, arrived = Clock::now()](const Message& in) {
             task(in, call, arrived);
@@ -203,7 +203,7 @@ class InferenceService final : public RawService {
     const auto packed = std::make_shared<Packed>(Packed{Reservation(frontend_.memory())});
     if (const auto rejection = Attempt([&] { packed->memory.Grow(size); })) return fail(*rejection);
     packed->bytes = TakeBytes(request);
-    frontend_.Offload(
+    frontend_.Offload({},
         {reinterpret_cast<const char*>(packed->bytes.begin()), packed->bytes.size()},
         [call, task, packed] {
           if (call->gone().stop_requested()) return;
@@ -218,12 +218,12 @@ class InferenceService final : public RawService {
              const std::stop_token& gone) {
     Job job = ReadJob(request, frontend_.model().defaults.sampling);
     job.arrived = arrived;
-    frontend_.Generate(job, std::move(listener), gone);
+    frontend_.Generate(std::move(job), std::move(listener), gone);
   }
 
   Frontend& frontend_;
   std::atomic<int>& open_calls_;
-  std::string api_key_;
+  ApiKeys api_keys_;
   std::shared_ptr<Intake> intake_ = std::make_shared<Intake>();
 };
 
@@ -231,8 +231,8 @@ class InferenceService final : public RawService {
 
 std::unique_ptr<grpc::Service> MakeInferenceService(Frontend& frontend,
                                                     std::atomic<int>& open_calls,
-                                                    std::string api_key) {
-  return std::make_unique<InferenceService>(frontend, open_calls, std::move(api_key));
+                                                    ApiKeys api_keys) {
+  return std::make_unique<InferenceService>(frontend, open_calls, std::move(api_keys));
 }
 
 }  // namespace ringlet::coordinator

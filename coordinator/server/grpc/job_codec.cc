@@ -52,6 +52,7 @@ text::Conversation Read(const v1::Chat& in) {
       function["parameters"] =
           ReadObject(fmt::format("tools[{}].parameters", out.tools.size()), tool.parameters());
     }
+    if (tool.strict()) function["strict"] = true;
     out.tools.push_back({{"type", "function"}, {"function", std::move(function)}});
   }
   if (!in.chat_template_kwargs().empty()) {
@@ -59,9 +60,21 @@ text::Conversation Read(const v1::Chat& in) {
   }
   if (in.has_thinking()) out.chat_template_kwargs["thinking"] = in.thinking();
   if (!in.reasoning_effort().empty()) out.reasoning_effort = in.reasoning_effort();
+  out.tool_choice = {in.require_tool() || !in.required_tool().empty(), in.required_tool()};
   out.continue_final_message = in.continue_final_message();
   out.add_generation_prompt = !in.continue_final_message();
   return out;
+}
+
+text::OutputFormat Read(const v1::Constraint& in) {
+  using enum text::OutputFormat::Kind;
+  const std::string field = "constraint";
+  if (in.has_json_schema()) return {kJson, field, ReadObject(field, in.json_schema())};
+  if (in.has_regex()) return {.kind = kRegex, .field = field, .texts = {in.regex()}};
+  if (in.has_grammar()) return {.kind = kGrammar, .field = field, .texts = {in.grammar()}};
+  if (!in.has_choice()) return {};
+  const auto& texts = in.choice().texts();
+  return {.kind = kChoice, .field = field, .texts = {texts.begin(), texts.end()}};
 }
 
 template <class Message>
@@ -131,6 +144,8 @@ Job ReadJob(const v1::GenerateRequest& in, const Sampling& defaults) {
   job.ignore_eos = in.ignore_eos();
   job.stop_token_ids.assign(in.stop_token_ids().begin(), in.stop_token_ids().end());
   job.reply.stop_strings.assign(in.stop().begin(), in.stop().end());
+  job.format = Read(in.constraint());
+  job.thinking_budget = If(in.has_thinking_token_budget(), in.thinking_token_budget());
   job.score_from = If(in.prompt_logprobs(), 1);
   return job;
 }

@@ -83,7 +83,7 @@ class RpcServer::Parts {
                  [&](grpc::ServerBuilder& builder) { builder.RegisterService(&cluster); }),
         clients_(CredentialsForClients(security.tls),
                  [&](grpc::ServerBuilder& builder) {
-                   EquipForClients(builder, security.api_key, inference);
+                   EquipForClients(builder, security.api_keys, inference);
                  }),
         port_(address, proto::kClusterName, [this](Descriptor socket, bool is_worker) {
           (is_worker ? workers_ : clients_).Take(std::move(socket));
@@ -93,10 +93,10 @@ class RpcServer::Parts {
   grpc::HealthCheckServiceInterface& health() { return *clients_.server().GetHealthCheckService(); }
 
  private:
-  void EquipForClients(grpc::ServerBuilder& builder, const std::string& api_key,
+  void EquipForClients(grpc::ServerBuilder& builder, const ApiKeys& api_keys,
                        grpc::Service* inference) {
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> guards;
-    if (!api_key.empty()) guards.push_back(MakeGuard(api_key));
+    if (!api_keys.empty()) guards.push_back(MakeGuard(api_keys));
     builder.experimental().SetInterceptorCreators(std::move(guards));
     builder.SetResourceQuota(grpc::ResourceQuota("clients").Resize(kMaxArrivingBytes));
     // Or else the window of a stream that is not being read would grow to many megabytes.

@@ -5,6 +5,7 @@
 
 #include <grpcpp/impl/service_type.h>
 
+#include "coordinator/server/security.h"
 #include "coordinator/switchboard.h"
 
 namespace ringlet::coordinator {
@@ -18,6 +19,6 @@ std::unique_ptr<grpc::Service> MakeClosedClusterService();
 // `open_calls` counts those that may take long, until gRPC has sent all of them.
 std::unique_ptr<grpc::Service> MakeInferenceService(Frontend& frontend,
                                                     std::atomic<int>& open_calls,
-                                                    std::string api_key);
+                                                    ApiKeys api_keys);
 
 }  // namespace ringlet::coordinator

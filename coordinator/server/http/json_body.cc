@@ -140,6 +140,11 @@ std::optional<std::string> Field::Text() const {
   return value_->get<std::string>();
 }
 
+std::string Field::RequiredText() const {
+  if (!value_->is_string()) Refuse("a string");
+  return value_->get<std::string>();
+}
+
 std::optional<int64_t> Field::Integer(int64_t least, int64_t most) const {
   if (!*this) return std::nullopt;
   const std::optional<int64_t> number = WholeNumber(*value_);

@@ -22,6 +22,7 @@ class Field {
   Field(const Json& value, std::string path) : value_(&value), path_(std::move(path)) {}
 
   const Json& json() const { return *value_; }
+  const std::string& path() const { return path_; }
   explicit operator bool() const { return !value_->is_null(); }
 
   // A member of an object, or of nothing.
@@ -30,10 +31,11 @@ class Field {
   std::optional<bool> Flag() const;
   std::optional<float> Number() const;
   std::optional<std::string> Text() const;
+  std::string RequiredText() const;
   std::optional<int64_t> Integer(int64_t least = INT32_MIN, int64_t most = INT32_MAX) const;
   // These two are empty if it is absent.
   std::vector<int32_t> TokenIds() const;
-  std::vector<Field> Items(size_t most) const;
+  std::vector<Field> Items(size_t most = SIZE_MAX) const;
 
   // `wanted` is such as "a string".
   [[noreturn]] void Refuse(std::string_view wanted) const;

@@ -8,17 +8,23 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "coordinator/server/anthropic/messages.h"
+#include "coordinator/server/http/errors.h"
 #include "coordinator/server/http/screen.h"
 #include "coordinator/server/openai/reply.h"
+#include "coordinator/server/responses/responses.h"
 #include "coordinator/server/security.h"
+#include "core/os/host.h"
 
 namespace ringlet::coordinator {
 namespace {
 
 constexpr std::string_view kOneModel = "/v1/models/";
+constexpr std::string_view kOneResponse = "/v1/responses/";
 
 struct Call {
   Frontend& frontend;
+  std::shared_ptr<ResponseStore> responses;
   HttpRequest request;
   std::shared_ptr<HttpResponder> responder;
   TimePoint arrived;
@@ -27,6 +33,14 @@ struct Call {
   void Answer(const Json& body, int status = 200) const {
     responder->Respond({status, Dump(body)});
   }
+
+  void Generate(Job job, std::string_view id_prefix, std::shared_ptr<JobListener> listener) const {
+    job.arrived = arrived;
+    job.id_may_repeat = job.id.empty();
+    if (job.id.empty()) job.id = fmt::format("{}{}", id_prefix, request.id);
+    frontend.Generate(std::move(job), std::move(listener), responder->gone());
+  }
+  const Sampling& defaults() const { return frontend.model().defaults.sampling; }
 };
 
 // The name that a client gave, or the usual one if it gave none.
@@ -34,7 +48,7 @@ std::string CheckedModel(const Frontend& frontend, const std::optional<std::stri
   const std::vector<std::string>& names = frontend.model_names();
   if (!asked || asked->empty()) return names.front();
   if (std::ranges::count(names, *asked) > 0) return *asked;
-  throw UnknownModel("model", "is {}, which is not served here. Give {}.",
+  throw NotFound("model", "is {}, which is not served here. Give {}.",
                      Dump(asked->substr(0, 200)), Dump(names.front()));
 }
 
@@ -56,12 +70,43 @@ Json DescribeModel(const Frontend& frontend, const std::string& name) {
 void Generate(const Call& call, OpenAiRequest (*read)(const JsonBody&, const Sampling& defaults)) {
   const JsonBody body(call.request.body);
   std::string model = CheckedModel(call.frontend, body["model"].Text());
-  OpenAiRequest request = read(body, call.frontend.model().defaults.sampling);
-  request.job.arrived = call.arrived;
-  if (request.job.id.empty()) request.job.id = RandomId(request.style.chat ? "chatcmpl-" : "cmpl-");
-  call.frontend.Generate(request.job,
-                         MakeOpenAiReply(call.frontend, request, std::move(model), call.responder),
-                         call.responder->gone());
+  OpenAiRequest request = read(body, call.defaults());
+  auto reply = MakeOpenAiReply(call.frontend, request, std::move(model), call.responder);
+  call.Generate(std::move(request.job), request.style.chat ? "chatcmpl-" : "cmpl-", std::move(reply));
+}
+
+void CreateMessage(const Call& call) {
+  const JsonBody body(call.request.body);
+  std::string model = CheckedModel(call.frontend, body["model"].Text());
+  call.Generate(ReadMessagesJob(body, call.defaults()), "msg_",
+                MakeMessagesReply(call.frontend, body, std::move(model), call.responder));
+}
+
+void CountTokens(const Call& call) {
+  const JsonBody body(call.request.body);
+  CheckedModel(call.frontend, body["model"].Text());
+  call.Answer({{"input_tokens", call.frontend.Tokenize(ReadMessages(body)).size()}});
+}
+
+void CreateResponse(const Call& call) {
+  const JsonBody body(call.request.body);
+  std::string model = CheckedModel(call.frontend, body["model"].Text());
+  ResponsesRequest request = ReadResponsesRequest(body, call.frontend, *call.responses);
+  auto reply = MakeResponsesReply(call.frontend, body, request, std::move(model), call.responses,
+                                  call.responder);
+  call.Generate(std::move(request.job), "resp_", std::move(reply));
+}
+
+void ShowResponse(const Call& call) {
+  const std::string id = call.request.path.substr(kOneResponse.size());
+  call.responder->Respond({.body = call.responses->Get(id, "response_id")->response});
+}
+
+void DeleteResponse(const Call& call) {
+  const std::string id = call.request.path.substr(kOneResponse.size());
+  call.responses->Get(id, "response_id");
+  call.responses->Erase(id);
+  call.Answer({{"id", id}, {"object", "response"}, {"deleted", true}});
 }
 
 void AppendSpellings(const text::Tokenizer& tokenizer, std::span<const int32_t> tokens,
@@ -140,46 +185,67 @@ struct Route {
 constexpr auto kRoutes = std::to_array<Route>({
     {"POST", "/v1/chat/completions", [](const Call& call) { Generate(call, ReadChatCompletion); }},
     {"POST", "/v1/completions", [](const Call& call) { Generate(call, ReadCompletion); }},
+    {"POST", kMessagesPath, CreateMessage},
+    {"POST", "/v1/messages/count_tokens", CountTokens},
+    {"POST", "/v1/responses", CreateResponse},
+    {"GET", kOneResponse, ShowResponse},
+    {"DELETE", kOneResponse, DeleteResponse},
     {"POST", "/tokenize", Tokenize},
     {"POST", "/detokenize", Detokenize},
     {"GET", "/v1/models", ListModels},
     {"GET", kOneModel, ShowModel},
     {"GET", "/health", Health, true},
     {"GET", "/metrics", Scrape, true},
+    {"GET", "/version", [](const Call& call) { call.Answer({{"version", Version()}}); }, true},
 });
 
-void Serve(Frontend& frontend, const std::string& api_key, HttpRequest request,
+bool Matches(const Route& route, std::string_view path) {
+  return route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path;
+}
+
+// It speaks of the base URL only where that explains it.
+std::string ExplainUnknown(const std::string& path) {
+  const auto known = [](const std::string& other) {
+    return std::ranges::any_of(kRoutes, [&](const Route& route) { return Matches(route, other); });
+  };
+  const char* remedy = "docs/api.md lists those that Ringlet has.";
+  if (known("/v1" + path)) remedy = "OpenAI clients need a base URL that ends in /v1.";
+  if (path.starts_with("/v1/") && known(path.substr(3))) remedy = "Leave /v1 out of the base URL.";
+  return fmt::format("There is no route {}. {}", Dump(path.substr(0, 200)), remedy);
+}
+
+void Serve(Frontend& frontend, const Security& security,
+           const std::shared_ptr<ResponseStore>& responses, HttpRequest request,
            const std::shared_ptr<HttpResponder>& responder) {
-  const std::string_view path = request.path.starts_with(kOneModel) ? kOneModel : request.path;
-  const auto* route = std::ranges::find(kRoutes, path, &Route::path);
-  if (route == kRoutes.end()) {
-    return responder->Respond(ErrorResponse(
-        404, fmt::format("There is no route {}. OpenAI clients need a base URL that ends in /v1.",
-                         Dump(request.path.substr(0, 200)))));
+  const Route* route = nullptr;
+  for (const Route& each : kRoutes) {
+    if (Matches(each, request.path) && (route == nullptr || request.method == each.method))
+      route = &each;
   }
+  if (route == nullptr)
+    return responder->Respond(RefuseRequest(request.path, 404, ExplainUnknown(request.path)));
   if (request.method != route->method) {
     HttpResponse response =
-        ErrorResponse(405, fmt::format("Use {} for {}.", route->method, route->path));
+        RefuseRequest(request.path, 405, fmt::format("Use {} for {}.", route->method, route->path));
     response.allow = route->method;
     return responder->Respond(std::move(response));
   }
-  const bool trusted = Shows(request.headers.authorization, api_key);
-  const auto call =
-      std::make_shared<Call>(Call{frontend, std::move(request), responder, Clock::now(), trusted});
+  const bool trusted = ShowsKey(security, request);
+  const auto call = std::make_shared<Call>(
+      Call{frontend, responses, std::move(request), responder, Clock::now(), trusted});
   if (route->at_once) return route->serve(*call);
   frontend.Offload(
-      call->request.body,
+      call->request.id, call->request.body,
       [route, call] {
         if (!call->responder->gone().stop_requested()) route->serve(*call);
       },
-      [responder](const Rejection& rejection) { responder->Respond(ErrorResponse(rejection)); });
+      [responder, route](const Rejection& rejection) { responder->Respond(ErrorResponse(route->path, rejection)); });
 }
 
 }  // namespace
 
 HttpServer::Handler MakeRoutes(Frontend& frontend, const Security& security) {
-  return {std::bind_front(Serve, std::ref(frontend), security.api_key),
-          [](int status, const std::string& cause) { return ErrorResponse(status, cause); },
+  return {std::bind_front(Serve, std::ref(frontend), security, std::make_shared<ResponseStore>(frontend.memory()->limit())), RefuseRequest,
           std::bind_front(Screen, security)};
 }
 

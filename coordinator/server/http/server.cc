@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -19,6 +20,7 @@
 #include <boost/beast/http/string_body.hpp>
 
 #include "core/error.h"
+#include "core/os/host.h"
 #include "core/os/socket.h"
 
 namespace ringlet::coordinator {
@@ -36,6 +38,7 @@ constexpr auto kHangUpCheckPeriod = std::chrono::milliseconds(250);
 // Connections beyond the limit that may be open in order to be told so.
 constexpr int kMaxTurnedAway = 64;
 constexpr int kOtherDescriptors = 256;
+constexpr size_t kMaxRequestIdBytes = 128;
 
 HttpRequest ReadHead(const http::request<http::string_body>& message) {
   const auto header = [&](http::field name) { return std::string(message[name]); };
@@ -47,7 +50,11 @@ HttpRequest ReadHead(const http::request<http::string_body>& message) {
   request.headers = {header(http::field::authorization), header(http::field::host),
                      header(http::field::origin),
                      header(http::field::access_control_request_method),
-                     header(http::field::access_control_request_headers)};
+                     header(http::field::access_control_request_headers), std::string(message["X-Api-Key"])};
+  request.id = std::string(message["X-Request-Id"]);
+  if (request.id.empty() || request.id.size() > kMaxRequestIdBytes ||
+      !std::ranges::all_of(request.id, [](char c) { return c > ' ' && c <= '~'; }))
+    request.id = fmt::format("{:016x}", RandomBits());
   return request;
 }
 
@@ -210,7 +217,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Answers without reading the rest of the request, and so has to end the connection.
   void Conclude(HttpResponse response);
   void Refuse(int status, const std::string& cause) {
-    Conclude(site_.handler.refuse(status, cause));
+    Conclude(site_.handler.refuse(request_.path, status, cause));
   }
 
   void DropRequest() {
@@ -362,9 +369,9 @@ class Connection::Responder final : public HttpResponder,
     Post(std::move(bytes), /*last=*/true);
   }
 
-  void SendEvent(std::string_view data) override {
+  void SendEvent(std::string_view data, std::string_view name) override {
     const std::lock_guard lock(mutex_);
-    Stream(fmt::format("data: {}\n\n", data));
+    Stream(name.empty() ? fmt::format("data: {}\n\n", data) : fmt::format("event: {}\ndata: {}\n\n", name, data));
   }
 
   void EndEvents() override {

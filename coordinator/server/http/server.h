@@ -35,10 +35,12 @@ struct HttpRequest {
     std::string origin;
     std::string preflight_method;   // Access-Control-Request-Method.
     std::string preflight_headers;  // Access-Control-Request-Headers.
+    std::string api_key;            // X-Api-Key.
   };
 
   std::string method;  // A HEAD comes as a GET.
   std::string path;    // Without the query.
+  std::string id;  // Its X-Request-Id if that can go in a header, or else a random one.
   Headers headers;
   Reservation memory;  // For the body.
   std::string body;
@@ -72,7 +74,7 @@ class HttpResponder {
   // Either this, once...
   virtual void Respond(HttpResponse response) = 0;
   // ...or server-sent events, of which the first begins the response. `data` is one line.
-  virtual void SendEvent(std::string_view data) = 0;
+  virtual void SendEvent(std::string_view data, std::string_view name = {}) = 0;
   virtual void EndEvents() = 0;
 
   // Stopped if the client hangs up or reads too slowly.
@@ -85,8 +87,8 @@ class HttpServer {
   struct Handler {
     // Must not block.
     std::function<void(HttpRequest, const std::shared_ptr<HttpResponder>&)> serve;
-    // Words the server's own refusals.
-    std::function<HttpResponse(int status, const std::string& cause)> refuse;
+    // Words the server's own refusals. The path is empty if it is not yet known.
+    std::function<HttpResponse(std::string_view path, int status, const std::string& cause)> refuse;
     // Asked before the body is read, if set.
     std::function<Screening(const HttpRequest&)> screen;
   };

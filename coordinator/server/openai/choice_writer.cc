@@ -21,6 +21,10 @@ std::string Join(const Delta& delta, Kind kind) {
   return text;
 }
 
+std::span<const ScoredToken> Listed(const Outcome& outcome, size_t most) {
+  return std::span(outcome.top_logprobs).first(std::min(most, outcome.top_logprobs.size()));
+}
+
 Json StopReason(const Ending& ending) {
   if (ending.stop_string) return *ending.stop_string;
   return ending.stop_token ? Json(*ending.stop_token) : Json();
@@ -56,6 +60,22 @@ Json ChoiceWriter::Write(const Delta& delta) {
   }
   first_ = false;
   return choice;
+}
+
+// A token's rank is known only if it is among those listed.
+Json ChoiceWriter::PromptLogprobs(const Delta& whole) const {
+  Json all = Json::array({nullptr});
+  for (const Outcome& outcome : whole.scored) {
+    Json& place = all.emplace_back(Json::object());
+    const auto add = [&](const ScoredToken& token, const Json& rank) {
+      place[std::to_string(token.id)] = {
+          {"logprob", Finite(token.logprob)}, {"rank", rank}, {"decoded_token", NameOf(token.id)}};
+    };
+    add(outcome.token, nullptr);
+    for (int rank = 0; const ScoredToken& listed : Listed(outcome, style_.prompt_logprobs.value()))
+      add(listed, ++rank);
+  }
+  return all;
 }
 
 // Names are keys in `top_logprobs`, so parts of characters must not all become U+FFFD.
@@ -114,7 +134,7 @@ Json ChoiceWriter::ChatLogprobs(const Delta& delta) const {
   Json& content = logprobs["content"] = Json::array();
   for (const Outcome& outcome : delta.sampled) {
     Json& top = content.emplace_back(entry(outcome.token))["top_logprobs"] = Json::array();
-    for (const ScoredToken& listed : outcome.top_logprobs) top.push_back(entry(listed));
+    for (const ScoredToken& listed : Listed(outcome, style_.top_logprobs)) top.push_back(entry(listed));
   }
   return logprobs;
 }
@@ -139,9 +159,11 @@ Json ChoiceWriter::CompletionLogprobs(const Delta& delta) {
         !tokenizer_.IsSpecial(token) || echo_.starts_with(tokenizer_.TokenBytes(token)));
   }
   for (const std::vector<Outcome>* outcomes : {&delta.scored, &delta.sampled}) {
-    for (const auto& [token, top_logprobs] : *outcomes) {
+    if (outcomes == &delta.scored && !style_.echo) continue;
+    for (const Outcome& outcome : *outcomes) {
+      const ScoredToken& token = outcome.token;
       Json top = Json::object();
-      for (const ScoredToken& other : top_logprobs) top[NameOf(other.id)] = Finite(other.logprob);
+      for (const ScoredToken& other : Listed(outcome, style_.top_logprobs)) top[NameOf(other.id)] = Finite(other.logprob);
       top[NameOf(token.id)] = Finite(token.logprob);
       add(token.id, Finite(token.logprob), std::move(top),
           outcomes == &delta.scored || style_.special_tokens || !tokenizer_.IsSpecial(token.id));

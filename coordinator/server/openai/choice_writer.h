@@ -16,6 +16,8 @@ class ChoiceWriter {
   // Whether a stream has a reason to send it.
   bool IsNews(const Delta& delta) const;
   Json Write(const Delta& delta);
+  // In vLLM's shape, from all of a choice's deltas joined.
+  Json PromptLogprobs(const Delta& whole) const;
 
  private:
   std::string NameOf(int32_t token) const;

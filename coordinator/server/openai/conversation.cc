@@ -33,10 +33,6 @@ class ThinkingSwitches {
   text::Conversation& conversation_;
 };
 
-void RefuseBudget(const char* name, const Field& field) {
-  if (field) throw FieldError(name, "is not supported. Use reasoning_effort.");
-}
-
 // DeepSeek's and Anthropic's switch.
 std::optional<bool> ReadThinking(const Field& thinking) {
   if (!thinking || thinking.json().is_boolean()) return thinking.Flag();
@@ -45,7 +41,6 @@ std::optional<bool> ReadThinking(const Field& thinking) {
   if (type.json() != "enabled" && type.json() != "adaptive") {
     type.Refuse(R"("enabled" or "disabled")");
   }
-  RefuseBudget("thinking.budget_tokens", thinking["budget_tokens"]);
   return true;
 }
 
@@ -67,31 +62,55 @@ void ReadThinkingSwitches(const JsonBody& body, text::Conversation& conversation
   if (!reasoning.json().is_object()) return switches.TurnOrSetEffort("reasoning", reasoning);
   switches.SetEffort("reasoning.effort", reasoning["effort"].json());
   switches.Turn("reasoning.enabled", reasoning["enabled"].Flag());
-  RefuseBudget("reasoning.max_tokens", reasoning["max_tokens"]);
 }
 
-bool OffersTools(const Field& tool_choice) {
-  const Json& given = tool_choice.json();
-  const Field named = given.is_object() ? tool_choice["type"] : tool_choice;  // Anthropic's.
-  const Json& choice = named.json();
-  if (!given.is_null() && choice != "auto" && choice != "none") {
-    throw FieldError("tool_choice", R"(cannot force a call. Give "auto" or "none".)");
+// In the spellings of Chat Completions, of Responses and of Anthropic.
+void ReadToolChoice(const Field& field, text::Conversation& conversation) {
+  if (!field) return;
+  const bool is_object = field.json().is_object();
+  const Field kind = is_object ? field["type"] : field;
+  const Json& word = kind.json();
+  if (is_object && (word == "function" || word == "tool")) {
+    const Field name = field["function"] ? field["function"]["name"] : field["name"];
+    conversation.tool_choice = {true, name.Text().value_or("")};
+    if (conversation.tool_choice.name.empty()) name.Refuse("a tool's name");
+  } else if (word == "required" || word == "any") {
+    conversation.tool_choice.required = true;
+  } else if (word != "auto" && word != "none") {
+    kind.Refuse(R"("auto", "none", "required", or a function by name)");
   }
-  return choice != "none";
+  conversation.offer_tools = word != "none";
 }
 
 }  // namespace
 
+std::optional<int32_t> ReadThinkingBudget(const JsonBody& body) {
+  const auto member = [&](const char* object, const char* key) {
+    return body[object].json().is_object() ? body[object][key] : body["thinking_token_budget"];
+  };
+  for (const Field& field : {body["thinking_token_budget"], member("thinking", "budget_tokens"),
+                             member("reasoning", "max_tokens"), body["thinking_budget"]}) {
+    const std::optional<int64_t> budget = field.Integer(-1);  // That is no limit.
+    if (budget >= 0) return static_cast<int32_t>(budget.value_or(0));
+  }
+  return std::nullopt;
+}
+
 text::Conversation ReadConversation(const JsonBody& body) {
+  text::Conversation conversation = ReadChatOptions(body);
+  conversation.messages = body["messages"].json();
+  conversation.tools = body["tools"].json();
+  return conversation;
+}
+
+text::Conversation ReadChatOptions(const JsonBody& body) {
   if (body["add_special_tokens"].Flag().value_or(false)) {
     throw FieldError("add_special_tokens",
                      "is not supported in a chat, whose format has its own. Leave it out.");
   }
   text::Conversation conversation;
-  conversation.offer_tools = OffersTools(body["tool_choice"]);
+  ReadToolChoice(body["tool_choice"], conversation);
   ReadThinkingSwitches(body, conversation);
-  conversation.messages = body["messages"].json();
-  conversation.tools = body["tools"].json();
   conversation.chat_template_kwargs = body["chat_template_kwargs"].json();
   conversation.continue_final_message = body["continue_final_message"].Flag().value_or(false);
   conversation.add_generation_prompt =

@@ -1,9 +1,8 @@
 #include "coordinator/server/openai/reply.h"
 
-#include <array>
 #include <ctime>
 
-#include "coordinator/scheduler/context_full.h"
+#include "coordinator/server/http/errors.h"
 #include "coordinator/server/openai/choice_writer.h"
 
 namespace ringlet::coordinator {
@@ -58,7 +57,7 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
   int64_t BytesToKeepOf(const Delta& delta) const override {
     if (style_.stream) return 0;
     const auto cost = [&](const ScoredToken& token) {
-      return style_.logprobs ? 400 + 28 * BytesOf(token.id) : 128;
+      return style_.logprobs || style_.prompt_logprobs ? 400 + 28 * BytesOf(token.id) : 128;
     };
     int64_t bytes = 0;
     for (const text::ReplyPiece& piece : delta.pieces) bytes += 96 + 8 * std::ssize(piece.text);
@@ -117,8 +116,8 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
   }
 
   void OnFailure(const Rejection& rejection) override {
-    if (responder_->CancelEvents()) return responder_->Respond(ErrorResponse(rejection));
-    responder_->SendEvent(ErrorResponse(rejection).body);
+    if (responder_->CancelEvents()) return responder_->Respond(ErrorResponse({}, rejection));
+    responder_->SendEvent(ErrorResponse({}, rejection).body);
     EndStream();
   }
 
@@ -131,9 +130,9 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
     for (const auto* outcomes : {&delta.scored, &delta.sampled}) {
       for (const Outcome& outcome : *outcomes) kept_tokens_ += 1 + outcome.top_logprobs.size();
     }
-    if (style_.logprobs && kept_tokens_ > kMaxListedTokens) {
+    if ((style_.logprobs || style_.prompt_logprobs) && kept_tokens_ > kMaxListedTokens) {
       throw FieldError(
-          "logprobs",
+          style_.logprobs ? "logprobs" : "prompt_logprobs",
           "would list more than {} tokens in one response. Set stream to true, or ask for fewer.",
           kMaxListedTokens);
     }
@@ -159,8 +158,13 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
   void Respond(const Usage& usage) {
     Json response = Envelope();
     response["usage"] = ToJson(usage);
-    for (const Delta& whole : wholes_)
-      response["choices"].push_back(writers_[whole.choice].Write(whole));
+    for (const Delta& whole : wholes_) {
+      ChoiceWriter& writer = writers_[whole.choice];
+      response["choices"].push_back(writer.Write(whole));
+      if (!style_.prompt_logprobs || (style_.chat && whole.choice > 0)) continue;
+      (style_.chat ? response : response["choices"].back())["prompt_logprobs"] =
+          writer.PromptLogprobs(whole);
+    }
     responder_->Respond({.body = Dump(response)});
   }
 
@@ -187,25 +191,6 @@ class OpenAiReply final : public JobListener, public std::enable_shared_from_thi
 };
 
 }  // namespace
-
-HttpResponse ErrorResponse(int status, const std::string& cause, const std::string& field) {
-  const char* type = status < 500 ? "invalid_request_error" : "server_error";
-  Json body;
-  body["error"] = {{"message", cause},
-                   {"type", status == 429 ? "rate_limit_error" : type},
-                   {"param", field.empty() ? Json() : Json(field)},
-                   {"code", status}};
-  if (cause.starts_with(ContextFull::kOpening)) body["error"]["code"] = "context_length_exceeded";
-  return {status, Dump(body)};
-}
-
-HttpResponse ErrorResponse(const Rejection& rejection) {
-  // Clients retry 409, so an abort is told as a 410.
-  constexpr std::array kStatuses = {400, 404, 503, 429, 410, 500};
-  static_assert(kStatuses.size() == kRejectionNames.size());
-  return ErrorResponse(kStatuses.at(static_cast<size_t>(rejection.kind)), rejection.cause,
-                       rejection.field);
-}
 
 std::shared_ptr<JobListener> MakeOpenAiReply(Frontend& frontend, const OpenAiRequest& request,
                                              std::string model,

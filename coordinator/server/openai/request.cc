@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "coordinator/server/openai/conversation.h"
+#include "coordinator/server/openai/output_format.h"
 #include "coordinator/server/openai/unsupported.h"
 
 namespace ringlet::coordinator {
@@ -21,10 +22,7 @@ std::vector<std::string> ReadStops(const Field& field) {
   if (field.json().is_string()) return {field.Text().value()};
   if (field && !field.json().is_array()) field.Refuse("a string or a list of them");
   std::vector<std::string> stops;
-  for (const Field& item : field.Items(Job::kMaxStops)) {
-    if (!item) item.Refuse("a string");
-    stops.push_back(item.Text().value());
-  }
+  for (const Field& item : field.Items(Job::kMaxStops)) stops.push_back(item.RequiredText());
   return stops;
 }
 
@@ -50,8 +48,51 @@ std::optional<uint64_t> ReadSeed(const Field& field) {
 
 OpenAiRequest ReadShared(const JsonBody& body, const Sampling& defaults) {
   RefuseUnsupported(body);
-  OpenAiRequest request;
+  OpenAiRequest request{ReadJobOptions(body, defaults)};
   Job& job = request.job;
+  job.format = ReadOutputFormat(body, ReadResponseFormat(body["response_format"]));
+
+  ReplyStyle& style = request.style;
+  style.stream = body["stream"].Flag().value_or(false);
+  style.final_usage = body["stream_options"]["include_usage"].Flag().value_or(false);
+  style.continuous_usage = body["stream_options"]["continuous_usage_stats"].Flag().value_or(false);
+  style.special_tokens = !job.reply.skip_special_tokens;
+  style.echo = body["echo"].Flag().value_or(false);
+  style.token_ids = body["return_token_ids"].Flag().value_or(false);
+  style.tokens_as_ids = body["return_tokens_as_token_ids"].Flag().value_or(false);
+  return request;
+}
+
+// The job lists as many tokens as either kind of logprobs needs.
+void ReadPromptLogprobs(const JsonBody& body, OpenAiRequest& request) {
+  auto& [job, style] = request;
+  style.prompt_logprobs = body["prompt_logprobs"].Integer(0, kMaxTopLogprobs);
+  job.top_logprobs = static_cast<int32_t>(std::max(style.top_logprobs, style.prompt_logprobs.value_or(0)));
+  if (!style.prompt_logprobs) return;
+  if (style.stream) throw FieldError("prompt_logprobs", "cannot be streamed. Set stream to false.");
+  job.score_from = 1;
+}
+
+Prompt ReadPrompt(const Field& field, const JsonBody& body) {
+  if (field.json().is_array()) return field.TokenIds();
+  if (!field.json().is_string()) field.Refuse("a string or a list of token ids");
+  return Text{field.Text().value(), body["add_special_tokens"].Flag().value_or(true)};
+}
+
+std::vector<Prompt> ReadPrompts(const JsonBody& body) {
+  const Field field = body["prompt"];
+  const Json& value = field.json();
+  if (!value.is_array() || value.empty() || value.front().is_number())
+    return {ReadPrompt(field, body)};
+  std::vector<Prompt> prompts;
+  for (const Field& item : field.Items(Job::kMaxChoices)) prompts.push_back(ReadPrompt(item, body));
+  return prompts;
+}
+
+}  // namespace
+
+Job ReadJobOptions(const JsonBody& body, const Sampling& defaults) {
+  Job job;
   job.id = body["request_id"].Text().value_or("");
   job.choices_per_prompt = static_cast<int>(body["n"].Integer(1, Job::kMaxChoices).value_or(1));
   if (body["best_of"].Integer().value_or(job.choices_per_prompt) != job.choices_per_prompt) {
@@ -85,35 +126,16 @@ OpenAiRequest ReadShared(const JsonBody& body, const Sampling& defaults) {
   job.priority = body["priority"].Integer(INT64_MIN, INT64_MAX).value_or(0);
   job.cache_salt = body["cache_salt"].Text().value_or("");
   job.user_id = body["user_id"].Text().value_or("");
-
-  ReplyStyle& style = request.style;
-  style.stream = body["stream"].Flag().value_or(false);
-  style.final_usage = body["stream_options"]["include_usage"].Flag().value_or(false);
-  style.continuous_usage = body["stream_options"]["continuous_usage_stats"].Flag().value_or(false);
-  style.special_tokens = !job.reply.skip_special_tokens;
-  style.echo = body["echo"].Flag().value_or(false);
-  style.token_ids = body["return_token_ids"].Flag().value_or(false);
-  style.tokens_as_ids = body["return_tokens_as_token_ids"].Flag().value_or(false);
-  return request;
+  job.thinking_budget = ReadThinkingBudget(body);
+  job.truncate_to = body["truncate_prompt_tokens"].Integer();
+  const Field side = body["truncation_side"];
+  if (side && side.json() != "left" && side.json() != "right") side.Refuse(R"("left" or "right")");
+  job.truncate_right = side.json() == "right";
+  job.single_tool_call = !body["parallel_tool_calls"].Flag().value_or(true);
+  if (const Field choice = body["tool_choice"]; choice.json().is_object())  // Anthropic's.
+    job.single_tool_call |= choice["disable_parallel_tool_use"].Flag().value_or(false);
+  return job;
 }
-
-Prompt ReadPrompt(const Field& field, const JsonBody& body) {
-  if (field.json().is_array()) return field.TokenIds();
-  if (!field.json().is_string()) field.Refuse("a string or a list of token ids");
-  return Text{field.Text().value(), body["add_special_tokens"].Flag().value_or(true)};
-}
-
-std::vector<Prompt> ReadPrompts(const JsonBody& body) {
-  const Field field = body["prompt"];
-  const Json& value = field.json();
-  if (!value.is_array() || value.empty() || value.front().is_number())
-    return {ReadPrompt(field, body)};
-  std::vector<Prompt> prompts;
-  for (const Field& item : field.Items(Job::kMaxChoices)) prompts.push_back(ReadPrompt(item, body));
-  return prompts;
-}
-
-}  // namespace
 
 OpenAiRequest ReadCompletion(const JsonBody& body, const Sampling& defaults) {
   constexpr int64_t kUsualMaxTokens = 16;
@@ -125,8 +147,9 @@ OpenAiRequest ReadCompletion(const JsonBody& body, const Sampling& defaults) {
     job.max_tokens = std::max(kUsualMaxTokens, job.min_tokens);
   const std::optional<int64_t> logprobs = body["logprobs"].Integer(0, kMaxTopLogprobs);
   style.logprobs = logprobs.has_value();
-  job.top_logprobs = static_cast<int32_t>(logprobs.value_or(0));
+  style.top_logprobs = logprobs.value_or(0);
   if (style.echo) job.score_from = style.logprobs ? 1 : INT32_MAX;
+  ReadPromptLogprobs(body, request);
   return request;
 }
 
@@ -135,21 +158,17 @@ OpenAiRequest ReadChatCompletion(const JsonBody& body, const Sampling& defaults)
   auto& [job, style] = request;
   if (style.echo) throw FieldError("echo", "is not supported in a chat. Use /v1/completions.");
   job.prompts.emplace_back(ReadConversation(body));
-  job.single_tool_call = !body["parallel_tool_calls"].Flag().value_or(true);
-  if (const Field choice = body["tool_choice"]; choice.json().is_object()) {  // Anthropic's.
-    job.single_tool_call |= choice["disable_parallel_tool_use"].Flag().value_or(false);
-  }
-  job.top_logprobs =
-      static_cast<int32_t>(body["top_logprobs"].Integer(0, kMaxTopLogprobs).value_or(0));
+  style.top_logprobs = body["top_logprobs"].Integer(0, kMaxTopLogprobs).value_or(0);
   style.chat = true;
   style.logprobs = body["logprobs"].Flag().value_or(false);
   style.reasoning = body["include_reasoning"].Flag().value_or(true);
   if (const Field reasoning = body["reasoning"]; reasoning.json().is_object()) {
     style.reasoning = style.reasoning && !reasoning["exclude"].Flag().value_or(false);
   }
-  if (job.top_logprobs > 0 && !style.logprobs) {
+  if (style.top_logprobs > 0 && !style.logprobs) {
     throw FieldError("top_logprobs", "needs logprobs. Set that to true.");
   }
+  ReadPromptLogprobs(body, request);
   return request;
 }
 

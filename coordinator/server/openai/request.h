@@ -14,6 +14,8 @@ struct ReplyStyle {
   bool continuous_usage = false;
   bool echo = false;
   bool logprobs = false;
+  size_t top_logprobs = 0;
+  std::optional<size_t> prompt_logprobs;  // How many to list for each of the prompt's tokens.
   bool token_ids = false;
   bool tokens_as_ids = false;
   bool special_tokens = false;
@@ -24,6 +26,9 @@ struct OpenAiRequest {
   Job job;
   ReplyStyle style;
 };
+
+// The options that every dialect takes: all but prompts, formats and logprobs.
+Job ReadJobOptions(const JsonBody& body, const Sampling& defaults);
 
 OpenAiRequest ReadCompletion(const JsonBody& body, const Sampling& defaults);
 OpenAiRequest ReadChatCompletion(const JsonBody& body, const Sampling& defaults);

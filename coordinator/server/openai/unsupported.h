@@ -5,6 +5,7 @@
 namespace ringlet::coordinator {
 
 // Throws FieldError for another server's option that would change the answer, and that we lack.
-void RefuseUnsupported(const JsonBody& body);
+// A dialect reads those in `own` itself.
+void RefuseUnsupported(const JsonBody& body, std::initializer_list<std::string_view> own = {});
 
 }  // namespace ringlet::coordinator

@@ -63,7 +63,7 @@ class HttpServerTest : public testing::Test {
     if (!server_) {
       server_.emplace(Address{"127.0.0.1", 0},
                       HttpServer::Handler{std::bind_front(&HttpServerTest::Serve, this),
-                                          [](int status, const std::string& cause) {
+                                          [](std::string_view, int status, const std::string& cause) {
                                             return HttpResponse{status, cause};
                                           }},
                       limits);

@@ -21,7 +21,9 @@ const CallGrammar& DeepseekV3Calls() {
       {Text::kSpace, {{"```json", kArguments}}},
       {Text::kObject, {{"", kClose}}},
       {Text::kSpace, {{"```", kClose}, {"<｜tool▁call▁end｜>", kBlock, /*ends_call=*/true}}},
-  }};
+  },
+  nullptr,
+  {"<｜tool▁calls▁begin｜>", "\n", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>function<｜tool▁sep｜>", "\n```json\n", "\n```<｜tool▁call▁end｜>"}};
   return grammar;
 }
 
@@ -34,7 +36,9 @@ const CallGrammar& DeepseekV31Calls() {
       {Text::kName, {{"<｜tool▁sep｜>", kArguments}}},
       {Text::kObject, {{"", kClose}}},
       {Text::kSpace, {{"<｜tool▁call▁end｜>", kBlock, /*ends_call=*/true}}},
-  }};
+  },
+  nullptr,
+  {"<｜tool▁calls▁begin｜>", "", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"}};
   return grammar;
 }
 

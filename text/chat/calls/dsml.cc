@@ -36,7 +36,18 @@ Exits WithBlockTags(Exits exits, const std::string& lead, int next, bool ends_ca
   return exits;
 }
 
-CallGrammar MakeDsmlCalls() {
+CallSpelling DsmlSpelling(const std::string& block, const std::string& space) {
+  const std::string token = "｜DSML｜" + space;
+  return {.open = "<" + token + block + ">\n",
+          .close = "</" + token + block + ">",
+          .before_name = "<" + token + "invoke name=\"",
+          .after_name = "\">\n",
+          .after_arguments = "</" + token + "invoke>\n",
+          .tags = CallSpelling::Tags{"<" + token + "parameter name=\"", R"(" string="true">)",
+                                     R"(" string="false">)", "</" + token + "parameter>\n"}};
+}
+
+CallGrammar MakeDsmlCalls(CallSpelling spelling) {
   using Text = CallGrammar::Text;
   enum { kContent, kBlock, kName, kCall, kKey, kString, kJson, kTyped, kObject };
   const CallGrammar::Exit invoke{"<｜DSML｜invoke name=\"", kName};
@@ -63,13 +74,23 @@ CallGrammar MakeDsmlCalls() {
       {Text::kJson, value_ends},
       {Text::kTyped, value_ends},
       {Text::kObject, {{"", kCall}}},
-  }};
+  }, nullptr, std::move(spelling)};
 }
 
 }  // namespace
 
 const CallGrammar& DsmlCalls() {
-  static const CallGrammar grammar = MakeDsmlCalls();
+  static const CallGrammar grammar = MakeDsmlCalls(DsmlSpelling("tool_calls", ""));
+  return grammar;
+}
+
+const CallGrammar& DsmlV32Calls() {
+  static const CallGrammar grammar = MakeDsmlCalls(DsmlSpelling("function_calls", ""));
+  return grammar;
+}
+
+const CallGrammar& DsmlV41Calls() {
+  static const CallGrammar grammar = MakeDsmlCalls(DsmlSpelling("calls", " "));
   return grammar;
 }
 

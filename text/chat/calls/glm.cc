@@ -22,7 +22,9 @@ const CallGrammar& GlmCalls() {
         {'\n' + key.marker, kKey},
         end,
         {'\n' + end.marker, kContent, /*ends_call=*/true}}},
-  }};
+  },
+  nullptr,
+  {.before_name = "<tool_call>", .after_arguments = "</tool_call>", .tags = CallSpelling::Tags{"<arg_key>", "</arg_key><arg_value>", "</arg_key><arg_value>", "</arg_value>"}}};
   return grammar;
 }
 

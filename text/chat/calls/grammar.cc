@@ -16,6 +16,8 @@ struct Clues {
 // The first row whose clues all occur counts. Three families open a call with <tool_call>, and a
 // vocabulary may keep the tokens of an older format.
 constexpr auto kClues = std::to_array<Clues>({
+    {"｜DSML｜", " calls>", DsmlV41Calls},
+    {"｜DSML｜", "function_calls>", DsmlV32Calls},
     {"｜DSML｜", "", DsmlCalls},
     {"<｜tool▁calls▁begin｜>", "```json", DeepseekV3Calls},
     {"<｜tool▁calls▁begin｜>", "", DeepseekV31Calls},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,18 @@
 #include "text/tokenizer/marked_text.h"
 
 namespace ringlet::text {
+
+// The one way in which a model is made to write calls, when they are constrained.
+struct CallSpelling {
+  // Each argument is `open`, its name, one of the next two, its value, and `close`.
+  struct Tags {
+    std::string open, before_string, before_json, close;
+  };
+
+  std::string open, separator, close;  // Round all calls, and between two.
+  std::string before_name, after_name, after_arguments;
+  std::optional<Tags> tags;  // Without, the arguments are a JSON object.
+};
 
 // How a family writes tool calls: stretches of text, each ended by one of a few markers.
 struct CallGrammar {
@@ -58,11 +71,15 @@ struct CallGrammar {
   std::vector<State> states;  // The first, and no other, is content.
   // For a family that has templates which leave earlier calls out. See WriteCalls.
   void (*write)(const nlohmann::ordered_json& calls, MarkedText& content) = nullptr;
+  CallSpelling spelling;
 };
 
-const CallGrammar& DsmlCalls();
+const CallGrammar& DsmlCalls();  // V4's. These three read alike, and differ in their spelling.
+const CallGrammar& DsmlV32Calls();
+const CallGrammar& DsmlV41Calls();
 const CallGrammar& DeepseekV3Calls();
 const CallGrammar& DeepseekV31Calls();
+const CallGrammar& GenericCalls();  // For a model that has none of its own.
 const CallGrammar& GlmCalls();
 const CallGrammar& GraniteCalls();
 const CallGrammar& LlamaCalls();

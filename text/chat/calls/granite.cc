@@ -31,6 +31,7 @@ const CallGrammar& GraniteCalls() {
          {Text::kSpace, {{"[", kList}, {"{", kCall}, {",", kList}, {"]", kContent}}}},
         WriteGraniteCalls};
     made.AddJsonCall({{"}", kList}, {"]", kContent}});
+    made.spelling = {"<|tool_call|>[", ", ", "]", R"({"name": ")", R"(", "arguments": )", "}"};
     return made;
   }();
   return grammar;

@@ -23,6 +23,7 @@ const CallGrammar& LlamaCalls() {
         {Text::kSpace, {{"</function>", kContent, /*ends_call=*/true}}},
     }};
     made.AddJsonCall({{"}", kList}});
+    made.spelling = {"", "; ", "", R"({"name": ")", R"(", "parameters": )", "}"};
     return made;
   }();
   return grammar;

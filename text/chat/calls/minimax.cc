@@ -38,7 +38,9 @@ const CallGrammar& MinimaxCalls() {
         {"</minimax:tool_call>", kContent, /*ends_call=*/true}}},
       {Text::kKey, {{"\">", kValue}}},
       {Text::kTyped, value_ends()},
-  }};
+  },
+  nullptr,
+  {"<minimax:tool_call>\n", "", "</minimax:tool_call>", "<invoke name=\"", "\">\n", "</invoke>\n", CallSpelling::Tags{"<parameter name=\"", "\">", "\">", "</parameter>\n"}}};
   return grammar;
 }
 

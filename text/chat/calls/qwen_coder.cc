@@ -33,7 +33,9 @@ const CallGrammar& QwenCoderCalls() {
         {"\n</tool_call>", kContent, /*ends_call=*/true},
         {"</function>\n</tool_call>", kContent, /*ends_call=*/true},
         {"\n</function>\n</tool_call>", kContent, /*ends_call=*/true}}},
-  }};
+  },
+  nullptr,
+  {"", "\n", "", "<tool_call>\n<function=", ">\n", "</function>\n</tool_call>", CallSpelling::Tags{"<parameter=", ">\n", ">\n", "\n</parameter>\n"}}};
   return grammar;
 }
 

@@ -57,6 +57,7 @@ class SchemaReader {
       }
     }
     for (const Json& choice : Member(schema, "enum")) names.insert(choice.type_name());
+    if (schema.contains("const")) names.insert(schema.at("const").type_name());
     for (const char* key : {"anyOf", "oneOf", "allOf"}) {
       for (const Json& part : Member(schema, key)) Collect(part, depth + 1, names);
     }
