@@ -44,7 +44,7 @@ READ_BY_TESTS = $(call files,'*.md' '*CMakeLists.txt') Makefile bench cmake depl
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: check-other-cpus build-for-asan quick check-format install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
-.PHONY: bench-weight-check bench-memory bench-conversations bench-overlap
+.PHONY: bench-weight-check bench-memory bench-conversations bench-overlap bench-constraints
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
   check-no-cuda check-oracle check-spark check-gcc14 check-nvcc fuzz model-cases build-all
@@ -98,6 +98,10 @@ bench-memory: build-all
 bench-exact: build-all
 	[ -d $(BUILD)/bench-moe ] || $(BUILD)/ringlet synth bench-moe $(BUILD)/bench-moe
 	PYTHONPATH=tests $(PYTHON) bench/exact_cost.py $(BUILD)/bench-moe
+
+# BASE is another build folder, to compare with.
+bench-constraints: setup-test build
+	PYTHONPATH=tests $(PYTHON) bench/constraints.py $(BASE)
 
 bench-drafts: build-all
 	PYTHONPATH=tests $(PYTHON) bench/prompt_lookup.py

@@ -12,10 +12,11 @@ coordinator::ServedModel OpenModel(const ServeArguments& arguments) {
   const Descriptor grpc_port = ListenTcp(arguments.address);
   if (const std::optional<int> port = arguments.frontend.http_port)
     ListenTcp({arguments.address.host, *port}, "--port");
-  coordinator::ServedModel model =
-      coordinator::ServedModel::Open(arguments.model.name, arguments.model.revision,
-                                     {arguments.model.variant, arguments.model.engram_paths,
-                                      arguments.ring.plan.engine.speculation.needs_drafter(), arguments.model.config_overrides}, arguments.model.generation);
+  coordinator::ServedModel model = coordinator::ServedModel::Open(
+      arguments.model.name, arguments.model.revision,
+      {arguments.model.variant, arguments.model.engram_paths,
+       arguments.ring.plan.engine.speculation.needs_drafter(), arguments.model.config_overrides},
+      arguments.model.generation);
   coordinator::CheckPlanOptions(model.description, arguments.ring.plan);
   return model;
 }
@@ -61,7 +62,8 @@ void Cluster::Gather(bool local_workers) {
 
 void Cluster::GatherFromNodes(int local_workers, const Address& join) {
   workers_.Start(local_workers, {join, cluster_token_}, worker::ResolveDevice(device_));
-  LogInfo("Waiting for the other nodes' {} workers at {}.", world_size_ - local_workers, join.ToString());
+  LogInfo("Waiting for the other nodes' {} workers at {}.", world_size_ - local_workers,
+          join.ToString());
 }
 
 coordinator::ClusterView Cluster::WaitUntilReady() {

@@ -36,7 +36,9 @@ nlohmann::json JsonOf(const std::string& place, const YAML::Node& node, int& nod
   if (node.IsScalar()) {
     const std::string text = ExpandAt(place, node.Scalar());
     value = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (bool flag = false; node.Tag() == "?" && text.size() > 3 && YAML::convert<bool>::decode(node, flag)) return flag;
+    if (bool flag = false;
+        node.Tag() == "?" && text.size() > 3 && YAML::convert<bool>::decode(node, flag))
+      return flag;
     return value.is_number() ? value : nlohmann::json(text);
   }
   if (!node.IsNull()) value = node.IsMap() ? nlohmann::json::object() : nlohmann::json::array();
@@ -58,7 +60,8 @@ Setting ReadSetting(const std::string& path, const YAML::Node& key, const YAML::
   std::ranges::replace(setting.name, '_', '-');
   if (value.IsMap() && TakesJson(setting.name)) {
     int nodes_left = 1024;
-    setting.texts.push_back(JsonOf(setting.place, value, nodes_left).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+    setting.texts.push_back(JsonOf(setting.place, value, nodes_left)
+                                .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
     return setting;
   }
   const auto add = [&](const YAML::Node& item) {
@@ -87,7 +90,8 @@ std::vector<std::string> SplitAtCommas(const std::string& text) {
 std::vector<std::string> Setting::Values(bool takes_list) const {
   const bool is_secret = name == "api-key" || name == "cluster-token";
   std::vector<std::string> values;
-  for (const std::string& text : bare && takes_list && !is_secret ? SplitAtCommas(texts.front()) : texts) {
+  for (const std::string& text :
+       bare&& takes_list && !is_secret ? SplitAtCommas(texts.front()) : texts) {
     // A template that is written out is the model's text, dollars and all.
     const bool is_jinja = name == "chat-template" && (text.find("{{") != std::string::npos ||
                                                       text.find("{%") != std::string::npos);

@@ -43,7 +43,8 @@ std::string CheckedSecret(std::string secret, const std::string& origin) {
 
 std::vector<std::string> ReadAll(const SecretArguments& arguments) {
   std::vector<std::string> secrets;
-  for (const std::string& text : arguments.texts) secrets.push_back(CheckedSecret(text, arguments.flag));
+  for (const std::string& text : arguments.texts)
+    secrets.push_back(CheckedSecret(text, arguments.flag));
   if (!secrets.empty()) return secrets;
   if (arguments.file) return {CheckedSecret(ReadFile(*arguments.file, kMiB), *arguments.file)};
   for (const char* variable : {arguments.variable, arguments.other_variable}) {

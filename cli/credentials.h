@@ -11,10 +11,10 @@
 namespace ringlet::cli {
 
 struct SecretArguments {
-  const char* flag;      // With "-file" after it, there is another.
-  const char* variable;  // Read if neither flag is given.
+  const char* flag;                      // With "-file" after it, there is another.
+  const char* variable;                  // Read if neither flag is given.
   const char* other_variable = nullptr;  // And this one, if that is unset too.
-  std::vector<std::string> texts;  // Only a server's API keys may be several.
+  std::vector<std::string> texts;        // Only a server's API keys may be several.
   std::optional<std::string> file;
 };
 inline constexpr const char* kClusterTokenVariable = "RINGLET_CLUSTER_TOKEN";

@@ -37,7 +37,8 @@ std::string DescribeEnd(pid_t child, int status) {
 
 }  // namespace
 
-void LocalWorkers::Start(int count, const proto::Contact& coordinator, DeviceType device, std::vector<std::string> flags) {
+void LocalWorkers::Start(int count, const proto::Contact& coordinator, DeviceType device,
+                         std::vector<std::string> flags) {
   flags_ = std::move(flags);
   coordinator_ = coordinator;
   device_ = device;
@@ -50,7 +51,9 @@ void LocalWorkers::Spawn(int gpu) {
   const std::string device_name(NameOf(device_));
   const std::string gpu_number = std::to_string(gpu);
   const std::string join = coordinator_.address.ToString();
-  std::vector<const char*> arguments = {program.c_str(), "worker", "--join", join.c_str(), "--device", device_name.c_str(), "--gpu", gpu_number.c_str()};
+  std::vector<const char*> arguments = {program.c_str(), "worker",          "--join",
+                                        join.c_str(),    "--device",        device_name.c_str(),
+                                        "--gpu",         gpu_number.c_str()};
   for (const std::string& flag : flags_) arguments.push_back(flag.c_str());
   arguments.push_back(nullptr);
   // Any user can read a command line. Of two variables with one name, the first counts.
@@ -73,7 +76,8 @@ void LocalWorkers::Spawn(int gpu) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
       // An upgrade may have put another version at the program's path.
-      execve("/proc/self/exe", const_cast<char**>(arguments.data()), const_cast<char**>(variables.data()));
+      execve("/proc/self/exe", const_cast<char**>(arguments.data()),
+             const_cast<char**>(variables.data()));
     }
     _exit(127);
   }

@@ -24,7 +24,8 @@ class LocalWorkers {
   ~LocalWorkers();
 
   // They take the GPUs in turn, and each gets `flags` too.
-  void Start(int count, const proto::Contact& coordinator, DeviceType device, std::vector<std::string> flags = {});
+  void Start(int count, const proto::Contact& coordinator, DeviceType device,
+             std::vector<std::string> flags = {});
 
   // Throws Error if one has exited, unless `restart` allows another in its place. Even then it
   // throws for one that refused its task, or if they keep dying. Call it a few times a second.

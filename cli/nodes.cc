@@ -28,7 +28,8 @@ void ListenForNodes(ServeArguments& arguments, bool host_given, bool port_given)
   if (port_given) nodes.master.port = arguments.address.port;
   arguments.address.port = nodes.master.port;
   if (IsLoopback(nodes.master.host)) return;
-  if (!host_given) arguments.address.host = nodes.master.host.find(':') == std::string::npos ? "0.0.0.0" : "::";
+  if (!host_given)
+    arguments.address.host = nodes.master.host.find(':') == std::string::npos ? "0.0.0.0" : "::";
   if (nodes.rank == 0 && IsLoopback(arguments.address.host)) {
     throw InputError("On --host {}, other nodes cannot reach this one. Leave that out.",
                      arguments.address.host);

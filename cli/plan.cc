@@ -26,12 +26,15 @@ struct Described {
 Described DescribeForPlan(const ModelArguments& model, bool with_drafter) {
   const auto [folder, commit] =
       model::ResolveModel({model.name, model.revision, model::ModelFiles::kConfig});
-  model::ModelDescription announced = model::DescribeFolder(folder, with_drafter, model.config_overrides);
+  model::ModelDescription announced =
+      model::DescribeFolder(folder, with_drafter, model.config_overrides);
   const model::ChosenRelease release = model::ChooseRelease(announced, model.variant, folder);
   if (commit.empty()) {
     if (model::ListSafetensors(folder).empty())
       return {std::move(announced), release, "The folder has no weights."};
-    return {model::Checkpoint(folder, {model.variant, model.engram_paths, with_drafter, model.config_overrides}).model(),
+    return {model::Checkpoint(
+                folder, {model.variant, model.engram_paths, with_drafter, model.config_overrides})
+                .model(),
             release};
   }
   const model::hub::Headers headers =

@@ -36,11 +36,14 @@ Speculation ParseSpeculativeConfig(std::string_view text) {
   }
   const bool ngram = object["method"] == "ngram";
   if (!ngram && object["method"] != "dspark") {
-    Refuse(fmt::format(R"(has no method that Ringlet knows: {:.40}. Set "method" to "ngram" or "dspark", or leave it out.)", object["method"].dump()));
+    Refuse(fmt::format(
+        R"(has no method that Ringlet knows: {:.40}. Set "method" to "ngram" or "dspark", or leave it out.)",
+        object["method"].dump()));
   }
   // Besides the method, those with which vLLM tunes how its drafter runs.
-  for (const char* key : {"method", "attention_backend", "disable_padded_drafter_batch", "draft_sample_method",
-                          "draft_tensor_parallel_size", "enforce_eager", "moe_backend"})
+  for (const char* key :
+       {"method", "attention_backend", "disable_padded_drafter_batch", "draft_sample_method",
+        "draft_tensor_parallel_size", "enforce_eager", "moe_backend"})
     object.erase(key);
   Speculation speculation{ngram ? Speculation::Method::kNgram : Speculation::Method::kDspark,
                           Take(object, "num_speculative_tokens", kDefaultDrafts, kMaxDrafts)};

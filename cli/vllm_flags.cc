@@ -23,7 +23,8 @@ struct SpelledFlag {
   explicit SpelledFlag(const std::string& argument) {
     const size_t equals = argument.find('=');
     if (equals != std::string::npos) value = argument.substr(equals + 1);
-    const std::string spelled = argument.substr(0, equals).substr(argument.starts_with("--") ? 2 : 1);
+    const std::string spelled =
+        argument.substr(0, equals).substr(argument.starts_with("--") ? 2 : 1);
     name = spelled.substr(0, spelled.find('.'));
     keys = spelled.substr(name.size());
     std::ranges::replace(name, '_', '-');
@@ -48,7 +49,8 @@ FlagJson JsonOrText(const std::string& text) {
 // A key that ends in + adds to a list.
 void SetDotted(const SpelledFlag& flag, FlagJson& object) {
   if (!flag.value || std::cmp_greater(std::ranges::count(flag.keys, '.'), kMaxDottedKeys))
-    throw InputError("--{}{} needs a value, and at most {} keys.", flag.name, flag.keys, kMaxDottedKeys);
+    throw InputError("--{}{} needs a value, and at most {} keys.", flag.name, flag.keys,
+                     kMaxDottedKeys);
   const bool appends = flag.keys.ends_with('+');
   FlagJson* at = &object;
   for (std::string rest = flag.keys.substr(0, flag.keys.size() - appends); !rest.empty();) {
@@ -65,7 +67,8 @@ void SetDotted(const SpelledFlag& flag, FlagJson& object) {
 std::vector<std::string> JoinDotted(const std::vector<std::string>& arguments) {
   FlagJson objects = FlagJson::object();
   for (const std::string& argument : arguments) {
-    if (IsFlag(argument) && !SpelledFlag(argument).keys.empty()) objects[SpelledFlag(argument).name];
+    if (IsFlag(argument) && !SpelledFlag(argument).keys.empty())
+      objects[SpelledFlag(argument).name];
   }
   std::vector<std::string> joined;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -85,7 +88,8 @@ std::vector<std::string> JoinDotted(const std::vector<std::string>& arguments) {
     }
   }
   for (const auto& [name, object] : objects.items()) {
-    joined.push_back(fmt::format("--{}={}", name, object.dump(-1, ' ', false, FlagJson::error_handler_t::replace)));
+    joined.push_back(fmt::format("--{}={}", name,
+                                 object.dump(-1, ' ', false, FlagJson::error_handler_t::replace)));
   }
   return joined;
 }
@@ -95,7 +99,8 @@ std::string Objection(const std::string& name, const std::string& value) {
   const auto object = [&](std::string_view remedy) {
     return fmt::format("--{} {} is not supported. {}", name, value, remedy);
   };
-  if (name == "load-format" && value == "dummy") return object("`ringlet synth` writes random weights.");
+  if (name == "load-format" && value == "dummy")
+    return object("`ringlet synth` writes random weights.");
   if (name == "dtype" && HasWord("half float16", value)) return object("Use auto, which is BF16.");
   if (name == "kv-cache-dtype" && value.starts_with("fp8"))
     return object("Use auto, which for DeepSeek-V4 and V4.1 is their FP8 format.");

@@ -39,7 +39,8 @@ void CheckBeforeDownloading(const std::string& name, const std::string& revision
                             const model::CheckpointOptions& options) {
   const auto [folder, commit] = model::ResolveModel({name, revision, model::ModelFiles::kConfig});
   if (commit.empty()) return;
-  model::ModelDescription announced = model::DescribeFolder(folder, options.with_drafter, options.config_overrides);
+  model::ModelDescription announced =
+      model::DescribeFolder(folder, options.with_drafter, options.config_overrides);
   model::ApplyRelease(announced, options.variant);
   const model::hub::Headers headers =
       model::hub::FetchHeaders(name, commit, model::hub::ReadSettings());
@@ -121,7 +122,8 @@ proto::ModelSource ServedModel::Identify(const std::stop_token& stop) const {
 }
 
 ServedModel ServedModel::Open(const std::string& name, const std::string& revision,
-                              const model::CheckpointOptions& options, const model::GenerationOptions& generation) {
+                              const model::CheckpointOptions& options,
+                              const model::GenerationOptions& generation) {
   CheckBeforeDownloading(name, revision, options);
   const auto [folder, commit] = model::ResolveModel({name, revision});
   const model::Checkpoint checkpoint(folder, options);
@@ -132,7 +134,8 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
                     proto::ModelSource{.name = commit.empty() ? folder.string() : name,
                                        .revision = commit,
                                        .config_digest = checkpoint.config_digest(),
-                                       .variant = options.variant, .config_overrides = options.config_overrides},
+                                       .variant = options.variant,
+                                       .config_overrides = options.config_overrides},
                     StampsOf(checkpoint),
                     checkpoint.model(),
                     model::ReadGenerationDefaults(folder, generation),

@@ -14,7 +14,8 @@ namespace ringlet::coordinator {
 struct ServedModel {
   // Finds or downloads the model and checks every header. Throws InputError.
   static ServedModel Open(const std::string& name, const std::string& revision,
-                          const model::CheckpointOptions& options = {}, const model::GenerationOptions& generation = {});
+                          const model::CheckpointOptions& options = {},
+                          const model::GenerationOptions& generation = {});
 
   // `source` with the files' digests and the release. It reads every file whose digest is not
   // remembered. Throws InputError if the release cannot be told, or a file has changed since Open.

@@ -30,11 +30,14 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
   try {
     CheckSampling(defaults.sampling);
   } catch (const InputError& error) {
-    throw InputError("{}{}: {}", path.string(), options.overrides.empty() ? "" : " with its overrides", error.what());
+    throw InputError("{}{}: {}", path.string(),
+                     options.overrides.empty() ? "" : " with its overrides", error.what());
   }
   // Some exports carry a wrong id in config.json, so it counts only where this file has none.
-  const Config stops =
-      config.Has("eos_token_id") ? config : own.Has("eos_token_id") ? own : Config::Read(text::MetadataFile(folder, "config.json"));
+  const Config stops = config.Has("eos_token_id") ? config
+                       : own.Has("eos_token_id")
+                           ? own
+                           : Config::Read(text::MetadataFile(folder, "config.json"));
   for (const int64_t id : stops.Integers("eos_token_id")) {
     defaults.stop_tokens.push_back(static_cast<int32_t>(id));
   }

@@ -23,7 +23,8 @@ struct GenerationOptions {
 };
 
 // From generation_config.json, which is optional, and config.json.
-GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder, const GenerationOptions& options = {});
+GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
+                                          const GenerationOptions& options = {});
 
 // Throws FieldError for the setting which is out of range.
 void CheckSampling(const Sampling& sampling);

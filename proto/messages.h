@@ -158,8 +158,8 @@ struct ModelSource {
   std::string variant = "auto";
   std::vector<std::string> engram_paths;  // Absolute.
   std::vector<int32_t> token_map;         // Engram's, so that workers need no tokenizer.
-  text::TokenTable tokens;  // For the same reason.
-  std::string config_overrides;  // As in CheckpointOptions.
+  text::TokenTable tokens;                // For the same reason.
+  std::string config_overrides;           // As in CheckpointOptions.
 };
 
 // Has a worker fetch and hash the checkpoint while the coordinator hashes its own copy, so that the

@@ -118,7 +118,8 @@ void EpochWork::Load(const proto::Assignment& assignment) {
       std::make_unique<AmongShards>(collective(), work.place, pulse, tracer_ ? &*tracer_ : nullptr);
   runner_ = std::make_unique<ModelRunner>(
       RankModel{*backend_, weights.model(), work.shard, work.engine, weights, work.model.token_map,
-                pulse, &setup_.shard.pages(), std::make_shared<text::TokenTable>(work.model.tokens)},
+                pulse, &setup_.shard.pages(),
+                std::make_shared<text::TokenTable>(work.model.tokens)},
       *among_shards_);
   steps_.emplace(StepPipeline::Setup{.runner = *runner_,
                                      .telemetry = setup_.telemetry,

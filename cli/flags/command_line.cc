@@ -146,12 +146,15 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
       ->default_str(fmt::format("{}GiB", coordinator::kDefaultRequestMemory / kGiB));
 }
 
-void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help, bool several = false) {
+void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help,
+               bool several = false) {
   const std::string flag = secret.flag;
-  CLI::Option* file = AddOptional(app, flag + "-file", secret.file, fmt::format("Holds {} [${}]", help, secret.variable));
+  CLI::Option* file = AddOptional(app, flag + "-file", secret.file,
+                                  fmt::format("Holds {} [${}]", help, secret.variable));
   file->excludes(app.add_option(flag, secret.texts, "The same, where `ps` can show it")
                      ->expected(1, several ? 64 : 1)
-                     ->multi_option_policy(several ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::Throw)
+                     ->multi_option_policy(several ? CLI::MultiOptionPolicy::TakeAll
+                                                   : CLI::MultiOptionPolicy::Throw)
                      ->allow_extra_args(false)
                      ->default_str(""));
 }
@@ -211,7 +214,8 @@ class CommandLine {
   int Run(int argc, char** argv) {
     std::vector<std::string> arguments(argv + 1, argv + argc);
     if (!arguments.empty() && (arguments[0] == "serve" || arguments[0] == "coordinator")) {
-      const std::vector<std::string> own = vllm_.Translate({arguments.begin() + 1, arguments.end()});
+      const std::vector<std::string> own =
+          vllm_.Translate({arguments.begin() + 1, arguments.end()});
       arguments.resize(1);
       arguments.insert(arguments.end(), own.begin(), own.end());
     }
@@ -244,9 +248,11 @@ class CommandLine {
   void AddDaemons() {
     for (CLI::App* app : {&Add("serve", "Run a coordinator and its workers on this machine",
                                [this] {
-const CLI::App& given = *app_.get_subcommand("serve");
-ListenForNodes(serve_, given.count("--host") > 0, given.count("--grpc-port") > 0);
-return Serve(serve_, /*local_workers=*/true); }),
+                                 const CLI::App& given = *app_.get_subcommand("serve");
+                                 ListenForNodes(serve_, given.count("--host") > 0,
+                                                given.count("--grpc-port") > 0);
+                                 return Serve(serve_, /*local_workers=*/true);
+                               }),
                           &Add("coordinator", "Run a coordinator, and wait for workers to join",
                                [this] { return Serve(serve_, /*local_workers=*/false); })}) {
       AddRing(*app, serve_);
@@ -258,7 +264,8 @@ return Serve(serve_, /*local_workers=*/true); }),
                  "after which a silent worker or a stalled step has failed");
       AddSeconds(*app, "--replan-after", serve_.ring.replan_after, 0,
                  "until the ring carries on without a lost worker, if the model fits");
-      AddSecret(*app, serve_.credentials.api_key, "the key that clients must show", /*several=*/true);
+      AddSecret(*app, serve_.credentials.api_key, "the key that clients must show",
+                /*several=*/true);
       app->add_flag("--allow-unauthenticated", serve_.credentials.allow_unauthenticated,
                     "Listen beyond loopback without an API key");
       AddWebAccess(*app, serve_.credentials);

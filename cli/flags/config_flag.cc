@@ -33,7 +33,8 @@ void ApplyConfigFile(CLI::App& app, VllmFlags* vllm, const std::string& path) {
   for (Setting& setting : ReadConfigFile(path)) {
     const CLI::Option* same = app.get_option_no_throw("--" + setting.name);
     if (vllm != nullptr && !overridden.contains(same) && !setting.texts.empty()) {
-      const std::optional<std::string> own = vllm->Sort(setting.name, setting.Values(false).front());
+      const std::optional<std::string> own =
+          vllm->Sort(setting.name, setting.Values(false).front());
       if (!own) continue;
       setting.name = *own;
     }

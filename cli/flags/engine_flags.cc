@@ -37,7 +37,10 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
                              [&engine](transport::Wire wire) { engine.wire = wire; });
   AddChoice<std::optional<DType>>(
       app, "--kv-cache-dtype",
-      {{"auto", std::nullopt}, {"bf16", DType::kBf16}, {"bfloat16", DType::kBf16}, {"f32", DType::kF32}},
+      {{"auto", std::nullopt},
+       {"bf16", DType::kBf16},
+       {"bfloat16", DType::kBf16},
+       {"f32", DType::kF32}},
       "auto is the quantised format that the model was trained with, or else bf16",
       [&engine](std::optional<DType> dtype) {
         engine.cache_dtype = dtype.value_or(DType::kBf16);

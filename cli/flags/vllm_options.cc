@@ -32,7 +32,8 @@ void AddServerDefaults(CLI::App& app, ServeArguments& serve) {
                "Log each request's sizes and times, and never its text")
       ->default_str("");
   app.add_flag_function(
-      "--disable-log-stats", [&serve](int64_t count) { serve.frontend.log_throughput = count <= 0; },
+      "--disable-log-stats",
+      [&serve](int64_t count) { serve.frontend.log_throughput = count <= 0; },
       "Log no line of throughput");
 }
 

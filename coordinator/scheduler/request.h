@@ -27,8 +27,8 @@ struct Request {
   std::optional<int64_t> score_from;  // The first prompt token to score: 1 or later.
   int32_t top_logprobs = 0;           // To list for each scored or sampled token.
   std::map<int32_t, float> bias;
-  std::string cache_salt;  // Only requests with the same one share cached prefixes.
-  int64_t priority = 0;    // As in vLLM, the lowest goes first.
+  std::string cache_salt;                  // Only requests with the same one share cached prefixes.
+  int64_t priority = 0;                    // As in vLLM, the lowest goes first.
   std::shared_ptr<const Grammar> grammar;  // May be null.
   std::optional<ThinkingBudget> budget;
 

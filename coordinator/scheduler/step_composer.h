@@ -35,9 +35,9 @@ class StepComposer {
   explicit StepComposer(const RingUp& ring);
   // For a ring whose workers have kept the cache.
   void Resume(const RingUp& ring) {
- burst_ = ring.burst;
- grammars_ = {};
- }
+    burst_ = ring.burst;
+    grammars_ = {};
+  }
 
   // The sequences count the step as sent.
   Composed Compose(Sequences& sequences, uint64_t number);

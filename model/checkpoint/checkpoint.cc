@@ -119,8 +119,11 @@ ModelDescription DescribeIn(const fs::path& folder, const Config& config, bool w
 
 }  // namespace
 
-ModelDescription DescribeFolder(const fs::path& folder, bool with_drafter, std::string_view config_overrides) {
-  return DescribeIn(folder, Config::Read(text::MetadataFile(folder, "config.json")).Overridden(config_overrides), with_drafter);
+ModelDescription DescribeFolder(const fs::path& folder, bool with_drafter,
+                                std::string_view config_overrides) {
+  return DescribeIn(
+      folder, Config::Read(text::MetadataFile(folder, "config.json")).Overridden(config_overrides),
+      with_drafter);
 }
 
 ModelDescription DescribeStored(ModelDescription announced, std::span<const FileHeader> headers,
@@ -135,7 +138,8 @@ ModelDescription DescribeStored(ModelDescription announced, std::span<const File
 }
 
 Checkpoint::Checkpoint(const fs::path& folder, const CheckpointOptions& options) {
-  const Config config = Config::Read(text::MetadataFile(folder, "config.json")).Overridden(options.config_overrides);
+  const Config config =
+      Config::Read(text::MetadataFile(folder, "config.json")).Overridden(options.config_overrides);
   config_digest_ = config.Digest();
   model_ = DescribeIn(folder, config, options.with_drafter);
   ApplyRelease(model_, options.variant);

@@ -17,7 +17,7 @@ namespace ringlet::model {
 
 // Describes the model in a folder without its weights.
 ModelDescription DescribeFolder(const std::filesystem::path& folder, bool with_drafter = false,
- std::string_view config_overrides = {});
+                                std::string_view config_overrides = {});
 
 // Gives each tensor the format that it has in `headers`, of which there is at least one. Throws
 // InputError as a Checkpoint does.

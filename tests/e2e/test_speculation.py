@@ -105,9 +105,10 @@ def test_a_bad_config_is_refused(model, config, saying):
     assert_refused("plan", model, FLAG, config, saying=saying)
 
 
-def test_dspark_needs_a_drafter_that_makes_enough(dspark, tmp_path):
+def test_dspark_needs_a_drafter_and_makes_no_more_than_its_block(dspark, tmp_path):
     too_many = '{"method": "dspark", "num_speculative_tokens": 6}'
-    assert_refused("plan", dspark, FLAG, too_many, saying="makes only 5")
+    with serve(dspark, 1, FLAG, too_many) as server:
+        assert sum("per_pos" in name for name in web.metrics(server)) == 5
     assert_refused("plan", dspark, FLAG, DSPARK, "--max-num-batched-tokens", 4, saying="Raise it")
     without = synthesize(tmp_path, preset="tiny-deepseek-v41")
     assert_refused("plan", without, FLAG, DSPARK, saying="has no DSpark drafter")

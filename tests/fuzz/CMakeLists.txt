@@ -1,7 +1,7 @@
 set(names safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages
-          web_access expansion answer_stream kernel_choice)
+          web_access expansion answer_stream kernel_choice constraints vllm_flags)
 set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kChat kToolCalls kLinkFrames kHttpFields
-            kMessages kWebAccess kExpansion kAnswerStream kKernelChoice)
+            kMessages kWebAccess kExpansion kAnswerStream kKernelChoice kConstraints kVllmFlags)
 
 if(RINGLET_FUZZ)
   # The rest of the transports need not be compiled again.
@@ -17,12 +17,15 @@ list(TRANSFORM names APPEND .cc OUTPUT_VARIABLE sources)
 # Parsers whose own libraries would bring in most of the program.
 list(APPEND sources ${PROJECT_SOURCE_DIR}/cli/expansion.cc
      ${PROJECT_SOURCE_DIR}/cli/replay/answer_reader.cc
+     ${PROJECT_SOURCE_DIR}/cli/speculative_config.cc
+     ${PROJECT_SOURCE_DIR}/cli/vllm_flags.cc
+     ${PROJECT_SOURCE_DIR}/cli/vllm_table.cc
      ${PROJECT_SOURCE_DIR}/coordinator/server/web_access.cc
      ${PROJECT_SOURCE_DIR}/worker/tuning/verdict_file.cc)
 ringlet_library(fuzz_targets
   APART ${sources}
   PUBLIC ringlet_core
-  PRIVATE ringlet_chat ringlet_codec ringlet_hub ringlet_jinja ringlet_model ${links})
+  PRIVATE ringlet_chat ringlet_codec ringlet_grammar ringlet_hub ringlet_jinja ringlet_model ${links})
 target_compile_options(ringlet_fuzz_targets PRIVATE -O1)
 ringlet_test(fuzz_replay SOURCES replay_test.cc LIBRARIES ringlet_fuzz_targets)
 

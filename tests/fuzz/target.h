@@ -21,7 +21,8 @@ struct Target {
 };
 
 extern const Target kSafetensors, kCsf, kConfig, kTokenizer, kJinja, kChat, kToolCalls, kLinkFrames,
-    kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream, kKernelChoice;
+    kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream, kKernelChoice, kConstraints,
+    kVllmFlags;
 
 // Deals out an input from its front. Past the end, it gives zeros.
 class Input {

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+from structured_clients import OFFLINE
 from support import web
 from support.cases import GRANITE
 from support.cluster import TIMEOUT, serve
@@ -62,11 +63,10 @@ for provider in ("openai", "hosted_vllm", "deepseek"):
 
 def test_litellm_knows_a_full_context(model):
     """In a process of its own, which is told to fetch nothing."""
-    env = os.environ | {"no_proxy": "*", "NO_PROXY": "*"}
-    for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS"):
-        env[f"LITELLM_LOCAL_{table}"] = "True"
     with serve(model, 1, "--max-model-len", 256, "--served-model-name", "m") as server:
         command = [sys.executable, "-c", LITELLM, f"http://127.0.0.1:{server.http_port}/v1"]
-        result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT)
+        result = subprocess.run(
+            command, env=os.environ | OFFLINE, capture_output=True, text=True, timeout=TIMEOUT
+        )
     raised = [line for line in result.stdout.splitlines() if line.startswith("raised")]
     assert raised == ["raised ContextWindowExceededError"] * 6, result.stdout + result.stderr

@@ -22,7 +22,7 @@ TIMEOUT = 300.0  # Generous, for eight sanitized ranks on two busy cores.
 EMULATED_TIMEOUT = 1800.0  # An emulated token of a real model takes seconds of a core.
 STOP_TIMEOUT = 30.0
 FREE_PORTS = ("--grpc-port", 0, "--port", 0)
-_NO_SECRETS = {"RINGLET_API_KEY": "", "RINGLET_CLUSTER_TOKEN": ""}
+_NO_SECRETS = {"RINGLET_API_KEY": "", "VLLM_API_KEY": "", "RINGLET_CLUSTER_TOKEN": ""}
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
 
 Environment = Mapping[str, str] | None  # Added to that of the test.

@@ -15,7 +15,7 @@ STOP = 0
 FIRST_WORD = 257
 
 
-def _spell(text: bytes) -> str:
+def spell(text: bytes) -> str:
     """In the alphabet of byte-level tokenizers."""
     plain = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     others = [byte for byte in range(256) if byte not in plain]
@@ -32,7 +32,7 @@ def make_reciter(folder: Path, script: Sequence[bytes]) -> Path:
         word: token for word, token in tokenizer["model"]["vocab"].items() if token < FIRST_WORD
     }
     ids = list(range(FIRST_WORD, FIRST_WORD + len(script)))
-    vocabulary |= {_spell(text): token for text, token in zip(script, ids, strict=True)}
+    vocabulary |= {spell(text): token for text, token in zip(script, ids, strict=True)}
     assert len(vocabulary) == FIRST_WORD + len(script) and len(script) < WIDTH
     tokenizer["model"] |= {"vocab": vocabulary, "merges": [], "ignore_merges": False}
     file.write_text(json.dumps(tokenizer))

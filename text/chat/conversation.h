@@ -10,7 +10,7 @@ namespace ringlet::text {
 // Which calls a reply must make, if tools are offered.
 struct ToolChoice {
   bool required = false;
-  std::string name;      // If not empty, exactly one call of this tool is required.
+  std::string name;  // If not empty, exactly one call of this tool is required.
 };
 
 // A chat as a client sent it, in OpenAI's shapes and not yet checked. Null means unset.

@@ -279,7 +279,8 @@ class DeepseekWriter : public PromptWriter {
       MoveInlineReasoning(message, may_continue_reasoning && &message == &checked.messages.back());
     }
     reply.calls = release_.v41 ? &DsmlV41Calls() : &DsmlCalls();
-    reply.amid_answer = checked.continue_final_message && !ContentOf(checked.messages.back()).empty();
+    reply.amid_answer =
+        checked.continue_final_message && !ContentOf(checked.messages.back()).empty();
     reply.tools = OfferedTools(checked);
     reply.skip_stray_close = true;
     return DeepseekPrompt(release_, checked, !reply.tools.empty()).Write(reply);

@@ -12,10 +12,10 @@ struct OutputFormat {
   enum class Kind { kText, kJson, kRegex, kChoice, kGrammar };
 
   Kind kind = Kind::kText;
-  std::string field;                // That asked for it.
-  nlohmann::ordered_json schema;    // For kJson.
-  bool compact = false;             // For kJson: on one line, with a space after , and : alone.
-  std::vector<std::string> texts;   // The choices, or the one regular expression or grammar.
+  std::string field;               // That asked for it.
+  nlohmann::ordered_json schema;   // For kJson.
+  bool compact = false;            // For kJson: on one line, with a space after , and : alone.
+  std::vector<std::string> texts;  // The choices, or the one regular expression or grammar.
 };
 
 }  // namespace ringlet::text

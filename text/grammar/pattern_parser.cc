@@ -159,8 +159,9 @@ class PatternParser {
     const CharSet word({{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}});
     // What every dialect takes for white space is allowed, and what any does is ruled out.
     const CharSet surely_space = CharSet::Of(U" \t\n\v\f\r");
-    const CharSet maybe_space = surely_space | CharSet({{0x1C, 0x1F}, {0x2000, 0x200A}}) |
-                                CharSet::Of(U"\x85\u00A0\u1680\u2028\u2029\u202F\u205F\u3000\uFEFF");
+    const CharSet maybe_space =
+        surely_space | CharSet({{0x1C, 0x1F}, {0x2000, 0x200A}}) |
+        CharSet::Of(U"\x85\u00A0\u1680\u2028\u2029\u202F\u205F\u3000\uFEFF");
     const char32_t letter = Next();
     if (letter == 'd' || letter == 'D') return letter == 'd' ? digits : ~digits;
     if (letter == 'w' || letter == 'W') return letter == 'w' ? word : ~word;

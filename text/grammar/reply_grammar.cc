@@ -35,7 +35,8 @@ Expr Markup(std::string_view text, const Tokenizer& tokenizer) {
 
 // Those of `markers` that ordinary tokens can make.
 std::vector<std::string> Spellable(std::vector<std::string> markers, const Tokenizer& tokenizer) {
-  std::erase_if(markers, [&](const auto& each) { return !tokenizer.ControlTokensIn(each).empty(); });
+  std::erase_if(markers,
+                [&](const auto& each) { return !tokenizer.ControlTokensIn(each).empty(); });
   return markers;
 }
 
@@ -97,7 +98,8 @@ std::vector<OfferedTool> ToolsOf(const Conversation& conversation) {
     for (size_t i = 0; i < tools.size(); ++i) {
       Json& function = tools[i]["function"];
       if (Member(tools[i], "strict") == true) function["strict"] = true;
-      if (function["parameters"].is_null()) function["parameters"] = {{"properties", Json::object()}};
+      if (function["parameters"].is_null())
+        function["parameters"] = {{"properties", Json::object()}};
       offered.push_back({ItemPath(field, i), std::move(function)});
     }
   };
@@ -135,7 +137,8 @@ class CallsWriter {
     const Expr call = ebnf_.Rule(AnyOf(calls));
     const Expr more =
         several ? ebnf_.Rule(Sequence({Mark(spelling_.separator), call})) + "*" : kEpsilon;
-    const Expr block = ebnf_.Rule(Sequence({Mark(spelling_.open), call, more, Mark(spelling_.close)}));
+    const Expr block =
+        ebnf_.Rule(Sequence({Mark(spelling_.open), call, more, Mark(spelling_.close)}));
     const Expr root = AnyOf({Sequence({kNewlines, block}), may_talk ? Talk(block) : ""});
     return std::move(ebnf_).Finish(root);
   }
@@ -145,7 +148,8 @@ class CallsWriter {
 
   Expr Named(std::string_view before, const std::string& name, std::string_view after) const {
     const auto unreadable = [](uint8_t byte) {
-      return byte < ' ' || std::string_view("\"<>\\").find(static_cast<char>(byte)) != std::string::npos;
+      return byte < ' ' ||
+             std::string_view("\"<>\\").find(static_cast<char>(byte)) != std::string::npos;
     };
     if (name.empty() || std::ranges::any_of(name, unreadable))
       throw Unenforceable("has a name that this model's calls cannot hold. Rename it.");
@@ -192,7 +196,8 @@ class CallsWriter {
 
 std::optional<GrammarSource> ReplyGrammar(const OutputFormat& format,
                                           const Conversation* conversation,
-                                          const ReplySyntax& syntax, bool single_call, const Tokenizer& tokenizer) {
+                                          const ReplySyntax& syntax, bool single_call,
+                                          const Tokenizer& tokenizer) {
   const bool formatted = format.kind != FormatKind::kText;
   const ToolChoice choice = conversation != nullptr ? conversation->tool_choice : ToolChoice{};
   std::vector<OfferedTool> tools;

@@ -16,7 +16,8 @@ inline constexpr size_t kMaxFormatBytes = 256 << 10;  // Of a schema, a grammar 
 // completion `conversation` and `syntax` are null. Throws FieldError.
 std::optional<GrammarSource> ReplyGrammar(const OutputFormat& format,
                                           const Conversation* conversation,
-                                          const ReplySyntax& syntax, bool single_call, const Tokenizer& tokenizer);
+                                          const ReplySyntax& syntax, bool single_call,
+                                          const Tokenizer& tokenizer);
 
 // Nothing if the reply can have no reasoning.
 std::optional<ThinkingBudget> BudgetFor(int32_t tokens, const ReplySyntax& syntax,

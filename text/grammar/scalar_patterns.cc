@@ -23,7 +23,8 @@ const std::map<std::string, std::string>& FormatPatterns() {
     const std::string leap = R"((0[48]|[2468][048]|[13579][26]))";
     const std::string date =
         R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|)"
-        R"((0[13578]|1[02])-31)|([1-9]\d)" + leap + "|([2468][048]|[13579][26])00)-02-29)";
+        R"((0[13578]|1[02])-31)|([1-9]\d)" +
+        leap + "|([2468][048]|[13579][26])00)-02-29)";
     const std::string time =
         R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
     const std::string label = "[A-Za-z0-9]+(-[A-Za-z0-9]+)*";
@@ -35,7 +36,8 @@ const std::map<std::string, std::string>& FormatPatterns() {
         {"date", date},
         {"time", time},
         {"date-time", date + "T" + time},
-        {"duration", R"(P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)()" + hours + ")?|" + hours + R"(|\d+W))"},
+        {"duration",
+         R"(P((\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)()" + hours + ")?|" + hours + R"(|\d+W))"},
         {"email", R"([\w+-]+(\.[\w+-]+)*@()" + label + R"(\.)+[A-Za-z]{2,})"},
         {"hostname", label + R"((\.)" + label + ")*"},
         {"ipv4", byte + R"((\.)" + byte + "){3}"},

@@ -139,7 +139,8 @@ Expr SchemaWriter::WriteLeaf(const SchemaParts& schema, bool with_strings) {
       const std::optional<Pattern> number = NumberPattern(limits);
       return number ? WritePattern(ebnf_, *number, {}, kEpsilon) : "";
     };
-    kinds.push_back(Leniently([&] { return write(schema); }, [&] { return write(schema.Fresh()); }));
+    kinds.push_back(
+        Leniently([&] { return write(schema); }, [&] { return write(schema.Fresh()); }));
   }
   if (Means(schema, "string") && with_strings) kinds.push_back(WriteString(schema));
   if (Means(schema, "array")) kinds.push_back(WriteArray(schema));
@@ -152,8 +153,8 @@ Expr SchemaWriter::WriteString(const SchemaParts& schema) {
     const std::optional<Pattern> pattern = StringPattern(schema);
     return pattern ? WritePattern(ebnf_, *pattern, kJsonText, kQuote) : "";
   };
-  return Sequence(
-      {kQuote, LimitsStrings(schema) ? Leniently(limited, [&] { return any_string_; }) : any_string_});
+  return Sequence({kQuote, LimitsStrings(schema) ? Leniently(limited, [&] { return any_string_; })
+                                                 : any_string_});
 }
 
 Expr SchemaWriter::WriteArray(const SchemaParts& schema) {
@@ -164,9 +165,10 @@ Expr SchemaWriter::WriteArray(const SchemaParts& schema) {
     listed = std::max(listed, std::ssize(*prefix));
   listed = std::min(listed, most);
   const Expr close = Sequence({space_, Literal("]")});
-  const Expr later = most > listed ? ebnf_.Rule(Sequence({comma_, Write(schema.Item(listed))})) : "";
-  Expr rest =
-      Sequence({Repeated(later, std::max<int64_t>(least - listed, 0), LessBy(most, listed)), close});
+  const Expr later =
+      most > listed ? ebnf_.Rule(Sequence({comma_, Write(schema.Item(listed))})) : "";
+  Expr rest = Sequence(
+      {Repeated(later, std::max<int64_t>(least - listed, 0), LessBy(most, listed)), close});
   for (int64_t i = listed - 1; i >= 0; --i) {
     const Expr more = Sequence({i == 0 ? space_ : comma_, Write(schema.Item(i)), rest});
     rest = ebnf_.Rule(AnyOf({more, i >= least ? close : ""}));
@@ -191,8 +193,8 @@ Expr SchemaWriter::WriteObject(const SchemaParts& schema, bool may_be_open) {
     std::vector<std::u32string> taken;
     std::ranges::transform(names, std::back_inserter(taken), CharactersOf);
     if (!value.empty()) {
-      const Expr key = names.empty() ? Write(keys.With(kString))
-                                     : Sequence({kQuote, WriteOtherKey(taken, 0)});
+      const Expr key =
+          names.empty() ? Write(keys.With(kString)) : Sequence({kQuote, WriteOtherKey(taken, 0)});
       other = Sequence({key, colon_, value});
     }
   }
@@ -232,7 +234,8 @@ Expr SchemaWriter::WriteMembers(const SchemaParts& schema, const Layout& layout,
   return Sequence({layout.open, ebnf_.Rule(AnyOf({first, may_be_empty ? layout.close : ""}))});
 }
 
-// The rest of a key that has `depth` characters in common with each of `names`, and is none of them.
+// The rest of a key that has `depth` characters in common with each of `names`, and is none of
+// them.
 Expr SchemaWriter::WriteOtherKey(const std::vector<std::u32string>& names, size_t depth) {
   if (depth > kMaxNameBesideOthers) return {};
   std::map<char32_t, std::vector<std::u32string>> by_next;
@@ -274,8 +277,9 @@ Expr SchemaWriter::WriteTagged(const std::string& name, const SchemaParts& value
                                             : any_text);
     }
   }
-  return ebnf_.Rule(AnyOf({Sequence({tags.open(name, true), ebnf_.Rule(AnyOf(strings))}),
-                           Sequence({tags.open(name, false), ebnf_.Rule(AnyOf(others)), tags.close})}));
+  return ebnf_.Rule(
+      AnyOf({Sequence({tags.open(name, true), ebnf_.Rule(AnyOf(strings))}),
+             Sequence({tags.open(name, false), ebnf_.Rule(AnyOf(others)), tags.close})}));
 }
 
 }  // namespace ringlet::text

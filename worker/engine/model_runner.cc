@@ -174,7 +174,8 @@ void ModelRunner::Prepare(const Step::Run& run) {
 }
 
 uint64_t ModelRunner::GraphKey() const {
-  uint64_t key = Mix(Mix(input_.masked_rows().empty() ? 0 : 1, input_.rows().size()), input_.deep_rows());
+  uint64_t key =
+      Mix(Mix(input_.masked_rows().empty() ? 0 : 1, input_.rows().size()), input_.deep_rows());
   for (std::span rest = input_.requests(); !rest.empty();) {
     const size_t count = std::min<size_t>(engine_.logit_rows(), rest.size());
     key = Mix(key, Sampler::KeyOf(rest.first(count)));
@@ -222,10 +223,12 @@ void ModelRunner::Enqueue(const Batch& whole, bool only_decodes) {
       ZeroOthersRows(backend_, half, hidden.As<std::byte>());
     if (drafter_) drafter_->Conclude(half);
   }
-  ChooseTokens(hidden, whole, masked ? masker_.End(std::ssize(input_.requests())) : Matrix<const uint32_t>());
+  ChooseTokens(hidden, whole,
+               masked ? masker_.End(std::ssize(input_.requests())) : Matrix<const uint32_t>());
 }
 
-void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole, Matrix<const uint32_t> masks) {
+void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole,
+                               Matrix<const uint32_t> masks) {
   const int64_t total = std::ssize(input_.requests());
   for (int64_t first = 0; first < total; first += engine_.logit_rows()) {
     const int64_t count = std::min(engine_.logit_rows(), total - first);

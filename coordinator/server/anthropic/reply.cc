@@ -81,7 +81,10 @@ class MessagesReply final : public BlockReply {
     if (block.kind == kText) return {{"type", "text"}, {"text", block.text}};
     if (block.kind == kReasoning)
       return {{"type", "thinking"}, {"thinking", block.text}, {"signature", kSignature}};
-    return {{"type", "tool_use"}, {"id", "toolu_" + block.id}, {"name", block.name}, {"input", Json::object()}};
+    return {{"type", "tool_use"},
+            {"id", "toolu_" + block.id},
+            {"name", block.name},
+            {"input", Json::object()}};
   }
 
   // Here input_tokens leaves out those that were cached.

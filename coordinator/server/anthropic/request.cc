@@ -1,7 +1,8 @@
+#include "coordinator/server/openai/request.h"
+
 #include "coordinator/server/anthropic/messages.h"
 #include "coordinator/server/openai/conversation.h"
 #include "coordinator/server/openai/output_format.h"
-#include "coordinator/server/openai/request.h"
 #include "coordinator/server/openai/unsupported.h"
 
 namespace ringlet::coordinator {
@@ -12,7 +13,8 @@ namespace {
 constexpr std::string_view kBillingLine = "x-anthropic-billing-header:";
 
 [[noreturn]] void RefuseBlock(const Field& block) {
-  block["type"].Refuse("a block of text, thinking, tool use or a tool's result, as no other is supported");
+  block["type"].Refuse(
+      "a block of text, thinking, tool use or a tool's result, as no other is supported");
 }
 
 // A string, or a list of text blocks.
@@ -102,7 +104,8 @@ text::Conversation ReadMessages(const JsonBody& body) {
   if (body["messages"].json().empty()) body["messages"].Refuse("at least one message");
   for (const Field& turn : body["messages"].Items()) AddTurn(turn, messages);
   for (const Field& tool : body["tools"].Items()) conversation.tools.push_back(ClientTool(tool));
-  if (const Field effort = body["output_config"]["effort"]; effort && conversation.thinking != false)
+  if (const Field effort = body["output_config"]["effort"];
+      effort && conversation.thinking != false)
     conversation.reasoning_effort = effort.RequiredText();
   // A last turn of the assistant's is the start of its answer.
   conversation.continue_final_message |=

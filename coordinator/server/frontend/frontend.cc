@@ -68,7 +68,7 @@ Frontend::Frontend(EventLoop& loop, Switchboard& switchboard, const FrontendOpti
       medium_tasks_(loop, Scheduler::kMaxRequests),
       long_tasks_(loop, Scheduler::kMaxRequests),
       answers_(loop, kMaxQueuedAnswers),
- trials_(loop, kMaxQueuedTrials) {
+      trials_(loop, kMaxQueuedTrials) {
   for (int32_t id = 0; id < model().tokenizer.size(); ++id) {
     longest_token_bytes_ =
         std::max(longest_token_bytes_, std::ssize(model().tokenizer.TokenBytes(id)));
@@ -220,7 +220,8 @@ void Frontend::Generate(Job job, std::shared_ptr<JobListener> listener,
   // A job has one conversation or none, and so all its replies have one syntax.
   text::ReplySyntax syntax;
   for (Prompt& prompt : job.prompts) {
-    auto [tokens, own_syntax] = Encode(prompt, job.truncate_to ? std::nullopt : std::optional(context));
+    auto [tokens, own_syntax] =
+        Encode(prompt, job.truncate_to ? std::nullopt : std::optional(context));
     syntax = std::move(own_syntax);
     if (job.truncate_to) Truncate(job, context, StartTokens(prompt, tokens), tokens);
     if (job.thinking_budget)
@@ -268,13 +269,14 @@ void Frontend::Generate(Job job, std::shared_ptr<JobListener> listener,
   const std::shared_ptr<const Grammar> known = source ? grammars_.Find(*source) : nullptr;
   if (!source || known) return begin(known);
 
-  const bool queued = trials_.TryPost([this, source = *source, begin, refuse, gone,
-                                       field = job.format.field.empty() ? "tools" : job.format.field] {
-    std::shared_ptr<const Grammar> grammar;
-    if (gone.stop_requested()) return refuse({{}, Kind::kAborted, "Its client has gone."});
-    const auto rejection = Attempt([&] { grammar = grammars_.Admit(source, field); });
-    rejection ? refuse(*rejection) : begin(grammar);
-  });
+  const bool queued =
+      trials_.TryPost([this, source = *source, begin, refuse, gone,
+                       field = job.format.field.empty() ? "tools" : job.format.field] {
+        std::shared_ptr<const Grammar> grammar;
+        if (gone.stop_requested()) return refuse({{}, Kind::kAborted, "Its client has gone."});
+        const auto rejection = Attempt([&] { grammar = grammars_.Admit(source, field); });
+        rejection ? refuse(*rejection) : begin(grammar);
+      });
   if (!queued) refuse({{}, Kind::kOverloaded, kBusy});
 }
 

@@ -22,8 +22,10 @@ class Generation::Port final : public ClientPort {
 Generation::Generation(std::string id, SchedulerActor& scheduler, Metrics& metrics, RequestLog& log,
                        std::shared_ptr<Reservation> memory, std::shared_ptr<JobListener> listener,
                        std::function<void()> on_end)
-    : id_(std::move(id)), scheduler_(scheduler),
-      metrics_(metrics), log_(log),
+    : id_(std::move(id)),
+      scheduler_(scheduler),
+      metrics_(metrics),
+      log_(log),
       memory_(std::move(memory)),
       listener_(std::move(listener)),
       on_end_(std::move(on_end)) {}

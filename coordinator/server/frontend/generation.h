@@ -22,8 +22,9 @@ class Generation : public std::enable_shared_from_this<Generation> {
   };
 
   // `memory` grows with the answers. `on_end` is called once, however the job ends.
-  Generation(std::string id, SchedulerActor& scheduler, Metrics& metrics, RequestLog& log, std::shared_ptr<Reservation> memory,
-             std::shared_ptr<JobListener> listener, std::function<void()> on_end);
+  Generation(std::string id, SchedulerActor& scheduler, Metrics& metrics, RequestLog& log,
+             std::shared_ptr<Reservation> memory, std::shared_ptr<JobListener> listener,
+             std::function<void()> on_end);
 
   // A stop request on `gone` cancels the job.
   void Begin(const Accepted& accepted, std::vector<Part> parts, TimePoint arrived,

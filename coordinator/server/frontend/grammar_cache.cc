@@ -32,7 +32,8 @@ std::shared_ptr<const Grammar> GrammarCache::Admit(const GrammarSource& source,
   }
   const std::lock_guard lock(mutex_);
   source_bytes_ += BytesOf(source);
-  while (!grammars_.empty() && (grammars_.size() == kMaxGrammars || source_bytes_ > kMaxSourceBytes)) {
+  while (!grammars_.empty() &&
+         (grammars_.size() == kMaxGrammars || source_bytes_ > kMaxSourceBytes)) {
     source_bytes_ -= BytesOf(grammars_.back()->source);
     grammars_.pop_back();
   }

@@ -30,7 +30,7 @@ struct Job {
   static constexpr size_t kMaxStopBytes = 1024;
   static constexpr size_t kMaxIdBytes = 256;
 
-  std::string id;  // Empty: one is made up.
+  std::string id;              // Empty: one is made up.
   bool id_may_repeat = false;  // If it is in use, another is made from it.
   TimePoint arrived;
   std::vector<Prompt> prompts;

@@ -74,7 +74,8 @@ void CheckTokenIds(const std::string& field, std::span<const int32_t> ids, int64
 
 void Truncate(const Job& job, int64_t context, int64_t kept, std::vector<int32_t>& tokens) {
   if (!job.truncate_to) return;
-  const int64_t most = *job.truncate_to > 0 ? *job.truncate_to : context - job.max_tokens.value_or(1);
+  const int64_t most =
+      *job.truncate_to > 0 ? *job.truncate_to : context - job.max_tokens.value_or(1);
   const int64_t excess = std::ssize(tokens) - std::max<int64_t>(most, 1);
   if (excess <= 0) return;
   const int64_t left = std::ssize(tokens) - excess;
@@ -84,8 +85,9 @@ void Truncate(const Job& job, int64_t context, int64_t kept, std::vector<int32_t
 
 void CheckCanEnd(const Job& job, const Request& request) {
   if (job.ignore_eos || job.min_tokens > 0) {
-    throw FieldError(job.ignore_eos ? "ignore_eos" : "min_tokens",
-                     "cannot go with a constraint, which decides where the answer ends. Leave it out.");
+    throw FieldError(
+        job.ignore_eos ? "ignore_eos" : "min_tokens",
+        "cannot go with a constraint, which decides where the answer ends. Leave it out.");
   }
   if (request.stop_tokens.empty())
     throw FieldError("stop_token_ids", "is needed to end a constraint, since the model has none.");

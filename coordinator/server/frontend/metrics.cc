@@ -85,7 +85,8 @@ struct Metrics::Series {
   Histogram& inference = Seconds("request_inference_time", "From the first step to the end.");
   Histogram& prompt_length = Tokens("request_prompt", "Tokens in a request's prompt.");
   Histogram& answer_length = Tokens("request_generation", "Tokens generated for a request.");
-  Histogram& longest_choice = Tokens("request_max_num_generation", "Tokens in the longest choice for a prompt.");
+  Histogram& longest_choice =
+      Tokens("request_max_num_generation", "Tokens in the longest choice for a prompt.");
 };
 
 Metrics::Metrics(const std::string& model_name)

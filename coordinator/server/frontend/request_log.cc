@@ -17,17 +17,17 @@ void RequestLog::OnAccepted(const Job& job, const Accepted& accepted) const {
 
 void RequestLog::OnComplete(std::string_view id, const Usage& usage, TimePoint arrived) const {
   if (!every_request_) return;
-  LogInfo("Request {} has ended after {:.2f} s: {} prompt tokens, {} of them cached, and {} generated.",
-          id, SecondsSince(arrived), usage.prompt_tokens, usage.cached_tokens,
-          usage.completion_tokens);
+  LogInfo(
+      "Request {} has ended after {:.2f} s: {} prompt tokens, {} of them cached, and {} generated.",
+      id, SecondsSince(arrived), usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens);
 }
 
 // The cause of a client's mistake may quote the request, and so may the end of a field's path.
 void RequestLog::OnFailure(std::string_view id, const Rejection& rejection) {
   const bool of_client =
       rejection.kind == Rejection::Kind::kInvalid || rejection.kind == Rejection::Kind::kNotFound;
-  const std::string field = rejection.field.substr(
-      0, rejection.field.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
+  const std::string field =
+      rejection.field.substr(0, rejection.field.find_first_not_of("abcdefghijklmnopqrstuvwxyz_"));
   const std::string cause = !of_client || rejection.cause.starts_with(ContextFull::kOpening)
                                 ? rejection.cause
                             : field.empty() ? "Its client has the cause."
@@ -44,7 +44,8 @@ void RequestLog::WriteThroughput(const SchedulerLoad& load, int64_t cache_pages)
   const double seconds = ToSeconds(kThroughputPeriod);
   const auto used = static_cast<double>(load.running > 0 ? cache_pages - load.free_pages : 0);
   LogInfo(
-      "Prompts: {:.1f} tokens/s, {:.0f}% cached. Generation: {:.1f} tokens/s. Requests: {} running, "
+      "Prompts: {:.1f} tokens/s, {:.0f}% cached. Generation: {:.1f} tokens/s. Requests: {} "
+      "running, "
       "{} waiting. KV cache: {:.1f}% used.",
       prompt / seconds, 100 * cached / std::max(prompt, 1.0), generated / seconds, load.running,
       load.waiting, 100 * used / static_cast<double>(std::max<int64_t>(cache_pages, 1)));

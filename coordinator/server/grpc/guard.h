@@ -14,7 +14,6 @@ bool Shows(const grpc::ServerContextBase& call, const ApiKeys& api_keys);
 
 // Cancels calls without the key to any service but health and our own, which refuse them with a
 // reason. An interceptor cannot give one, but nothing else reaches gRPC's reflection service.
-std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> MakeGuard(
-    ApiKeys api_keys);
+std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface> MakeGuard(ApiKeys api_keys);
 
 }  // namespace ringlet::coordinator

@@ -203,8 +203,8 @@ class InferenceService final : public RawService {
     const auto packed = std::make_shared<Packed>(Packed{Reservation(frontend_.memory())});
     if (const auto rejection = Attempt([&] { packed->memory.Grow(size); })) return fail(*rejection);
     packed->bytes = TakeBytes(request);
-    frontend_.Offload({},
-        {reinterpret_cast<const char*>(packed->bytes.begin()), packed->bytes.size()},
+    frontend_.Offload(
+        {}, {reinterpret_cast<const char*>(packed->bytes.begin()), packed->bytes.size()},
         [call, task, packed] {
           if (call->gone().stop_requested()) return;
           Message in;

@@ -18,7 +18,6 @@ std::unique_ptr<grpc::Service> MakeClusterService(Switchboard& switchboard);
 std::unique_ptr<grpc::Service> MakeClosedClusterService();
 // `open_calls` counts those that may take long, until gRPC has sent all of them.
 std::unique_ptr<grpc::Service> MakeInferenceService(Frontend& frontend,
-                                                    std::atomic<int>& open_calls,
-                                                    ApiKeys api_keys);
+                                                    std::atomic<int>& open_calls, ApiKeys api_keys);
 
 }  // namespace ringlet::coordinator

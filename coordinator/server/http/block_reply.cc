@@ -19,7 +19,8 @@ BlockReply::BlockReply(Frontend& frontend, std::string_view path, const JsonBody
 int64_t BlockReply::BytesToKeepOf(const Delta& delta) const {
   int64_t bytes = 0;
   for (const text::ReplyPiece& piece : delta.pieces)
-    bytes += 24 * std::ssize(piece.text) + (piece.kind == text::ReplyPiece::Kind::kCallName ? 4096 : 0);
+    bytes +=
+        24 * std::ssize(piece.text) + (piece.kind == text::ReplyPiece::Kind::kCallName ? 4096 : 0);
   return bytes;
 }
 

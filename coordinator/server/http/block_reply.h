@@ -42,7 +42,9 @@ class BlockReply : public JobListener, public std::enable_shared_from_this<Block
   virtual void SendFailure(const HttpResponse& error) = 0;
 
   // The event's name is its "type".
-  void Send(const Json& event) { responder_->SendEvent(Dump(event), event.at("type").get<std::string>()); }
+  void Send(const Json& event) {
+    responder_->SendEvent(Dump(event), event.at("type").get<std::string>());
+  }
 
   bool streams() const { return streams_; }
   const std::string& id() const { return accepted_.id; }

@@ -48,8 +48,8 @@ std::string CheckedModel(const Frontend& frontend, const std::optional<std::stri
   const std::vector<std::string>& names = frontend.model_names();
   if (!asked || asked->empty()) return names.front();
   if (std::ranges::count(names, *asked) > 0) return *asked;
-  throw NotFound("model", "is {}, which is not served here. Give {}.",
-                     Dump(asked->substr(0, 200)), Dump(names.front()));
+  throw NotFound("model", "is {}, which is not served here. Give {}.", Dump(asked->substr(0, 200)),
+                 Dump(names.front()));
 }
 
 Json MaxModelLen(const Frontend& frontend) {
@@ -72,7 +72,8 @@ void Generate(const Call& call, OpenAiRequest (*read)(const JsonBody&, const Sam
   std::string model = CheckedModel(call.frontend, body["model"].Text());
   OpenAiRequest request = read(body, call.defaults());
   auto reply = MakeOpenAiReply(call.frontend, request, std::move(model), call.responder);
-  call.Generate(std::move(request.job), request.style.chat ? "chatcmpl-" : "cmpl-", std::move(reply));
+  call.Generate(std::move(request.job), request.style.chat ? "chatcmpl-" : "cmpl-",
+                std::move(reply));
 }
 
 void CreateMessage(const Call& call) {
@@ -239,14 +240,17 @@ void Serve(Frontend& frontend, const Security& security,
       [route, call] {
         if (!call->responder->gone().stop_requested()) route->serve(*call);
       },
-      [responder, route](const Rejection& rejection) { responder->Respond(ErrorResponse(route->path, rejection)); });
+      [responder, route](const Rejection& rejection) {
+        responder->Respond(ErrorResponse(route->path, rejection));
+      });
 }
 
 }  // namespace
 
 HttpServer::Handler MakeRoutes(Frontend& frontend, const Security& security) {
-  return {std::bind_front(Serve, std::ref(frontend), security, std::make_shared<ResponseStore>(frontend.memory()->limit())), RefuseRequest,
-          std::bind_front(Screen, security)};
+  return {std::bind_front(Serve, std::ref(frontend), security,
+                          std::make_shared<ResponseStore>(frontend.memory()->limit())),
+          RefuseRequest, std::bind_front(Screen, security)};
 }
 
 }  // namespace ringlet::coordinator

@@ -28,7 +28,8 @@ std::string PreflightHeaders(const HttpRequest::Headers& headers) {
 }  // namespace
 
 bool ShowsKey(const Security& security, const HttpRequest& request) {
-  return Shows(request.headers.authorization, security.api_keys) || IsAmong(request.headers.api_key, security.api_keys);
+  return Shows(request.headers.authorization, security.api_keys) ||
+         IsAmong(request.headers.api_key, security.api_keys);
 }
 
 Screening Screen(const Security& security, const HttpRequest& request) {
@@ -47,19 +48,22 @@ Screening Screen(const Security& security, const HttpRequest& request) {
   if (!security.web.origins.empty()) screening.headers += "Vary: Origin\r\n";
   if (welcome) {
     screening.headers += fmt::format(
-        "Access-Control-Allow-Origin: {}\r\nAccess-Control-Expose-Headers: Retry-After, X-Request-Id\r\n",
+        "Access-Control-Allow-Origin: {}\r\nAccess-Control-Expose-Headers: Retry-After, "
+        "X-Request-Id\r\n",
         origin);
   }
   if (keyless && !headers.host.empty() && !security.web.AllowsHost(headers.host)) {
-    screening.answer = RefuseRequest(request.path, 
-        403, fmt::format("This server has no API key, so it does not answer to the host name {}. "
-                         "Serve with --allowed-hosts, or with a key.",
-                         Dump(headers.host.substr(0, 200))));
+    screening.answer = RefuseRequest(
+        request.path, 403,
+        fmt::format("This server has no API key, so it does not answer to the host name {}. "
+                    "Serve with --allowed-hosts, or with a key.",
+                    Dump(headers.host.substr(0, 200))));
   } else if (from_page && !welcome &&
              (preflight || (keyless && !IsSameOrigin(origin, headers.host)))) {
-    screening.answer = RefuseRequest(request.path, 
-        403, fmt::format("Pages from {} may not use this server. Serve with --allowed-origins.",
-                         Dump(origin.substr(0, 200))));
+    screening.answer = RefuseRequest(
+        request.path, 403,
+        fmt::format("Pages from {} may not use this server. Serve with --allowed-origins.",
+                    Dump(origin.substr(0, 200))));
   } else if (preflight) {  // Browsers send these without the key.
     screening.headers += PreflightHeaders(headers);
     screening.answer = HttpResponse{200, "", "text/plain"};

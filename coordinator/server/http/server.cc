@@ -47,10 +47,12 @@ HttpRequest ReadHead(const http::request<http::string_body>& message) {
   request.method =
       message.method() == http::verb::head ? "GET" : std::string(message.method_string());
   request.path = target.substr(0, target.find('?'));
-  request.headers = {header(http::field::authorization), header(http::field::host),
+  request.headers = {header(http::field::authorization),
+                     header(http::field::host),
                      header(http::field::origin),
                      header(http::field::access_control_request_method),
-                     header(http::field::access_control_request_headers), std::string(message["X-Api-Key"])};
+                     header(http::field::access_control_request_headers),
+                     std::string(message["X-Api-Key"])};
   request.id = std::string(message["X-Request-Id"]);
   if (request.id.empty() || request.id.size() > kMaxRequestIdBytes ||
       !std::ranges::all_of(request.id, [](char c) { return c > ' ' && c <= '~'; }))
@@ -371,7 +373,8 @@ class Connection::Responder final : public HttpResponder,
 
   void SendEvent(std::string_view data, std::string_view name) override {
     const std::lock_guard lock(mutex_);
-    Stream(name.empty() ? fmt::format("data: {}\n\n", data) : fmt::format("event: {}\ndata: {}\n\n", name, data));
+    Stream(name.empty() ? fmt::format("data: {}\n\n", data)
+                        : fmt::format("event: {}\ndata: {}\n\n", name, data));
   }
 
   void EndEvents() override {

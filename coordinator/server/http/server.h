@@ -40,7 +40,7 @@ struct HttpRequest {
 
   std::string method;  // A HEAD comes as a GET.
   std::string path;    // Without the query.
-  std::string id;  // Its X-Request-Id if that can go in a header, or else a random one.
+  std::string id;      // Its X-Request-Id if that can go in a header, or else a random one.
   Headers headers;
   Reservation memory;  // For the body.
   std::string body;

@@ -134,7 +134,8 @@ Json ChoiceWriter::ChatLogprobs(const Delta& delta) const {
   Json& content = logprobs["content"] = Json::array();
   for (const Outcome& outcome : delta.sampled) {
     Json& top = content.emplace_back(entry(outcome.token))["top_logprobs"] = Json::array();
-    for (const ScoredToken& listed : Listed(outcome, style_.top_logprobs)) top.push_back(entry(listed));
+    for (const ScoredToken& listed : Listed(outcome, style_.top_logprobs))
+      top.push_back(entry(listed));
   }
   return logprobs;
 }
@@ -163,7 +164,8 @@ Json ChoiceWriter::CompletionLogprobs(const Delta& delta) {
     for (const Outcome& outcome : *outcomes) {
       const ScoredToken& token = outcome.token;
       Json top = Json::object();
-      for (const ScoredToken& other : Listed(outcome, style_.top_logprobs)) top[NameOf(other.id)] = Finite(other.logprob);
+      for (const ScoredToken& other : Listed(outcome, style_.top_logprobs))
+        top[NameOf(other.id)] = Finite(other.logprob);
       top[NameOf(token.id)] = Finite(token.logprob);
       add(token.id, Finite(token.logprob), std::move(top),
           outcomes == &delta.scored || style_.special_tokens || !tokenizer_.IsSpecial(token.id));

@@ -67,7 +67,8 @@ OpenAiRequest ReadShared(const JsonBody& body, const Sampling& defaults) {
 void ReadPromptLogprobs(const JsonBody& body, OpenAiRequest& request) {
   auto& [job, style] = request;
   style.prompt_logprobs = body["prompt_logprobs"].Integer(0, kMaxTopLogprobs);
-  job.top_logprobs = static_cast<int32_t>(std::max(style.top_logprobs, style.prompt_logprobs.value_or(0)));
+  job.top_logprobs =
+      static_cast<int32_t>(std::max(style.top_logprobs, style.prompt_logprobs.value_or(0)));
   if (!style.prompt_logprobs) return;
   if (style.stream) throw FieldError("prompt_logprobs", "cannot be streamed. Set stream to false.");
   job.score_from = 1;

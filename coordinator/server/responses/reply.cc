@@ -27,9 +27,9 @@ Json Envelope(const JsonBody& body, const Job& job, std::string model) {
                    {"tool_choice", "auto"},
                    {"tools", Json::array()},
                    {"metadata", Json::object()}};
-  for (const char* key : {"store", "tool_choice", "tools", "metadata", "instructions", "text",
-                          "reasoning", "max_output_tokens", "previous_response_id", "temperature",
-                          "top_p"}) {
+  for (const char* key :
+       {"store", "tool_choice", "tools", "metadata", "instructions", "text", "reasoning",
+        "max_output_tokens", "previous_response_id", "temperature", "top_p"}) {
     if (body[key] || !response.contains(key)) response[key] = body[key].json();
   }
   return response;
@@ -91,7 +91,8 @@ class ResponsesReply final : public BlockReply {
     std::string body = Dump(response_);
     if (!history_.empty()) Store(body);
     if (streams())
-      SendNumbered({{"type", cut() ? "response.incomplete" : "response.completed"}, {"response", response_}});
+      SendNumbered({{"type", cut() ? "response.incomplete" : "response.completed"},
+                    {"response", response_}});
     return body;
   }
 

@@ -1,7 +1,8 @@
+#include "coordinator/server/openai/request.h"
+
 #include "coordinator/server/frontend/memory_costs.h"
 #include "coordinator/server/openai/conversation.h"
 #include "coordinator/server/openai/output_format.h"
-#include "coordinator/server/openai/request.h"
 #include "coordinator/server/openai/unsupported.h"
 #include "coordinator/server/responses/responses.h"
 
@@ -21,8 +22,9 @@ Json TextOfParts(const Field& content) {
 }
 
 std::string FullName(const Field& space, const Field& name) {
-  return space ? fmt::format("{}{}{}", space.RequiredText(), kNamespaceSeparator, name.RequiredText())
-               : name.RequiredText();
+  return space
+             ? fmt::format("{}{}{}", space.RequiredText(), kNamespaceSeparator, name.RequiredText())
+             : name.RequiredText();
 }
 
 // One turn of the model's is several items: its reasoning, its text and its calls, in that order.
@@ -30,8 +32,9 @@ Json& TurnFor(std::string_view member, Json& messages) {
   const bool joins = !messages.empty() && messages.back()["role"] == "assistant" &&
                      member != "reasoning_content" &&
                      (member == "tool_calls" || !messages.back().contains("content"));
-  return (joins ? messages.back()
-                : messages.emplace_back(Json::object({{"role", "assistant"}})))[std::string(member)];
+  return (joins
+              ? messages.back()
+              : messages.emplace_back(Json::object({{"role", "assistant"}})))[std::string(member)];
 }
 
 void AddItem(const Field& item, Json& messages) {
@@ -60,10 +63,10 @@ void AddItem(const Field& item, Json& messages) {
 
 void AddFunction(const Field& tool, const Field& space, Json& tools) {
   if (const Field type = tool["type"]; type.json() != "function") {
-    throw FieldError(type.path(),
-                     "is {:.60}, a kind of tool that Ringlet lacks. Offer only functions.{}",
-                     Dump(type.json()),
-                     type.json() == "web_search" ? R"( In Codex, set web_search = "disabled".)" : "");
+    throw FieldError(
+        type.path(), "is {:.60}, a kind of tool that Ringlet lacks. Offer only functions.{}",
+        Dump(type.json()),
+        type.json() == "web_search" ? R"( In Codex, set web_search = "disabled".)" : "");
   }
   Json function = {{"name", FullName(space, tool["name"])}};
   if (tool["description"]) function["description"] = tool["description"].RequiredText();
@@ -93,7 +96,8 @@ void RefuseUnsupportedResponses(const JsonBody& body) {
   if (body["top_logprobs"].Integer().value_or(0) > 0)
     refuse("top_logprobs", "Use /v1/chat/completions.");
   for (const Field& item : body["include"].Items()) {
-    if (item.json() == "message.output_text.logprobs") refuse(item.path(), "Use /v1/chat/completions.");
+    if (item.json() == "message.output_text.logprobs")
+      refuse(item.path(), "Use /v1/chat/completions.");
   }
 }
 
@@ -124,8 +128,10 @@ ResponsesRequest ReadResponsesRequest(const JsonBody& body, const Frontend& fron
   }
   if (messages.empty()) body["input"].Refuse("a string, or a list of items");
   if (body["store"].Flag().value_or(true)) request.history = Dump(messages);
-  if (const std::string instructions = body["instructions"].Text().value_or(""); !instructions.empty())
-    messages.insert(messages.begin(), Json::object({{"role", "system"}, {"content", instructions}}));
+  if (const std::string instructions = body["instructions"].Text().value_or("");
+      !instructions.empty())
+    messages.insert(messages.begin(),
+                    Json::object({{"role", "system"}, {"content", instructions}}));
   conversation.tools = FunctionTools(body["tools"]);
   request.job.prompts.emplace_back(std::move(conversation));
   return request;

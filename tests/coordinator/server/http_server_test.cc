@@ -61,12 +61,13 @@ class HttpServerTest : public testing::Test {
  protected:
   Client Ask(std::string_view request) {
     if (!server_) {
-      server_.emplace(Address{"127.0.0.1", 0},
-                      HttpServer::Handler{std::bind_front(&HttpServerTest::Serve, this),
-                                          [](std::string_view, int status, const std::string& cause) {
-                                            return HttpResponse{status, cause};
-                                          }},
-                      limits);
+      server_.emplace(
+          Address{"127.0.0.1", 0},
+          HttpServer::Handler{std::bind_front(&HttpServerTest::Serve, this),
+                              [](std::string_view, int status, const std::string& cause) {
+                                return HttpResponse{status, cause};
+                              }},
+          limits);
     }
     return {server_->address(), request};
   }

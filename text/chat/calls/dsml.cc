@@ -63,18 +63,21 @@ CallGrammar MakeDsmlCalls(CallSpelling spelling) {
   }
   Exits in_call = after_argument;
   in_call.push_back({.marker = "{", .next = kObject, .read_again = true});
-  return {{
-      {Text::kContent, WithBlockTags(InBothSpellings({invoke}), "<", kBlock)},
-      {Text::kSpace, WithBlockTags(InBothSpellings({invoke}), "</", kContent)},
-      {Text::kName, {{"\">", kCall}}},
-      {Text::kSpace, in_call},
-      {Text::kKey,
-       {{R"(" string="true">)", kString}, {R"(" string="false">)", kJson}, {"\">", kTyped}}},
-      {Text::kString, value_ends},
-      {Text::kJson, value_ends},
-      {Text::kTyped, value_ends},
-      {Text::kObject, {{"", kCall}}},
-  }, nullptr, std::move(spelling)};
+  return {
+      {
+          {Text::kContent, WithBlockTags(InBothSpellings({invoke}), "<", kBlock)},
+          {Text::kSpace, WithBlockTags(InBothSpellings({invoke}), "</", kContent)},
+          {Text::kName, {{"\">", kCall}}},
+          {Text::kSpace, in_call},
+          {Text::kKey,
+           {{R"(" string="true">)", kString}, {R"(" string="false">)", kJson}, {"\">", kTyped}}},
+          {Text::kString, value_ends},
+          {Text::kJson, value_ends},
+          {Text::kTyped, value_ends},
+          {Text::kObject, {{"", kCall}}},
+      },
+      nullptr,
+      std::move(spelling)};
 }
 
 }  // namespace

@@ -25,22 +25,24 @@ const CallGrammar& MinimaxCalls() {
     exits.push_back({"</parameter>", kCall});
     return exits;
   };
-  static const CallGrammar grammar{{
-      {Text::kContent,
-       {{"<minimax:tool_call>", kBlock},
-        {.marker = "<invoke name=\"", .next = kName, .proof = Proof::kOfferedTool}}},
-      {Text::kSpace, {{"<invoke name=\"", kName}, {"</minimax:tool_call>", kContent}}},
-      {Text::kName, {{"\">", kCall}}},
-      {Text::kSpace,
-       {{"<parameter name=\"", kKey},
-        {"</invoke>", kBlock, /*ends_call=*/true},
-        {"<invoke name=\"", kName, /*ends_call=*/true},
-        {"</minimax:tool_call>", kContent, /*ends_call=*/true}}},
-      {Text::kKey, {{"\">", kValue}}},
-      {Text::kTyped, value_ends()},
-  },
-  nullptr,
-  {"<minimax:tool_call>\n", "", "</minimax:tool_call>", "<invoke name=\"", "\">\n", "</invoke>\n", CallSpelling::Tags{"<parameter name=\"", "\">", "\">", "</parameter>\n"}}};
+  static const CallGrammar grammar{
+      {
+          {Text::kContent,
+           {{"<minimax:tool_call>", kBlock},
+            {.marker = "<invoke name=\"", .next = kName, .proof = Proof::kOfferedTool}}},
+          {Text::kSpace, {{"<invoke name=\"", kName}, {"</minimax:tool_call>", kContent}}},
+          {Text::kName, {{"\">", kCall}}},
+          {Text::kSpace,
+           {{"<parameter name=\"", kKey},
+            {"</invoke>", kBlock, /*ends_call=*/true},
+            {"<invoke name=\"", kName, /*ends_call=*/true},
+            {"</minimax:tool_call>", kContent, /*ends_call=*/true}}},
+          {Text::kKey, {{"\">", kValue}}},
+          {Text::kTyped, value_ends()},
+      },
+      nullptr,
+      {"<minimax:tool_call>\n", "", "</minimax:tool_call>", "<invoke name=\"", "\">\n",
+       "</invoke>\n", CallSpelling::Tags{"<parameter name=\"", "\">", "\">", "</parameter>\n"}}};
   return grammar;
 }
 
