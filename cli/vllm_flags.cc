@@ -1,6 +1,7 @@
 #include "cli/vllm_flags.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
@@ -39,6 +40,12 @@ struct SpelledFlag {
 bool IsFlag(const std::string& argument) {
   const size_t start = argument.find_first_not_of('-');
   return (start == 1 || start == 2) && std::isalpha(static_cast<uint8_t>(argument[start])) != 0;
+}
+
+// A folder, or a name of the form owner/model.
+bool MayBeModel(const std::string& word) {
+  std::error_code ignored;
+  return std::filesystem::exists(word, ignored) || word.find('/') != std::string::npos;
 }
 
 FlagJson JsonOrText(const std::string& text) {
@@ -154,7 +161,7 @@ std::vector<std::string> VllmFlags::Translate(const std::vector<std::string>& gi
       own.insert(own.end(), {"--" + *name, value});
     }
     const bool is_list = row != nullptr ? row->takes == Takes::kValues : flag.name == "api-key";
-    for (; is_list && has_model && has_more(); ++next) {
+    for (; is_list && has_more() && (has_model || !MayBeModel(*next)); ++next) {
       if (name) own.insert(own.end(), {"--" + *name, *next});
     }
   }

@@ -80,7 +80,8 @@ struct StepResult {
   std::vector<ScoredToken> top_logprobs;
   std::vector<Acceptance> acceptances;  // Pass by pass, for each run that allows drafts.
   Duration took{};
-  int64_t grammars = 0;  // How many of this epoch's loads have been compiled.
+  int64_t grammars = 0;             // How many of this epoch's loads have been compiled.
+  std::vector<int32_t> slow_slots;  // Whose constraints this rank has given up as too slow.
 };
 
 }  // namespace ringlet::inline core

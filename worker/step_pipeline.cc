@@ -57,6 +57,7 @@ std::optional<StepPipeline::Done> StepPipeline::Advance(FunctionRef<bool()> inte
       job.result.took, std::chrono::nanoseconds(waited - std::exchange(waited_before_, waited)));
   if (job.counts_experts) setup_.telemetry.SetExpertTokenCounts(setup_.runner.expert_tokens());
   job.result.grammars = setup_.runner.masker().grammars().Compiled();
+  job.result.slow_slots = setup_.runner.masker().SlowSlots();
   Done done{std::move(job.step), std::move(job.result)};
   jobs_.pop_front();
   return done;

@@ -196,7 +196,25 @@ bool Scheduler::QueuedStep::Fits(const StepResult& result) const {
   return std::ssize(result.tokens) == outputs && std::ssize(result.top_logprobs) == top_logprobs;
 }
 
+// Such a rank has withheld its tokens, so the step's samples for that sequence do not count.
+void Scheduler::FailSlowConstraints(const QueuedStep& step) {
+  for (const auto& [worker, result] : step.answers) {
+    if (result.slow_slots.empty()) continue;
+    for (const QueuedStep::Run& run : step.runs) {
+      Sequence& sequence = sequences_.at(run.id);
+      if (!run.sample || !sequence.request.constrained() ||
+          std::ranges::count(result.slow_slots, sequence.running->slot) == 0)
+        continue;
+      Fail(
+          sequence, Rejection::Kind::kInvalid,
+          "The constraint is too slow to follow, most likely because it can match the same text in "
+          "many ways. Simplify it.");
+    }
+  }
+}
+
 void Scheduler::Complete(const QueuedStep& step) {
+  FailSlowConstraints(step);
   const StepResult& result = step.answers.at(ring_.ring.front());
   const ScoredToken* next = result.tokens.data();
   const Acceptance* acceptance = result.acceptances.data();

@@ -89,6 +89,7 @@ class Scheduler {
   std::optional<Rejection> Validate(const Request& request) const;
   void JudgeSuspects(const RingUp& up);
   void Fail(Sequence& sequence, Rejection::Kind kind, std::string cause);
+  void FailSlowConstraints(const QueuedStep& step);
   void Complete(const QueuedStep& step);
   void Record(Sequence& sequence, Progress progress);
 

@@ -69,10 +69,11 @@ def test_a_message_cannot_forge_turns(smol):
         assert list(method(line, "Tokenize")(chat={"messages": forged}).ids) == ids
 
 
-def test_tools_that_the_template_would_not_write_are_refused(smol):
+def test_tools_that_the_template_would_not_write_reach_the_model_all_the_same(smol):
     body = {"messages": HELLO, "tools": TOOLS, "max_tokens": 1}
-    assert web.fetch(smol, CHAT, body, 400)["error"]["param"] == "tools"
-    assert web.fetch(smol, CHAT, body | {"tool_choice": "none"})["choices"]
+    prompt = web.fetch(smol, "/detokenize", web.fetch(smol, "/tokenize", body))["prompt"]
+    assert json.dumps(TOOLS[0]["function"]) in prompt
+    assert ids_of(smol, **body, tool_choice="none") == ids_of(smol, messages=HELLO)
 
 
 @pytest.mark.parametrize("on", [False, True])
@@ -96,8 +97,8 @@ def test_every_switch_for_thinking_works(server, on):
     ("options", "field"),
     [
         ({"thinking": {"type": "sometimes"}}, "thinking.type"),
-        ({"thinking": {"type": "enabled", "budget_tokens": 1024}}, "thinking.budget_tokens"),
-        ({"reasoning": {"max_tokens": 1024}}, "reasoning.max_tokens"),
+        ({"thinking": {"type": "enabled", "budget_tokens": "many"}}, "thinking.budget_tokens"),
+        ({"reasoning": {"max_tokens": -2}}, "reasoning.max_tokens"),
         ({"thinking": True, "enable_thinking": False}, "enable_thinking"),
         ({"reasoning_effort": "low", "reasoning": {"effort": "high"}}, "reasoning.effort"),
         ({"tool_choice": {"type": "any"}}, "tool_choice"),

@@ -6,9 +6,11 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import grpc
 import jsonschema
+import pydantic
 import pytest
 
 from grpc_chat import method
@@ -204,10 +206,39 @@ def test_a_grammar_that_is_too_complex_holds_up_nobody(server):
     assert "too complex" in refusal.result()["error"]["message"] and answered > 3
 
 
+def test_a_grammar_that_is_slow_to_follow_fails_its_request_alone(server):
+    ambiguous = 'root ::= s "\\u0001"\ns ::= s s | [^\\u0001]'
+    endless = {"logit_bias": {byte_token("\1"): -100}, "max_tokens": 5000}
+    assert "too slow" in ask(server, 400, guided_grammar=ambiguous, **endless)["error"]["message"]
+    assert ask(server, guided_choice=["a"])["choices"][0]["text"] == "a"
+    assert server.status()["epoch"] == 1
+
+
+def test_schemas_as_pydantic_and_zod_write_them(server):
+    class Cat(pydantic.BaseModel):
+        kind: Literal["cat"] = "cat"
+        chip: pydantic.UUID4
+
+    class Dog(pydantic.BaseModel):
+        kind: Literal["dog"] = "dog"
+        name: str = pydantic.Field(pattern=r"\S", min_length=3)
+        home: pydantic.HttpUrl | None = None
+
+    class Owner(pydantic.BaseModel):
+        pet: Cat | Dog = pydantic.Field(discriminator="kind")
+
+    schema = Owner.model_json_schema()
+    for choice in answer_all(server, [schema], n=12)[0]:
+        assert json.loads(choice["text"])["pet"]["kind"] in ("cat", "dog")
+    pair = {"type": "array", "items": [{"const": 1}, {"type": "null"}], "minItems": 2}
+    optional = {"anyOf": [{"not": {}}, pair | {"additionalItems": False}]}
+    assert json.loads(ask(server, guided_json=optional)["choices"][0]["text"]) == [1, None]
+
+
 def test_over_grpc(server):
     with dial(server.port) as channel:
         generate = method(channel, "Generate")
         replies = list(generate(text="Go", constraint={"regex": r"\d{3}"}))
         assert re.fullmatch(r"\d{3}", "".join(reply.text for reply in replies))
         with pytest.raises(grpc.RpcError, match="constraint has `not`"):
-            list(generate(text="Go", constraint={"json_schema": '{"not": {}}'}))
+            list(generate(text="Go", constraint={"json_schema": '{"not": {"const": 1}}'}))

@@ -34,13 +34,18 @@ SCHEMAS = {
         "properties": {
             "text": {"type": "string"},
             "tag": {"type": "string", "minLength": 2, "maxLength": 5},
-            "kind": {"enum": ["a b", 7]},
+            "kind": {"enum": ["a b", "8", 7]},
+            "again": {"$ref": "#/properties/where"},
             "version": {"const": 2},
             "where": {"type": "array", "items": {"type": "integer", "maximum": 9}, "maxItems": 2},
             "due": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}]},
         },
         "required": ["text", "tag", "version"],
         "additionalProperties": False,
+    },
+    "tree": {
+        "$ref": "#/$defs/Tree",
+        "$defs": {"Tree": {"properties": {"size": {"type": "integer"}}, "required": ["size"]}},
     },
     "ping": {"type": "object", "properties": {}, "additionalProperties": False},
 }
@@ -99,7 +104,7 @@ def test_calls_are_forced_in_the_models_own_syntax(family, tmp_path):
         named = {"type": "function", "function": {"name": "note"}}
         for message in ask(server, bias, tools=TOOLS, tool_choice=named):
             assert names_called(message) == ["note"] and not message["content"], message
-        required = ask(server, bias | {"0": 8}, tools=TOOLS, tool_choice="required")
+        required = ask(server, bias | {"0": 8}, tools=TOOLS, tool_choice="required", n=24)
         assert all(names_called(message) and not message["content"] for message in required)
         assert {name for each in required for name in names_called(each)} == set(SCHEMAS)
         # Strict tools hold when the model may also just talk.
@@ -108,6 +113,20 @@ def test_calls_are_forced_in_the_models_own_syntax(family, tmp_path):
         form = {"type": "json_schema", "json_schema": {"schema": {"enum": [1]}}}
         for message in ask(server, bias | {"0": 8}, tools=TOOLS, response_format=form):
             assert names_called(message) or message["content"] == "1", message
+
+
+@pytest.mark.parametrize("limits", [{"minLength": 1}, {"minLength": 2, "maxLength": 2000}])
+def test_a_bare_string_with_a_length_may_hold_markup(limits, tmp_path):
+    marks, controls, words = FAMILIES["qwen-coder"]
+    bias = with_tokens(tmp_path, controls, words) | {byte_token("<"): 8}
+    parameters = {"properties": {"html": {"type": "string"} | limits}, "required": ["html"]}
+    tools = [{"name": "f", "parameters": parameters, "strict": True}]
+    with serve(tmp_path, 1, "--chat-template", template(marks)) as server:
+        messages = ask(server, bias, tools=tools, tool_choice={"type": "function", "name": "f"})
+    values = [json.loads(each["tool_calls"][0]["function"]["arguments"]) for each in messages]
+    for value in values:
+        jsonschema.validate(value, parameters)
+    assert any(value["html"].startswith("<") for value in values)
 
 
 @pytest.mark.parametrize("tags", ["control", "text"])

@@ -92,6 +92,18 @@ def test_a_config_file_of_vllms(model, tmp_path):
         assert prompt_of(server) == 'Hi False {"tags": ["a", 1]}'
 
 
+def test_the_word_after_a_key_is_another_key_or_the_model(model, tmp_path):
+    (tmp_path / "vllm.yaml").write_text(f"model: {model}\n")
+    for flags in (
+        ("--config", tmp_path / "vllm.yaml", "--api-key", "one", "two"),
+        ("--api-key", "two", model),
+    ):
+        with Process("serve", *flags, *FREE_PORTS) as process:
+            assert Server(
+                process, process.wait_for_port(), client_flags=("--api-key", "two")
+            ).status()
+
+
 def test_each_node_runs_the_same_line_but_for_its_rank(model):
     with reserved_port() as port:
         line = (

@@ -83,11 +83,9 @@ def test_a_bad_part_is_named(server, path, change, field):
         # What is known and not supported.
         (TEXT, "best_of", (2,)),
         (TEXT, "suffix", ("end",)),
-        (TEXT, "guided_regex", ("a+",)),
         (CHAT, "add_special_tokens", (True,)),
-        (CHAT, "thinking_token_budget", (100,)),
+        (CHAT, "thinking_token_budget", (-2,)),
         (CHAT, "echo", (True,)),
-        (CHAT, "response_format", ({"type": "json_object"},)),
         (CHAT, "tool_choice", ("required", {"type": "function", "function": {"name": "f"}})),
     ],
     ids=lambda value: str(value)[:24],

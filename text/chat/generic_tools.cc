@@ -11,11 +11,8 @@ namespace {
 
 constexpr std::string_view kToolInstructions = R"(You can call these tools:
 {}
-To call one, write its name and its arguments as JSON, in this form:
-<tool_use>
-{{"name": "NAME", "arguments": {{"PARAMETER": VALUE}}}}
-</tool_use>
-Then end your turn. Its result will come in <tool_result> tags.)";
+To call one, write a JSON object with its "name" and its "arguments" between <tool_use> and
+</tool_use>, and end your turn. Its result will come in <tool_result> tags.)";
 
 }  // namespace
 

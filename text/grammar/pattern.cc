@@ -10,9 +10,6 @@ using PatternKind = Pattern::Kind;
 
 constexpr char32_t kLastCharacter = 0x10FFFF;
 constexpr CharSet::Range kSurrogates = {0xD800, 0xDFFF};
-// Each rule of a chain takes up to 20 ms to compile. XGrammar can count longer runs as it goes, but
-// its masks are then slow near the limit.
-constexpr int64_t kLongestChain = 256;
 
 struct Width {
   int64_t least = 0, most = 0;
@@ -97,7 +94,7 @@ class PatternWriter {
     const int64_t optional = repeat.most - repeat.least;
     if (repeat.most == Pattern::kUnbounded) {
       next = Loop(body, next);
-    } else if (optional > kLongestChain && IsRun(repeat)) {
+    } else if (optional > Pattern::kLongestChain && IsRun(repeat)) {
       const Expr run = ebnf_.Declare();
       ebnf_.Define(run, Loop(body, kEpsilon), fmt::format("[max_chars={}]", optional));
       next = Sequence({run, next});

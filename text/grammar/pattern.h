@@ -35,11 +35,15 @@ class CharSet {
 // A regular expression, which must match the whole of a text.
 struct Pattern {
   static constexpr int64_t kUnbounded = std::numeric_limits<int32_t>::max();
+  // Each rule of a chain takes up to 20 ms to compile. XGrammar can count a longer run as it goes,
+  // but its masks then take ten to a hundred times as long.
+  static constexpr int64_t kLongestChain = 256;
   enum class Kind { kCharacter, kSequence, kChoice, kRepeat, kStart, kEnd };
 
   // ECMA-262's syntax, without assertions, back references and flags. Throws Unenforceable.
   static Pattern Parse(std::string_view source);
-  // As JSON Schema reads one. If it has only one anchor, anything may come on its other side.
+  // As JSON Schema reads one. If it has only one anchor, anything may come on its other side,
+  // and also after a lone character or class.
   static Pattern ParseSearch(std::string_view source);
   static Pattern AnyText();
 

@@ -201,7 +201,10 @@ Pattern Pattern::ParseSearch(std::string_view source) {
   // An anchor in a group would no longer be at the edge.
   const auto count = [&](char anchor) { return std::ranges::count(source, anchor); };
   if (starts && count('$') == 0 && !ends) parts.push_back(AnyText().parts[0]);
-  if (ends && count('^') == 0 && !starts) parts.insert(parts.begin(), AnyText().parts[0]);
+  if (parts.size() == 1 && parts[0].kind == Kind::kCharacter) parts.push_back(AnyText().parts[0]);
+  // Before a repeat, that would let every character be where the repeat begins.
+  if (ends && count('^') == 0 && !starts && parts[0].kind != Kind::kRepeat)
+    parts.insert(parts.begin(), AnyText().parts[0]);
   return pattern;
 }
 

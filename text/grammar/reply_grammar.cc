@@ -111,14 +111,17 @@ std::vector<OfferedTool> ToolsOf(const Conversation& conversation) {
 
 class CallsWriter {
  public:
-  CallsWriter(const CallGrammar& grammar, const Tokenizer& tokenizer)
-      : grammar_(grammar), spelling_(grammar.spelling), tokenizer_(tokenizer) {
+  CallsWriter(const ReplyMarkup& markup, const Tokenizer& tokenizer)
+      : grammar_(*markup.calls),
+        spelling_(grammar_.spelling),
+        types_(markup.tools),
+        tokenizer_(tokenizer) {
     if (!spelling_.tags) return;
     const auto is_value = [](const CallGrammar::State& state) {
       return state.text == CallGrammar::Text::kString || state.text == CallGrammar::Text::kTyped;
     };
     std::set<std::string> ends;
-    for (const CallGrammar::State& state : grammar.states) {
+    for (const CallGrammar::State& state : grammar_.states) {
       for (const CallGrammar::Exit& exit : state.exits) {
         if (is_value(state)) ends.insert(exit.marker);
       }
@@ -159,6 +162,11 @@ class CallsWriter {
   Expr Call(const OfferedTool& tool) {
     const Json& parameters = Member(tool.function, "parameters");
     CheckFormatSize(parameters.dump().size());
+    if (tags_ && spelling_.tags->before_string == spelling_.tags->before_json) {
+      tags_->misreads = [&types = types_.at(tool.name())](const auto& name, const auto& text) {
+        return types.contains(name) && AsJsonValue(text, types.at(name));
+      };
+    }
     return Sequence({Named(spelling_.before_name, tool.name(), spelling_.after_name),
                      schemas_.Arguments(parameters, tool.strict(), tags_ ? &*tags_ : nullptr),
                      Mark(spelling_.after_arguments)});
@@ -186,6 +194,7 @@ class CallsWriter {
 
   const CallGrammar& grammar_;
   const CallSpelling& spelling_;
+  const ParameterTypes& types_;
   const Tokenizer& tokenizer_;
   Ebnf ebnf_;
   SchemaWriter schemas_{ebnf_};
@@ -218,7 +227,7 @@ std::optional<GrammarSource> ReplyGrammar(const OutputFormat& format,
     source.answers.push_back(BlamingField(format.field, [&] { return ContentGrammar(format); }));
   if (tools.empty()) return source;
   source.answers.push_back(BlamingField("tools", [&] {
-    return CallsWriter(*syntax->calls, tokenizer)
+    return CallsWriter(*syntax, tokenizer)
         .Write(tools, !single_call && choice.name.empty(), !formatted && !choice.required);
   }));
   return source;

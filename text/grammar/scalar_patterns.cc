@@ -45,6 +45,9 @@ const std::map<std::string, std::string>& FormatPatterns() {
         {"uri", uri},
         {"uri-reference", uri},
         {"uuid", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"},
+        {"uuid4", "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"},
+        {"base64",
+         "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?"},
         // These say what a string is for, and allow any.
         {"binary", R"([\s\S]*)"},
         {"password", R"([\s\S]*)"},

@@ -37,6 +37,11 @@ int64_t CountOf(std::string_view keyword, const Json& value) {
   return static_cast<int64_t>(std::min<double>(value.get<double>(), Pattern::kUnbounded));
 }
 
+// Before draft 2020-12, it was `items`.
+const Json& PrefixOf(const Json& schema) {
+  return Member(schema, Member(schema, "items").is_array() ? "items" : "prefixItems");
+}
+
 const Json& Resolve(const Json& root, const std::string& reference) {
   try {
     if (reference.starts_with('#')) return root.at(Json::json_pointer(reference.substr(1)));
@@ -88,7 +93,8 @@ void SchemaParts::Branch(size_t next, size_t& visits, std::vector<SchemaParts>& 
   if (++visits > 2 * kMaxAlternatives || out.size() == kMaxAlternatives)
     RefuseKeyword("anyOf", fmt::format("makes more than {} alternatives", kMaxAlternatives));
   for (; next < 2 * schemas_.size(); ++next) {
-    if (*schemas_[next / 2] == false) return;
+    if (*schemas_[next / 2] == false || Member(*schemas_[next / 2], "not") == Json::object())
+      return;
     const bool exactly_one = next % 2 == 1;
     const Json& branches = Member(*schemas_[next / 2], exactly_one ? "oneOf" : "anyOf");
     if (branches.is_null()) continue;
@@ -98,7 +104,7 @@ void SchemaParts::Branch(size_t next, size_t& visits, std::vector<SchemaParts>& 
       With(branch).Branch(next + 1, visits, out);
       for (size_t a = first; exactly_one && a < own; ++a) {
         if (!std::all_of(out.begin() + static_cast<int64_t>(own), out.end(),
-                         std::bind_front(&SchemaParts::Excludes, &out[a])))
+                         std::bind_front(&SchemaParts::Separate, &out[a])))
           RefuseKeyword("oneOf", "has branches that may overlap, as those of anyOf can");
       }
     }
@@ -107,14 +113,18 @@ void SchemaParts::Branch(size_t next, size_t& visits, std::vector<SchemaParts>& 
   out.push_back(*this);
 }
 
-// True only if no value satisfies both: by their types, their values, or a property's values.
-bool SchemaParts::Excludes(const SchemaParts& other) const {
+// Makes sure that no answer satisfies both: by their types, their values, or the values of a
+// property, which both must then have. False if it cannot.
+bool SchemaParts::Separate(SchemaParts& other) {
   const auto apart = [](const SchemaParts& a, const SchemaParts& b) {
     const auto ours = a.Values(), theirs = b.Values();
     return ours && theirs && std::ranges::find_first_of(*ours, *theirs) == ours->end();
   };
   const auto tells = [&](const std::string& name) {
-    return Requires(name) && other.Requires(name) && apart(Property(name), other.Property(name));
+    if (!apart(Property(name), other.Property(name))) return false;
+    discriminators_.insert(name);
+    other.discriminators_.insert(name);
+    return true;
   };
   return apart(*this, other) || std::ranges::all_of(kSchemaTypes, [&](std::string_view type) {
            return !Allows(type) || !other.Allows(type) ||
@@ -244,6 +254,7 @@ std::vector<std::string> SchemaParts::PropertyNames() const {
       add(TextOf(name));
     }
   }
+  for (const std::string& name : discriminators_) add(name);
   return names;
 }
 
@@ -267,12 +278,19 @@ SchemaParts SchemaParts::Property(const std::optional<std::string>& name) const 
   return property;
 }
 
+int64_t SchemaParts::ListedItems() const {
+  int64_t listed = 0;
+  for (const Json* schema : schemas_)
+    listed = std::max<int64_t>(listed, std::ssize(PrefixOf(*schema)));
+  return listed;
+}
+
 SchemaParts SchemaParts::Item(size_t index) const {
   SchemaParts item = Fresh();
   for (const Json* schema : schemas_) {
-    const Json& prefix = Member(*schema, "prefixItems");
-    const Json& rest = Member(*schema, "items");
-    if (rest.is_array()) RefuseKeyword("items", "is a list, as prefixItems should be");
+    const Json& prefix = PrefixOf(*schema);
+    const Json& rest =
+        Member(*schema, Member(*schema, "items").is_array() ? "additionalItems" : "items");
     if (prefix.is_array() && index < prefix.size()) {
       item.Add(prefix[index], 0);
     } else if (!rest.is_null()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,6 +59,8 @@ class SchemaParts {
   bool Requires(const std::string& name) const;
   // With no name, that of a property which is not named.
   SchemaParts Property(const std::optional<std::string>& name) const;
+  // How many items have a schema of their own.
+  int64_t ListedItems() const;
   SchemaParts Item(size_t index) const;
 
   size_t size() const { return schemas_.size(); }
@@ -66,7 +69,7 @@ class SchemaParts {
  private:
   void Add(const Json& schema, int depth);
   void Branch(size_t next, size_t& visits, std::vector<SchemaParts>& out) const;
-  bool Excludes(const SchemaParts& other) const;
+  bool Separate(SchemaParts& other);
   Bound Tightest(std::string_view keyword, std::string_view exclusive, int sign) const;
   bool Admits(const Json& value) const;
 
@@ -75,6 +78,7 @@ class SchemaParts {
   const Json* root_;
   TimePoint began_;
   std::vector<const Json*> schemas_;
+  std::set<std::string> discriminators_;  // Required, to tell it from another branch of a oneOf.
 };
 
 }  // namespace ringlet::text

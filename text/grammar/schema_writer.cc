@@ -84,7 +84,8 @@ Expr SchemaWriter::Arguments(const Json& schema, bool strict, const TaggedArgume
       objects.push_back(tags != nullptr ? WriteMembers(each, layout, {})
                                         : WriteObject(each, !LimitsObjects(each)));
     }
-    if (AnyOf(objects).empty()) throw Unenforceable("allows no object. Correct it.");
+    if (AnyOf(objects).empty())
+      throw Unenforceable("allows no arguments that this model can write. Correct it.");
     return ebnf_.Rule(AnyOf(objects));
   };
   const SchemaParts none(schema, began_);
@@ -160,10 +161,8 @@ Expr SchemaWriter::WriteString(const SchemaParts& schema) {
 Expr SchemaWriter::WriteArray(const SchemaParts& schema) {
   const int64_t least = schema.Least("minItems"), most = schema.Most("maxItems");
   if (least > most) return {};
-  int64_t listed = 1;  // The first item has no comma, so it counts as one.
-  for (const Json* prefix : schema.All("prefixItems", Json::value_t::array))
-    listed = std::max(listed, std::ssize(*prefix));
-  listed = std::min(listed, most);
+  // The first item has no comma, so it counts as one that is listed.
+  const int64_t listed = std::min(std::max<int64_t>(schema.ListedItems(), 1), most);
   const Expr close = Sequence({space_, Literal("]")});
   const Expr later =
       most > listed ? ebnf_.Rule(Sequence({comma_, Write(schema.Item(listed))})) : "";
@@ -256,25 +255,50 @@ Expr SchemaWriter::WriteOtherKey(const std::vector<std::u32string>& names, size_
   return ebnf_.Rule(AnyOf(ways));
 }
 
+// Each of the value's ends has a <. Only free text can tell one of those from any other, so a
+// pattern or a short limit rules the character out.
+Expr SchemaWriter::WriteBareString(const SchemaParts& schema, const TaggedArguments& tags) {
+  const Expr text = ebnf_.Rule(FreeText(tags.value_ends));
+  const bool guarded = !tags.value_ends.empty();
+  if (!LimitsStrings(schema) || (guarded && !strict_)) return Sequence({text, tags.close});
+  const int64_t least = schema.Least("minLength"), most = schema.Most("maxLength");
+  if (guarded && !schema.Has("pattern") && !schema.Has("format") &&
+      most - least > Pattern::kLongestChain) {
+    Expr rest = text;
+    if (most < Pattern::kUnbounded)
+      ebnf_.Define(rest = ebnf_.Declare(), text, fmt::format("[max_chars={}]", most - least - 1));
+    // No end begins within the first characters, of which there may be one more than is needed.
+    Expr next = ebnf_.Rule(Sequence({rest, tags.close})), after_next = next;
+    for (int64_t i = 0; i < least; ++i) {
+      const auto one = [&](std::u32string_view barred, const Expr& then) {
+        return WritePattern(ebnf_, {Pattern::Kind::kCharacter, ~CharSet::Of(barred)}, {}, then);
+      };
+      after_next = std::exchange(
+          next,
+          ebnf_.Rule(AnyOf({one(U"<", next), Sequence({Literal("<"), one(U"</", after_next)})})));
+    }
+    return next;
+  }
+  const auto limited = [&] {
+    const std::optional<Pattern> pattern = StringPattern(schema);
+    const TextEncoding bare{.unwritable = CharSet::Of(guarded ? U"<" : U"")};
+    return pattern ? WritePattern(ebnf_, *pattern, bare, tags.close) : "";
+  };
+  return Leniently(limited, [&] { return Sequence({text, tags.close}); });
+}
+
 Expr SchemaWriter::WriteTagged(const std::string& name, const SchemaParts& value,
                                const TaggedArguments& tags) {
-  const Expr any_text = Sequence({ebnf_.Rule(FreeText(tags.value_ends)), tags.close});
-  // Each of the value's ends has that character.
-  const TextEncoding bare{.unwritable = CharSet::Of(tags.value_ends.empty() ? U"" : U"<")};
   std::vector<Expr> strings, others;
   for (const SchemaParts& each : value.Alternatives()) {
     others.push_back(WriteLeaf(each, /*with_strings=*/false));
     if (const auto values = each.Values()) {
       for (const Json& text : *values) {
-        if (text.is_string()) strings.push_back(Sequence({Literal(TextOf(text)), tags.close}));
+        if (text.is_string() && !(tags.misreads && tags.misreads(name, TextOf(text))))
+          strings.push_back(Sequence({Literal(TextOf(text)), tags.close}));
       }
     } else if (Means(each, "string")) {
-      const auto limited = [&] {
-        const std::optional<Pattern> pattern = StringPattern(each);
-        return pattern ? WritePattern(ebnf_, *pattern, bare, tags.close) : "";
-      };
-      strings.push_back(LimitsStrings(each) ? Leniently(limited, [&] { return any_text; })
-                                            : any_text);
+      strings.push_back(WriteBareString(each, tags));
     }
   }
   return ebnf_.Rule(

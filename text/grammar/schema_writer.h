@@ -13,6 +13,8 @@ struct TaggedArguments {
   std::function<Expr(const std::string& name, bool is_string)> open;
   Expr close;
   std::vector<std::string> value_ends;  // Ordinary text at which the reader would end a value.
+  // Whether the reader would take this bare string for a value of another type. May be empty.
+  std::function<bool(const std::string& name, const std::string& text)> misreads;
 };
 
 // Turns JSON schemas into rules. Whatever these match is valid, but they do not match all that is:
@@ -53,6 +55,7 @@ class SchemaWriter {
   Expr WriteMembers(const SchemaParts& schema, const Layout& layout, const Expr& other);
   Expr WriteOtherKey(const std::vector<std::u32string>& names, size_t depth);
   Expr WriteTagged(const std::string& name, const SchemaParts& value, const TaggedArguments& tags);
+  Expr WriteBareString(const SchemaParts& schema, const TaggedArguments& tags);
   // What `write` gives or, if that cannot be enforced and need not be, what `otherwise` does.
   Expr Leniently(const std::function<Expr()>& write, const std::function<Expr()>& otherwise);
 

@@ -10,6 +10,12 @@ namespace {
 // It is under the links' default deadline, so that a slow grammar is named as the cause.
 constexpr auto kMaskTimeout = std::chrono::seconds(20);
 
+Duration TimeOfThisThread() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
 
 Masker::Masker(const LayerContext& context)
@@ -17,7 +23,7 @@ Masker::Masker(const LayerContext& context)
       share_(context.shard.vocabulary),
       tokens_(context.tokens),
       grammars_(tokens_, share_),
-      states_(context.engine.max_num_seqs) {
+      slots_(context.engine.max_num_seqs) {
   RINGLET_CHECK(share_.empty() || share_.begin % 32 == 0);
   const PartBuffers& buffers = context.memory.Of(model::PartKind::kRunner);
   const int64_t rows = context.engine.sampled_rows(), words = DivideUp(share_.size(), 32);
@@ -29,6 +35,11 @@ Masker::Masker(const LayerContext& context)
 void Masker::Receive(Step& step) {
   for (const uint64_t id : step.unload) grammars_.Unload(unloaded_.emplace_back(id));
   if (step.load) grammars_.Load(*std::exchange(step.load, std::nullopt));
+}
+
+std::vector<int32_t> Masker::SlowSlots() {
+  const std::lock_guard lock(mutex_);
+  return {slow_.begin(), slow_.end()};
 }
 
 void Masker::Plan(const Step& step, std::span<const int32_t> rows) {
@@ -91,17 +102,32 @@ void Masker::Run(const std::stop_token& stop) {
 }
 
 void Masker::Mask(Pass pass) {
-  for (std::optional<ConstraintState>& state : states_) {
+  for (auto& [state, spare] : slots_) {
     if (state && std::ranges::count(pass.unloaded, state->grammar()) > 0) state.reset();
   }
-  for (Start& start : pass.starts)
-    states_[start.slot].emplace(std::move(start.constraint), std::move(start.grammar), *tokens_);
+  for (auto& [slot, constraint, grammar] : pass.starts) {
+    slots_[slot].state.emplace(std::move(constraint), std::move(grammar), *tokens_);
+    slots_[slot].spare = kTimeToSpare;
+    const std::lock_guard lock(mutex_);
+    slow_.erase(slot);
+  }
   for (int64_t i = 0; i < std::ssize(pass.rows); ++i) {
     const kernels::TokenRow& row = host_rows_[pass.rows[i]];
-    if (row.idle()) continue;
-    ConstraintState& state = states_[row.slot].value();
-    state.Put(row.token, row.position);
-    state.Mask(share_, {host_masks_.Row(i), static_cast<size_t>(host_masks_.cols)});
+    const std::span mask(host_masks_.Row(i), host_masks_.cols);
+    auto& [state, spare] = slots_[row.slot];
+    if (row.idle() || !state) {
+      std::ranges::fill(mask, 0);
+      continue;
+    }
+    const Duration before = TimeOfThisThread();
+    state->Put(row.token, row.position);
+    state->Mask(share_, mask);
+    spare =
+        std::min<Duration>(spare + kTimeForEachMask, kTimeToSpare) - (TimeOfThisThread() - before);
+    if (spare >= Duration{}) continue;
+    state.reset();
+    const std::lock_guard lock(mutex_);
+    slow_.insert(row.slot);
   }
 }
 

@@ -52,6 +52,10 @@ void AddItem(const Field& item, Json& messages) {
     std::string reasoning;
     for (const Field& part : item["content"].Items()) reasoning += part["text"].RequiredText();
     if (!reasoning.empty()) TurnFor("reasoning_content", messages) = std::move(reasoning);
+  } else if (type == "item_reference") {
+    throw FieldError(item["type"].path(),
+                     "is item_reference, which is not supported. Have the client send whole items, "
+                     "as most do when store is false.");
   } else if (type != "message" && !(type.is_null() && item["role"])) {
     item["type"].Refuse("a message, reasoning, function_call or function_call_output");
   } else if (const std::string role = item["role"].RequiredText(); role == "assistant") {

@@ -262,7 +262,9 @@ TEST_F(FormatTest, TheTemplateOrTheTokensChooseHowCallsAreRead) {
     EXPECT_EQ(ReplyTo(request, {call}), expected);
   }
   Put(kChatTemplateFile, kEcho);
-  EXPECT_THAT([&] { Prompt(request); }, FailsWith<FieldError>("no parser", "--chat-template"));
+  EXPECT_EQ(
+      ReplyTo(request, {R"(<tool_use>{"name": "f", "arguments": )" + object + "}</tool_use>"}),
+      expected);
   Put("tokenizer_config.json",
       R"({"added_tokens_decoder": {"9": {"content": "<minimax:tool_call>"}}})");
   EXPECT_EQ(ReplyTo(request, {minimax}), expected);

@@ -95,18 +95,19 @@ TEST_F(TemplateFitTest, OneThatTakesTheFirstTurnAsTheUsersGetsAnEmptyOne) {
   EXPECT_EQ(Prompt(history), R"(system:S;assistant:{"n": 1};tool:R;user:U;)");
 }
 
-TEST_F(TemplateFitTest, ToolsThatItWouldNotWriteAreRefused) {
+TEST_F(TemplateFitTest, ToolsThatItWouldNotWriteGoIntoTheSystemMessage) {
   const std::string in_message = R"("messages": [{"role": "system", "content": "S",
       "tools": [{"name": "f"}]}])";
+  const auto described = testing::ContainsRegex(R"(^system:.*"name": "f".*<tool_use>)");
   Writes("true", "{# tools #}");
   const std::string in_request = kHi + "," + kTools;
   for (const std::string& request : {in_request, in_message}) {
-    EXPECT_THAT([&] { Prompt(request); }, FailsWith<FieldError>("tools would not reach"));
+    EXPECT_THAT(Prompt(request), described);
   }
   EXPECT_EQ(Prompt(kHi + "," + kTools + R"(, "offer_tools": false)"), "user:hi;");
   Writes("true", "{{ tools[0].function.name if tools and messages[0].role == 'system' }}");
   EXPECT_EQ(Prompt(in_message), "system:S;f");
-  EXPECT_THAT([&] { Prompt(kHi + "," + kTools); }, FailsWith<FieldError>("tools"));
+  EXPECT_THAT(Prompt(in_request), described);
 }
 
 TEST_F(TemplateFitTest, CallsThatItWouldNotWriteGoIntoTheContent) {

@@ -18,18 +18,18 @@ constexpr int kMaxDepth = 32;
 // proportion to their size.
 class SchemaReader {
  public:
-  explicit SchemaReader(const Json& parameters) {
-    for (const std::string section : {"$defs", "definitions"}) {
-      const std::string prefix = "#/" + section + "/";
-      for (const auto& [name, schema] : Member(parameters, section).items()) {
-        definitions_[prefix + name].unread = &schema;
-      }
-    }
+  explicit SchemaReader(const Json& parameters) : root_(parameters) { Gather(parameters, 0); }
+
+  std::map<std::string, ValueTypes> ReadAll() {
+    std::map<std::string, ValueTypes> types;
+    for (const auto& [name, names] : parameters_) types[name] = TypesOf(names);
+    return types;
   }
 
-  ValueTypes Read(const Json& schema) {
-    Names names;
-    Collect(schema, 0, names);
+ private:
+  using Names = std::set<std::string_view>;
+
+  static ValueTypes TypesOf(const Names& names) {
     const auto has = [&](std::string_view name) { return names.contains(name); };
     // Where the word cannot be meant as a string, null is how a model leaves a value out.
     return {.null = has("null") || (!names.empty() && !has("string")),
@@ -39,13 +39,28 @@ class SchemaReader {
             .object = has("object")};
   }
 
- private:
-  using Names = std::set<std::string_view>;
+  // Null unless the schema's $ref points to something within the function's.
+  const Json* TargetOf(const Json& schema) const {
+    const std::string& reference = TextOf(Member(schema, "$ref"));
+    try {
+      return reference.starts_with('#') ? &root_.at(Json::json_pointer(reference.substr(1)))
+                                        : nullptr;
+    } catch (const Json::exception&) {
+      return nullptr;
+    }
+  }
 
-  struct Definition {
-    const Json* unread = nullptr;
-    Names names;
-  };
+  // The parameters may be behind a reference, or in the branches of a union.
+  void Gather(const Json& schema, int depth) {
+    if (depth == kMaxDepth || !gathered_.insert(&schema).second) return;
+    if (const Json& properties = Member(schema, "properties"); properties.is_object()) {
+      for (const auto& [name, value] : properties.items()) Collect(value, 0, parameters_[name]);
+    }
+    for (const char* key : {"anyOf", "oneOf", "allOf"}) {
+      for (const Json& part : Member(schema, key)) Gather(part, depth + 1);
+    }
+    if (const Json* target = TargetOf(schema)) Gather(*target, depth + 1);
+  }
 
   // A lone value iterates as itself.
   void Collect(const Json& schema, int depth, Names& names) {
@@ -61,16 +76,18 @@ class SchemaReader {
     for (const char* key : {"anyOf", "oneOf", "allOf"}) {
       for (const Json& part : Member(schema, key)) Collect(part, depth + 1, names);
     }
-    const auto found = definitions_.find(TextOf(Member(schema, "$ref")));
-    if (found == definitions_.end()) return;
-    Definition& definition = found->second;
-    if (const Json* target = std::exchange(definition.unread, nullptr)) {
-      Collect(*target, depth + 1, definition.names);
-    }
-    if (&names != &definition.names) names.insert(definition.names.begin(), definition.names.end());
+    const Json* target = TargetOf(schema);
+    if (target == nullptr) return;
+    const auto [definition, is_new] = definitions_.try_emplace(target);
+    Names& of_target = definition->second;
+    if (is_new) Collect(*target, depth + 1, of_target);
+    if (&names != &of_target) names.insert(of_target.begin(), of_target.end());
   }
 
-  std::map<std::string, Definition> definitions_;
+  const Json& root_;
+  std::set<const Json*> gathered_;
+  std::map<std::string, Names> parameters_;
+  std::map<const Json*, Names> definitions_;
 };
 
 }  // namespace
@@ -79,14 +96,8 @@ ParameterTypes ReadParameterTypes(const Json& tools) {
   ParameterTypes types;
   for (const Json& tool : tools) {
     const Json& function = Member(tool, "function");
-    const Json& parameters = Member(function, "parameters");
-    const Json& properties = Member(parameters, "properties");
-    auto& of_function = types[TextOf(Member(function, "name"))];
-    if (!properties.is_object()) continue;
-    SchemaReader reader(parameters);
-    for (const auto& [name, schema] : properties.items()) {
-      of_function[name] = reader.Read(schema);
-    }
+    types[TextOf(Member(function, "name"))] =
+        SchemaReader(Member(function, "parameters")).ReadAll();
   }
   return types;
 }
