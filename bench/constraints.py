@@ -33,9 +33,10 @@ def make_model(folder: Path) -> Path:
         stored = tensors.load(file)
         for name, tensor in stored.items():
             if "embed_tokens" in name or "lm_head" in name:
-                rows = np.frombuffer(tensor.data, np.uint8).reshape(before, -1)
-                data = rows[np.arange(VOCABULARY) % before].tobytes()
-                stored[name] = tensors.Tensor(tensor.dtype, [VOCABULARY, *tensor.shape[1:]], data)
+                rows = np.frombuffer(tensor.data, np.uint8).reshape(tensor.shape[0], -1)
+                count = len(rows) * VOCABULARY // before  # Scales have a row for each block.
+                data = rows[np.arange(count) % len(rows)].tobytes()
+                stored[name] = tensors.Tensor(tensor.dtype, [count, *tensor.shape[1:]], data)
         tensors.save(file, stored)
     (folder / "tokenizer.json").write_bytes(v41_tokenizer())
     edit_config(folder, vocab_size=VOCABULARY)

@@ -152,7 +152,7 @@ void AddSecret(CLI::App& app, SecretArguments& secret, const std::string& help,
   CLI::Option* file = AddOptional(app, flag + "-file", secret.file,
                                   fmt::format("Holds {} [${}]", help, secret.variable));
   file->excludes(app.add_option(flag, secret.texts, "The same, where `ps` can show it")
-                     ->expected(1, several ? 64 : 1)
+                     ->expected(1)
                      ->multi_option_policy(several ? CLI::MultiOptionPolicy::TakeAll
                                                    : CLI::MultiOptionPolicy::Throw)
                      ->allow_extra_args(false)

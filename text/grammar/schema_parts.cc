@@ -260,9 +260,10 @@ std::vector<std::string> SchemaParts::PropertyNames() const {
 
 bool SchemaParts::Requires(const std::string& name) const {
   CheckTime();
-  return std::ranges::any_of(
-      All("required", JsonType::array),
-      [named = Json(name)](const Json* list) { return Lists(*list, named); });
+  return discriminators_.contains(name) ||
+         std::ranges::any_of(
+             All("required", JsonType::array),
+             [named = Json(name)](const Json* list) { return Lists(*list, named); });
 }
 
 SchemaParts SchemaParts::Property(const std::optional<std::string>& name) const {
