@@ -15,7 +15,9 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
   const Config none = Config::Parse("{}", path.string());
   const Config own = exists(path) ? Config::Read(path) : none;
   Config config = options.generation_config == "vllm" ? none : own;
-  if (options.generation_config != "auto" && options.generation_config != "vllm")
+  const bool from_folder =
+      options.generation_config != "auto" && options.generation_config != "vllm";
+  if (from_folder)
     config = Config::Read(path = std::filesystem::path(options.generation_config) / kName);
   config = config.Overridden(options.overrides);
   GenerationDefaults defaults;
@@ -25,8 +27,11 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
       .top_p = static_cast<float>(config.Number("top_p", 1)),
       .min_p = static_cast<float>(config.Number("min_p", 0)),
       .repetition_penalty = static_cast<float>(config.Number("repetition_penalty", 1))};
-  if (config.Has("max_new_tokens"))
+  if (config.Has("max_new_tokens")) {
     defaults.max_tokens = config.Size({"max_new_tokens"}, INT32_MAX);
+    defaults.max_tokens_is_cap =
+        from_folder || none.Overridden(options.overrides).Has("max_new_tokens");
+  }
   try {
     CheckSampling(defaults.sampling);
   } catch (const InputError& error) {

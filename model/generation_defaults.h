@@ -14,6 +14,7 @@ struct GenerationDefaults {
   Sampling sampling;
   std::vector<int32_t> stop_tokens;
   std::optional<int64_t> max_tokens;
+  bool max_tokens_is_cap = false;  // The operator set it, not the model's maker.
 };
 
 // As vLLM's flags of these names.

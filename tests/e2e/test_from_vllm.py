@@ -149,6 +149,17 @@ def test_defaults_from_flags_give_way_to_a_request(server):
     assert server.status()["max_model_len"] == 200
 
 
+def test_max_new_tokens_is_a_cap_if_the_operator_gives_it(server, tmp_path):
+    body = {"prompt": "Hi", "max_tokens": 6, "ignore_eos": True}
+    assert web.fetch(server, ROUTE, body)["usage"]["completion_tokens"] == 3
+    assert web.fetch(server, ROUTE, body | {"min_tokens": 4}, 400)["error"]["param"] == "min_tokens"
+    model = synthesize(tmp_path)
+    (model / "generation_config.json").write_text('{"max_new_tokens": 4}')
+    for source, tokens in (("auto", 6), (model, 4)):
+        with serve(model, 1, "--generation-config", source) as other:
+            assert web.fetch(other, ROUTE, body)["usage"]["completion_tokens"] == tokens
+
+
 def test_prompt_logprobs_are_those_of_echo(server):
     body = {"prompt": [5, 300, 7, 900], "max_tokens": 1, "return_tokens_as_token_ids": True}
     echo = web.fetch(server, ROUTE, body | {"echo": True, "logprobs": 2})["choices"][0]["logprobs"]
@@ -197,8 +208,8 @@ def test_version_unknown_routes_and_the_longest_choice(server):
         assert ("base URL" in web.fetch(server, path, {}, 404)["error"]["message"]) == blames
     name = "request_max_num_generation_tokens_sum"
     before = web.metrics(server)[name]
-    web.fetch(server, ROUTE, {"prompt": "Hi", "n": 3, "max_tokens": 5, "ignore_eos": True})
-    assert web.metrics(server)[name] - before == 5
+    web.fetch(server, ROUTE, {"prompt": "Hi", "n": 3, "max_tokens": 2, "ignore_eos": True})
+    assert web.metrics(server)[name] - before == 2
 
 
 def test_a_request_has_one_id_in_its_header_its_body_and_the_log_which_holds_no_prompt(server):

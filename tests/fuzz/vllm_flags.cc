@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "core/check.h"
 #include "tests/fuzz/target.h"
 
 namespace ringlet::fuzz {

@@ -114,6 +114,10 @@ Request RequestFor(const Job& job, const model::GenerationDefaults& defaults, in
   request.sampling.seed = job.seed.value_or(RandomBits() >> 32);
   request.sampling.biased = !job.logit_bias.empty();
   model::CheckSampling(request.sampling);
+  if (request.max_tokens && defaults.max_tokens && defaults.max_tokens_is_cap) {
+    CheckRange("min_tokens", job.min_tokens, 0, *defaults.max_tokens);
+    request.max_tokens = std::min(*request.max_tokens, *defaults.max_tokens);
+  }
   if (request.max_tokens) request.max_tokens = std::max(*request.max_tokens, job.min_tokens);
   if (!job.ignore_eos) {
     std::ranges::copy(defaults.stop_tokens, std::back_inserter(request.stop_tokens));
