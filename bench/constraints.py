@@ -65,7 +65,7 @@ def record(count: int, salt: str = "") -> dict[str, Any]:
 
 
 def measure_steps(server: Server, base: Server | None, rounds: int) -> None:
-    schemas = {
+    schemas: dict[str, dict[str, Any]] = {
         "Inside a string": {"type": "string"},
         "Inside a string of at most 100": {"type": "array", "items": {"maxLength": 100}},
         "Inside a string of at most 5,000": {"type": "string", "maxLength": 5000},

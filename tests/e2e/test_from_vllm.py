@@ -191,8 +191,16 @@ def test_truncation(server, fields, kept):
 
 @pytest.mark.parametrize(
     "field",
-    "logprob_token_ids kv_transfer_params vllm_xargs repetition_detection watermarking "
-    "return_prompt_text return_token_offsets mm_processor_kwargs".split(),
+    [
+        "logprob_token_ids",
+        "kv_transfer_params",
+        "vllm_xargs",
+        "repetition_detection",
+        "watermarking",
+        "return_prompt_text",
+        "return_token_offsets",
+        "mm_processor_kwargs",
+    ],
 )
 def test_a_field_that_ringlet_lacks_is_refused_by_name(server, field):
     assert web.fetch(server, ROUTE, {"prompt": "Hi", field: [1]}, 400)["error"]["param"] == field

@@ -1,4 +1,4 @@
-"""Unmodified clients get structured data from real models on three workers, and a browser a stream."""
+"""Unmodified clients get structured data from real models, and a browser gets a stream."""
 
 import http.server
 import json
