@@ -17,6 +17,7 @@ int64_t PlaneGrid::element_bytes() const {
     case Element::kE4m3:
     case Element::kE8m0:
     case Element::kNibbles:
+    case Element::kZeroPoint:
       return 1;
     case Element::kNone:
       break;

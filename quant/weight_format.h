@@ -22,19 +22,22 @@ enum class Encoding : uint8_t {
   kExl3,
   kTensorFp8,
   kChannelFp8,
+  kNvfp4,
+  kInt4,
   kCount,
 };
 
 enum class Codebook : uint8_t { k3Inst, kMcg, kMul1 };
 
 inline constexpr int64_t kMxGroup = 32;
+inline constexpr int64_t kNvGroup = 16;
 
 // The side of a block that spans the matrix, however large that is and wherever it is cut.
 inline constexpr int32_t kWholeAxis = 1 << 30;
 
 // How the values of a matrix [outputs, inputs] are coded: an encoding and its parameters.
 struct WeightFormat {
-  DType dtype = DType::kBf16;  // Of plain values.
+  DType dtype = DType::kBf16;  // Of plain values, and of int4's scales.
   Encoding encoding = Encoding::kPlain;
 
   // The weights that share a scale, where the encoding leaves that open. A side is a power of two
@@ -42,6 +45,7 @@ struct WeightFormat {
   int32_t block_rows = 1;
   int32_t block_cols = 1;
   bool e8m0_scales = false;  // Block FP8, as stored. They are F32 in memory.
+  bool zero_points = false;  // Int4.
 
   int32_t exceptions = 0;  // CSF: in the whole matrix, and so the most in any part of it.
 
@@ -58,8 +62,9 @@ struct CutUnits {
   int64_t cols;
 };
 
-// What a plane of codes or scales holds. kNibbles is two 4-bit codes, the even column's low.
-enum class Element : uint8_t { kNone, kF32, kBf16, kF16, kE4m3, kE8m0, kNibbles };
+// What a plane of codes or scales holds. kNibbles is two 4-bit codes, the even column's low, and
+// kZeroPoint a byte from 0 to 15.
+enum class Element : uint8_t { kNone, kF32, kBf16, kF16, kE4m3, kE8m0, kNibbles, kZeroPoint };
 
 // A row-major plane with one element for each block of weights. The last blocks may be short.
 struct PlaneGrid {

@@ -125,7 +125,8 @@ std::vector<KernelTiming> TimeKernels(const std::function<std::unique_ptr<Backen
   for (const NamedFormat& named : std::span(kTypicalFormats).first(kCommonFormats)) {
     // The formats of V4.1 as it is published, and of its quantised packs.
     const quant::Encoding encoding = named.format.encoding;
-    if (encoding != quant::Encoding::kMxfp4 && encoding != quant::Encoding::kMxfp4Csf)
+    if (encoding != quant::Encoding::kMxfp4 && encoding != quant::Encoding::kMxfp4Csf &&
+        encoding != quant::Encoding::kNvfp4)
       Stopwatch(*make_backend(), shrink, timings).TimeDense(named);
     if (encoding != quant::Encoding::kPlain)
       Stopwatch(*make_backend(), shrink, timings).TimeExperts(named);

@@ -49,6 +49,8 @@ RandomPlane RandomElements(quant::Element element, int64_t count, uint64_t seed,
       return BytesFrom(count, [&](int64_t i) { return 126 - Mix(~seed, i) % 33 / 16; });
     case quant::Element::kNibbles:
       return AnyBytes(count, seed);
+    case quant::Element::kZeroPoint:
+      return BytesFrom(count, [&](int64_t i) { return Mix(~seed, i) % 16; });
     case quant::Element::kNone:
       break;
   }

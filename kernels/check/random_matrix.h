@@ -53,6 +53,7 @@ inline constexpr NamedFormat kTypicalFormats[] = {
     {"MXFP4-CSF", {.encoding = quant::Encoding::kMxfp4Csf}},
     {"EXL3",
      {.encoding = quant::Encoding::kExl3, .half_bits = 6, .codebook = quant::Codebook::kMul1}},
+    {"NVFP4", {.encoding = quant::Encoding::kNvfp4}},
     {"EXL3, mcg",
      {.encoding = quant::Encoding::kExl3, .half_bits = 5, .codebook = quant::Codebook::kMcg}},
     {"EXL3, 3inst",
@@ -62,7 +63,7 @@ inline constexpr NamedFormat kTypicalFormats[] = {
     {"F32", {DType::kF32}},
 };
 // Those that large models come in are the first.
-inline constexpr size_t kCommonFormats = 5;
+inline constexpr size_t kCommonFormats = 6;
 
 // Those, and one of each encoding that has only the general kernel.
 std::vector<NamedFormat> FormatsToCheck();

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/simd_rounded.h"
 
-// What the MXFP4 GEMMs of AVX2 and AVX-512 share.
+// What the FP4 GEMMs of AVX2 and AVX-512 share.
 namespace ringlet::kernels::simd {
 
 // Their instructions take one side unsigned, so the codes are raised by this much.

@@ -37,6 +37,9 @@ const RoundedGemm* RoundedGemmFor(const Simd& simd, const Weight& weight) {
     case WeightKernel::kMxfp4Csf:
       gemm = simd.mxfp4;
       break;
+    case WeightKernel::kNvfp4:
+      gemm = simd.nvfp4;
+      break;
     case WeightKernel::kFp8:
       if (weight.format.block_cols % quant::kMxGroup == 0) gemm = simd.fp8;
       break;
@@ -45,19 +48,16 @@ const RoundedGemm* RoundedGemmFor(const Simd& simd, const Weight& weight) {
     case WeightKernel::kGeneral:
       break;
   }
-  return gemm != nullptr &&
-                 DivideUp(weight.cols, quant::kMxGroup) * gemm->group_bytes <= kRoundedBytes
-             ? gemm
-             : nullptr;
+  return gemm != nullptr && gemm->BytesFor(weight.cols) <= kRoundedBytes ? gemm : nullptr;
 }
 
 int64_t RowsThatFit(const Simd& simd, const Weight& weight) {
-  const int64_t groups = std::max<int64_t>(1, DivideUp(weight.cols, quant::kMxGroup));
+  const int64_t cols = RoundUp(std::max<int64_t>(1, weight.cols), quant::kMxGroup);
   if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight))
-    return std::min(kBlockRows, kRoundedBytes / (groups * gemm->group_bytes));
+    return std::min(kBlockRows, kRoundedBytes / gemm->BytesFor(cols));
   // Packed weights are unpacked once for each block, and take the inputs a stretch at a time.
   if (weight.kernel != WeightKernel::kPlain) return kBlockRows;
-  return std::clamp<int64_t>(kCachedRowBytes / (groups * quant::kMxGroup * 4), 12, kBlockRows);
+  return std::clamp<int64_t>(kCachedRowBytes / (cols * 4), 12, kBlockRows);
 }
 
 // Some input rows against up to kBlockOutputs outputs.
@@ -123,8 +123,8 @@ class Block {
     if (const RoundedGemm* gemm = RoundedGemmFor(simd, weight)) {
       if (std::exchange(rounded_for_, gemm) != gemm)
         gemm->round(inputs_.data(), rows.size(), weight.cols, rounded_.data());
-      gemm->multiply(&rounded_[inputs.begin / quant::kMxGroup * rows.size() * gemm->group_bytes],
-                     rows.size(), packed(), sums);
+      gemm->multiply(&rounded_[rows.size() * gemm->BytesFor(inputs.begin)], rows.size(), packed(),
+                     sums);
       return result;
     }
     switch (weight.kernel) {
@@ -141,7 +141,8 @@ class Block {
         break;
       case WeightKernel::kMxfp4:
       case WeightKernel::kMxfp4Csf:
-        simd.multiply_mxfp4(x.data(), rows.size(), packed(), sums);
+      case WeightKernel::kNvfp4:
+        simd.multiply_fp4(x.data(), rows.size(), packed(), sums);
         break;
       case WeightKernel::kExl3:
         simd.multiply_trellis(x.data(), rows.size(), packed(), sums);

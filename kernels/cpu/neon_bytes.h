@@ -2,16 +2,17 @@
 
 #include "kernels/cpu/neon_vector.h"
 
-// The MXFP4 GEMM of NEON with dot products, on which that of I8MM builds. A panel's sums for a
+// The FP4 GEMM of NEON with dot products, on which that of I8MM builds. A panel's sums for a
 // row are four registers, its quarters.
 namespace ringlet::kernels::simd {
 
 inline constexpr int kQuarters = 4;
 
-template <class V>
+template <class V, int64_t kGroup>
 struct DotProductTiles {
   using Group = ByteGroup;
-  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / 2;
+  static constexpr int64_t kInputs = kGroup;
+  static constexpr int64_t kCodeBytes = kInputs * kPanelRows / 2;
   static constexpr int kMostRows = 4;
   static constexpr int PanelsFor(int) { return 1; }
 
@@ -60,7 +61,7 @@ struct DotProductTiles {
     for (int64_t g = 0; g < tile.groups; ++g) {
       int32x4_t sums[kRows][kQuarters] = {};
 #pragma GCC unroll 1
-      for (int line = 0; line < 4; ++line) {
+      for (int line = 0; line < kInputs / 8; ++line) {
 #pragma GCC unroll 4
         for (int q = 0; q < kQuarters; ++q) {
           const int8x16x2_t weights = Unpack(tile.codes + g * kCodeBytes + line * kLineBytes, q);

@@ -49,6 +49,7 @@ constexpr Panels PanelsOf(const std::byte* matrix, DType dtype, int64_t inputs, 
 //   MXFP4      For each eight inputs, the four bytes of each output. For each group, 16 scales.
 //   MXFP4-CSF  The same codes. A CsfPanel, and for each group a 16-bit mask of the rows' bits. The
 //              rest is the matrix's exceptions.
+//   NVFP4      As MXFP4, with its own groups. The rest is the global scale.
 //   EXL3       For each 16 inputs a tile, whose ring is dealt to 8 lanes in equal runs and
 //              stored as [16-bit word of the run][lane]. 16 F16 scales. The rest is the F16
 //              scales of the inputs.

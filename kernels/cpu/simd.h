@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/units.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/host/addend.h"
 #include "quant/row_format.h"
@@ -15,13 +16,22 @@ struct FloatRows {
   int64_t pitch;  // In floats.
 };
 
-// As Simd::multiply_fp8 or multiply_mxfp4, for inputs that are rounded first, once for any number
-// of outputs. They are kept in groups of kMxGroup, as [group][row].
+// As Simd::multiply_fp8 or multiply_fp4, for inputs that are rounded first, once for any number
+// of outputs. They are kept in groups, as [group][row].
 struct RoundedGemm {
+  // Of one row.
+  int64_t BytesFor(int64_t inputs) const { return DivideUp(inputs, group_inputs) * group_bytes; }
+
+  int64_t group_inputs;
   int64_t group_bytes;
   void (*round)(const float* const* x, int64_t rows, int64_t size_k, std::byte* rounded);
   void (*multiply)(const std::byte* rounded, int64_t rows, const PackedPanels& panels,
                    float* block);
+};
+
+struct Fp4Gemms {
+  RoundedGemm mxfp4;
+  RoundedGemm nvfp4;
 };
 
 // The inner loops, compiled once per instruction set. Pointers need no alignment, and no loop
@@ -31,17 +41,18 @@ struct Simd {
 
   // Null where inputs are never rounded.
   const RoundedGemm* mxfp4;      // To 8 bits, for MXFP4-CSF too.
+  const RoundedGemm* nvfp4;      // The same, in its own groups.
   const RoundedGemm* fp8;        // To words or to BF16, if the blocks of scales are whole groups.
   const RoundedGemm* exact_fp8;  // In exact mode, where no weight is rounded.
 
   // block[r * kBlockOutputs + n] = x[r] . output n, for up to kBlockRows rows and all outputs of up
   // to kBlockOutputs / kPanelRows panels.
   void (*multiply)(const float* const* x, int64_t rows, const Panels& panels, float* block);
-  // The same for block FP8, and for MXFP4 with plain or compressed scales.
+  // The same for block FP8, and for MXFP4, MXFP4-CSF and NVFP4.
   void (*multiply_fp8)(const float* const* x, int64_t rows, const PackedPanels& panels,
                        float* block);
-  void (*multiply_mxfp4)(const float* const* x, int64_t rows, const PackedPanels& panels,
-                         float* block);
+  void (*multiply_fp4)(const float* const* x, int64_t rows, const PackedPanels& panels,
+                       float* block);
   // For a whole block of EXL3.
   void (*multiply_trellis)(const float* const* x, int64_t rows, const PackedPanels& panels,
                            float* block);
@@ -82,13 +93,13 @@ struct Simd {
 extern const Simd kPortableSimd;
 extern const Simd kAvx2Simd;
 void MultiplyWithAvx512(const float* const* x, int64_t rows, const Panels& panels, float* block);
-extern const RoundedGemm kAvx512Mxfp4;
+extern const Fp4Gemms kAvx512Fp4;
 extern const RoundedGemm kAvx512Fp8;
 extern const RoundedGemm kAvx512Fp8InF32;
 extern const RoundedGemm kAvx512Fp8InBf16;
 extern const Simd kNeonSimd;
-extern const RoundedGemm kDotProductMxfp4;
-extern const RoundedGemm kI8mmMxfp4;
+extern const Fp4Gemms kDotProductFp4;
+extern const Fp4Gemms kI8mmFp4;
 extern const RoundedGemm kBfdotFp8;
 
 // The instruction sets that this CPU has, the fastest first.

@@ -12,11 +12,12 @@ namespace {
 
 using V = Avx2Vector<struct Local>;
 
-template <bool kUnpacked = false>
-struct Mxfp4Tiles {
+template <int64_t kGroup, bool kUnpacked>
+struct Fp4Tiles {
   using Group = ByteGroup;
-  using Unpacked = Mxfp4Tiles<true>;
-  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / (kUnpacked ? 1 : 2);
+  using Unpacked = Fp4Tiles<kGroup, true>;
+  static constexpr int64_t kInputs = kGroup;
+  static constexpr int64_t kCodeBytes = kInputs * kPanelRows / (kUnpacked ? 1 : 2);
   static constexpr int kMostRows = kUnpacked ? 6 : 8;
   static constexpr int PanelsFor(int) { return 1; }
   static void Round(const float* x, Group& to) { RoundToBytes<V>(x, to); }
@@ -35,7 +36,8 @@ struct Mxfp4Tiles {
     requires(!kUnpacked)
   {
 #pragma GCC unroll 16
-    for (int i = 0; i < 16; ++i) reinterpret_cast<__m256i*>(to)[i] = WeightsOf(codes, i / 2, i % 2);
+    for (int i = 0; i < kInputs / 2; ++i)
+      reinterpret_cast<__m256i*>(to)[i] = WeightsOf(codes, i / 2, i % 2);
   }
 
   // A 16-bit lane adds 16 products of at most 12 * 127: it may wrap on the way, but not at the end.
@@ -55,7 +57,7 @@ struct Mxfp4Tiles {
         for (int s = 0; s < kRows * kHalves; ++s)
           sums[s] = _mm256_set1_epi32(inputs[s / kHalves].start);
 #pragma GCC unroll 8
-        for (int word = 0; word < 8; ++word) {
+        for (int word = 0; word < kInputs / 4; ++word) {
           if (half == 0 && word % 2 == 0) Prefetch(coming + word / 2 * kLineBytes);
           __m256i weights[kHalves];
 #pragma GCC unroll 2
@@ -123,13 +125,16 @@ struct WordOps {
   }
 };
 
-constexpr RoundedGemm kMxfp4 = MakeRoundedGemm<V, Mxfp4Tiles<>>();
+template <int64_t kGroup>
+using PackedFp4Tiles = Fp4Tiles<kGroup, false>;
+
+constexpr Fp4Gemms kFp4 = MakeFp4Gemms<V, PackedFp4Tiles>();
 constexpr RoundedGemm kFp8 = MakeRoundedGemm<V, WordTiles<WordOps>>();
 
 }  // namespace
 }  // namespace simd
 
-constinit const Simd kAvx2Simd = simd::MakeSimd<simd::V>("avx2", &simd::kMxfp4, &simd::kFp8);
+constinit const Simd kAvx2Simd = simd::MakeSimd<simd::V>("avx2", &simd::kFp4, &simd::kFp8);
 
 }  // namespace ringlet::kernels
 

@@ -65,9 +65,11 @@ void MultiplyWideTiles(const float* const* x, int64_t rows, const Panels& panels
   });
 }
 
-struct Mxfp4Tiles {
+template <int64_t kGroup>
+struct Fp4Tiles {
   using Group = ByteGroup;
-  static constexpr int64_t kCodeBytes = quant::kMxGroup * kPanelRows / 2;
+  static constexpr int64_t kInputs = kGroup;
+  static constexpr int64_t kCodeBytes = kInputs * kPanelRows / 2;
   static constexpr int kMostRows = 6;
   static constexpr int PanelsFor(int rows) { return rows == 1 ? 1 : 2; }
 
@@ -97,7 +99,7 @@ struct Mxfp4Tiles {
       for (int s = 0; s < kRows * kPanels; ++s)
         sums[s] = _mm512_set1_epi32(inputs[s / kPanels].start);
 #pragma GCC unroll 8
-      for (int word = 0; word < 8; ++word) {
+      for (int word = 0; word < kInputs / 4; ++word) {
         __m512i weights[kPanels];
 #pragma GCC unroll 4
         for (int p = 0; p < kPanels; ++p) {
@@ -263,7 +265,7 @@ void MultiplyWithAvx512(const float* const* x, int64_t rows, const Panels& panel
   }
 }
 
-constinit const RoundedGemm kAvx512Mxfp4 = simd::MakeRoundedGemm<simd::V, simd::Mxfp4Tiles>();
+constinit const Fp4Gemms kAvx512Fp4 = simd::MakeFp4Gemms<simd::V, simd::Fp4Tiles>();
 constinit const RoundedGemm kAvx512Fp8 =
     simd::MakeRoundedGemm<simd::V, simd::WordTiles<simd::WordOps>>();
 constinit const RoundedGemm kAvx512Fp8InF32 =

@@ -194,14 +194,15 @@ float RepeatFma(int64_t operations) {
 }
 
 template <class V>
-constexpr Simd MakeSimd(const char* name, const RoundedGemm* mxfp4 = nullptr,
+constexpr Simd MakeSimd(const char* name, const Fp4Gemms* fp4 = nullptr,
                         const RoundedGemm* fp8 = nullptr) noexcept {
   return {.name = name,
-          .mxfp4 = mxfp4,
+          .mxfp4 = fp4 != nullptr ? &fp4->mxfp4 : nullptr,
+          .nvfp4 = fp4 != nullptr ? &fp4->nvfp4 : nullptr,
           .fp8 = fp8,
           .multiply = Multiply<V>,
           .multiply_fp8 = MultiplyFp8<V>,
-          .multiply_mxfp4 = MultiplyMxfp4<V>,
+          .multiply_fp4 = MultiplyFp4<V>,
           .multiply_trellis = MultiplyTrellis<V>,
           .dots = Dots<V>,
           .unpack = Unpack<V>,

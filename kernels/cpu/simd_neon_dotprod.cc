@@ -7,10 +7,12 @@ namespace ringlet::kernels {
 namespace {
 
 using V = simd::NeonVector<struct Local>;
+template <int64_t kGroup>
+using Fp4Tiles = simd::DotProductTiles<V, kGroup>;
 
 }  // namespace
 
-constinit const RoundedGemm kDotProductMxfp4 = simd::MakeRoundedGemm<V, simd::DotProductTiles<V>>();
+constinit const Fp4Gemms kDotProductFp4 = simd::MakeFp4Gemms<V, Fp4Tiles>();
 
 }  // namespace ringlet::kernels
 

@@ -11,17 +11,22 @@ using V = NeonVector<struct Local>;
 
 // One instruction takes two rows against two outputs. The sums are exact, so a single row can go
 // through dot products and have the same bits.
-struct Mxfp4Tiles : DotProductTiles<V> {
+template <int64_t kGroup>
+struct Fp4Tiles : DotProductTiles<V, kGroup> {
+  using Base = DotProductTiles<V, kGroup>;
+  using Group = ByteGroup;
+  using Base::EightInputs, Base::kCodeBytes, Base::ScaleInto, Base::Unpack;
+
   template <int kRows, int>
   static void Add(const Tile<Group>& given) {
-    if (kRows == 1) return DotProductTiles::Add<1, 1>(given);
+    if (kRows == 1) return Base::template Add<1, 1>(given);
     constexpr int kPairs = (kRows + 1) / 2;
     const Tile<Group> tile = given;
     for (int64_t g = 0; g < tile.groups; ++g) {
       const Group* groups = tile.inputs + g * tile.rows;
       int32x4_t sums[kPairs][kQuarters][2] = {};
 #pragma GCC unroll 1
-      for (int line = 0; line < 4; ++line) {
+      for (int line = 0; line < kGroup / 8; ++line) {
 #pragma GCC unroll 4
         for (int q = 0; q < kQuarters; ++q) {
           const int8x16x2_t weights = Unpack(tile.codes + g * kCodeBytes + line * kLineBytes, q);
@@ -114,7 +119,7 @@ struct Fp8Tiles {
 }  // namespace
 }  // namespace simd
 
-constinit const RoundedGemm kI8mmMxfp4 = simd::MakeRoundedGemm<simd::V, simd::Mxfp4Tiles>();
+constinit const Fp4Gemms kI8mmFp4 = simd::MakeFp4Gemms<simd::V, simd::Fp4Tiles>();
 constinit const RoundedGemm kBfdotFp8 = simd::MakeRoundedGemm<simd::V, simd::Fp8Tiles>();
 
 }  // namespace ringlet::kernels

@@ -7,15 +7,22 @@
 
 // The loops of a RoundedGemm; see simd_loops.h. An instruction set supplies a class of Tiles:
 //
-//   Group                      kMxGroup inputs of one row, rounded.
-//   Round(x, group)
+//   kInputs                    Optional: those of a group, if they are fewer than kMxGroup.
+//   Group                      That many inputs of one row, rounded.
+//   Round(x, group)            It reads kMxGroup values, of which any past the group are zero.
 //   kCodeBytes                 Of those inputs, in one panel.
 //   kMostRows, PanelsFor(rows) The sizes of tile that suit its registers.
 //   Add<rows, panels>(tile)    A row's bits must not depend on the size.
 //   Unpacked, Unpack(from, to) Optional: Tiles for a group's codes once they have been unpacked.
 namespace ringlet::kernels::simd {
 
-// For MXFP4, a group is rounded to 8 bits under a scale of its own, and twice an E2M1 value is a
+template <class Tiles>
+constexpr int64_t InputsOfGroup() {
+  if constexpr (requires { Tiles::kInputs; }) return Tiles::kInputs;
+  return quant::kMxGroup;
+}
+
+// For FP4, a group is rounded to 8 bits under a scale of its own, and twice an E2M1 value is a
 // whole number. So a group's sum is exact, whatever the order and the instructions.
 struct ByteGroup {
   int32_t words[8];  // Of each eight inputs, the even ones and then the odd ones.
@@ -67,15 +74,22 @@ struct Tile {
 template <class Tiles>
 void RoundRows(const float* const* x, int64_t rows, int64_t size_k, std::byte* to) {
   auto* groups = reinterpret_cast<typename Tiles::Group*>(to);
-  const int64_t whole = size_k / quant::kMxGroup;
-  for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t g = 0; g < whole; ++g)
-      Tiles::Round(x[r] + g * quant::kMxGroup, groups[g * rows + r]);
-    if (size_k % quant::kMxGroup == 0) continue;
+  constexpr int64_t kInputs = InputsOfGroup<Tiles>();
+  const int64_t whole = size_k / kInputs;
+  const auto round_padded = [&](int64_t r, int64_t g, int64_t count) {
     float padded[quant::kMxGroup] = {};
-    __builtin_memcpy(padded, x[r] + whole * quant::kMxGroup,
-                     size_k % quant::kMxGroup * sizeof(float));
-    Tiles::Round(padded, groups[whole * rows + r]);
+    __builtin_memcpy(padded, x[r] + g * kInputs, count * sizeof(float));
+    Tiles::Round(padded, groups[g * rows + r]);
+  };
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t g = 0; g < whole; ++g) {
+      if constexpr (kInputs < quant::kMxGroup) {
+        round_padded(r, g, kInputs);
+      } else {
+        Tiles::Round(x[r] + g * kInputs, groups[g * rows + r]);
+      }
+    }
+    if (size_k % kInputs != 0) round_padded(r, whole, size_k % kInputs);
   }
 }
 
@@ -112,7 +126,7 @@ constexpr int64_t WidestFor(int64_t rows) {
 template <class Tiles>
 void AddUnpackedTiles(const Tile<typename Tiles::Group>& tile, int64_t width) {
   using Unpacked = typename Tiles::Unpacked;
-  constexpr int64_t kGroups = 8;
+  constexpr int64_t kGroups = kStretchInputs / InputsOfGroup<Tiles>();
   constexpr int64_t kStride = kGroups * Unpacked::kCodeBytes;
   constexpr int kWidest = Unpacked::PanelsFor(Unpacked::kMostRows);
   alignas(64) std::byte unpacked[kWidest * kStride];
@@ -147,7 +161,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   const auto* inputs = reinterpret_cast<const Group*>(x);
   const int64_t per_scale =
       panels.kernel == WeightKernel::kFp8 ? panels.format.block_cols / quant::kMxGroup : 1;
-  const int64_t groups = panels.size_k / quant::kMxGroup;
+  const int64_t groups = panels.size_k / InputsOfGroup<Tiles>();
   const int64_t widest = WidestFor<Tiles>(rows);
   GroupScales scales[kMostPanels];
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
@@ -179,7 +193,7 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
   }
 
   // Only FP8 can end within a group, and it is stored in pairs of inputs.
-  const int64_t ragged = (panels.size_k % quant::kMxGroup + 1) / 2 * 2;
+  const int64_t ragged = (panels.size_k % InputsOfGroup<Tiles>() + 1) / 2 * 2;
   for (int64_t p = 0; ragged > 0 && p < panels.count; ++p) {
     alignas(64) std::byte padded[quant::kMxGroup * kPanelRows] = {};
     __builtin_memcpy(padded, panels.codes + p * panels.stride + groups * Tiles::kCodeBytes,
@@ -193,7 +207,14 @@ void MultiplyRounded(const std::byte* x, int64_t rows, const PackedPanels& panel
 
 template <class V, class Tiles>
 constexpr RoundedGemm MakeRoundedGemm() noexcept {
-  return {sizeof(typename Tiles::Group), RoundRows<Tiles>, MultiplyRounded<V, Tiles>};
+  return {InputsOfGroup<Tiles>(), sizeof(typename Tiles::Group), RoundRows<Tiles>,
+          MultiplyRounded<V, Tiles>};
+}
+
+template <class V, template <int64_t> class Tiles>
+constexpr Fp4Gemms MakeFp4Gemms() noexcept {
+  return {MakeRoundedGemm<V, Tiles<quant::kMxGroup>>(),
+          MakeRoundedGemm<V, Tiles<quant::kNvGroup>>()};
 }
 
 }  // namespace ringlet::kernels::simd

@@ -4,7 +4,7 @@
 #include "kernels/cpu/simd_multiply.h"
 #include "quant/csf_plane.h"
 
-// Simd::multiply_fp8 and multiply_mxfp4 over a vector type V; see simd_loops.h.
+// Simd::multiply_fp8 and multiply_fp4 over a vector type V; see simd_loops.h.
 //
 // An output is the sum, over the groups of inputs that share a scale, of the scale times the
 // group's own sum. Codes are unpacked into the first-level cache: a stretch at a time for many rows
@@ -77,7 +77,21 @@ void ExpandCsfScales(const PackedPanels& panels, int64_t p, int64_t first, int64
   }
 }
 
-// The scales of `count` groups of panel p, which is MXFP4-CSF, MXFP4 or block FP8.
+template <class V>
+void ExpandNvfp4Scales(const PackedPanels& panels, const std::byte* codes, int64_t count,
+                       GroupScales& to) {
+  const V global = V::Splat(0x1p8F * *reinterpret_cast<const float*>(panels.rest));
+#pragma GCC unroll 2
+  for (int64_t g = 0; g < count; ++g) {
+    V low;
+    V high;
+    V::LoadE4m3(codes + g * kPanelRows, low, high);
+    (low * global).Store(to.of[g]);
+    (high * global).Store(to.of[g] + V::kLanes);
+  }
+}
+
+// The scales of `count` groups of panel p, which is FP4 of any kind or block FP8.
 template <class V>
 void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t count,
                   GroupScales& to) {
@@ -88,6 +102,8 @@ void ExpandScales(const PackedPanels& panels, int64_t p, int64_t first, int64_t 
   }
   if (panels.kernel == WeightKernel::kMxfp4Csf)
     return ExpandCsfScales<V>(panels, p, first, count, to);
+  if (panels.kernel == WeightKernel::kNvfp4)
+    return ExpandNvfp4Scales<V>(panels, scales + first * kPanelRows, count, to);
   const auto expand = [&](const auto& scales_from) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count * kPanelRows; i += V::kLanes) {
@@ -241,9 +257,10 @@ void StreamFp8(const float* const* x, const PackedPanels& panels, int64_t first,
 }
 
 template <class V>
-void MultiplyMxfp4(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
+void MultiplyFp4(const float* const* x, int64_t rows, const PackedPanels& panels, float* block) {
   __builtin_memset(block, 0, rows * kBlockOutputs * sizeof(float));
-  MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, quant::kMxGroup, block);
+  const int64_t group = panels.kernel == WeightKernel::kNvfp4 ? quant::kNvGroup : quant::kMxGroup;
+  MultiplyByStretches<V, Fp4Codes<V>>(x, rows, panels, 0, group, block);
 }
 
 template <class V>

@@ -35,6 +35,8 @@ inline PanelLayout PanelLayoutOf(const Weight& weight) {
       return {panels, kPanelRows * cols / 2,
               int64_t{sizeof(CsfPanel)} + RoundUp(2 * cols / quant::kMxGroup, 4),
               4 * int64_t{format.exceptions}};
+    case WeightKernel::kNvfp4:
+      return {panels, kPanelRows * cols / 2, kPanelRows * cols / quant::kNvGroup, sizeof(float)};
     case WeightKernel::kExl3: {
       const int64_t padded = RoundUp(cols, quant::kHadamardBlock);
       return {RoundUp(weight.rows, quant::kHadamardBlock) / kPanelRows, padded * format.half_bits,

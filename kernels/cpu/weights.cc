@@ -225,6 +225,7 @@ PackedPanels WithInputs(PackedPanels panels, int64_t first, int64_t size_k) {
   switch (panels.kernel) {
     case WeightKernel::kFp8:
     case WeightKernel::kMxfp4:
+    case WeightKernel::kNvfp4:
       panels.scales += skipped.scales_per_panel;
       break;
     case WeightKernel::kMxfp4Csf:
@@ -254,7 +255,9 @@ void CpuBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fir
     case WeightKernel::kFp8:
       return for_panels(piece.rows, std::bind_front(WriteFp8, piece));
     case WeightKernel::kMxfp4:
+    case WeightKernel::kNvfp4:
       return for_panels(piece.rows, [&](int64_t row, const PanelPlace& to) {
+        if (first_row + row == 0) std::copy_n(piece.extras.data, piece.extras.row_bytes, to.rest);
         Interleave<uint32_t>(piece.codes, row, std::identity(), to.codes);
         Interleave<uint8_t>(piece.scales, row, std::identity(), to.scales);
       });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/numbers.cuh"
+#include "kernels/cuda/nvfp4.cuh"
 #include "kernels/cuda/weight_layout.h"
 #include "kernels/ops/general_weight.h"
 #include "quant/csf_plane.h"
@@ -26,6 +27,12 @@ constexpr int InputAt(WeightKernel kernel, int slot) {
 struct Operands {
   // Pair i is slots 2 * i and 2 * i + 1, of the lane's first or second row.
   __device__ uint32_t& Pair(int row, int i) { return pairs[i / 2][i % 2 * 2 + row]; }
+  __device__ void SetRow(int row, uint4 values) {
+    Pair(row, 0) = values.x;
+    Pair(row, 1) = values.y;
+    Pair(row, 2) = values.z;
+    Pair(row, 3) = values.w;
+  }
 
   uint32_t pairs[2][4];
 };
@@ -67,13 +74,7 @@ struct Bf16Decoder {
 
   __device__ void Decode(const std::byte* group, int, Operands (&parts)[kParts]) const {
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const auto codes = LaneCodes<uint4>(group, row);
-      parts[0].Pair(row, 0) = codes.x;
-      parts[0].Pair(row, 1) = codes.y;
-      parts[0].Pair(row, 2) = codes.z;
-      parts[0].Pair(row, 3) = codes.w;
-    }
+    for (int row = 0; row < 2; ++row) parts[0].SetRow(row, LaneCodes<uint4>(group, row));
   }
 };
 
@@ -269,6 +270,22 @@ class Mxfp4Decoder {
   Exponents exponents_;
 };
 
+// It leaves out the global scale.
+struct Nvfp4Decoder {
+  static constexpr int kMaxGroupBytes = 288;
+  static constexpr int kParts = 1;
+  static constexpr bool kF16 = false;
+
+  __device__ explicit Nvfp4Decoder(const PanelOf&) {}
+
+  __device__ void Decode(const std::byte* group, int, Operands (&parts)[kParts]) const {
+    const uint32_t scales = reinterpret_cast<const uint32_t*>(group)[Nvfp4ScaleWord()];
+#pragma unroll
+    for (int row = 0; row < 2; ++row)
+      parts[0].SetRow(row, WidenNvfp4(LaneCodes<uint32_t>(group, row), scales, row));
+  }
+};
+
 // EXL3's tiles were made for this operand: a lane has values 8 * Lane() to 8 * Lane() + 7 of each.
 class TrellisDecoder {
  public:
@@ -332,6 +349,8 @@ __device__ void WithDecoder(const Weight& weight, bool may_round, const Use& use
       return use(std::type_identity<Mxfp4Decoder<InlineExponents>>());
     case WeightKernel::kMxfp4Csf:
       return use(std::type_identity<Mxfp4Decoder<CsfExponents>>());
+    case WeightKernel::kNvfp4:
+      return use(std::type_identity<Nvfp4Decoder>());
     case WeightKernel::kExl3:
       return use(std::type_identity<TrellisDecoder>());
     case WeightKernel::kPlain:

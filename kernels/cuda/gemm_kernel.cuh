@@ -188,6 +188,10 @@ __device__ inline void Finish(const GemmProblem& p, int matrix, int row, int til
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[j] *= WidenF16(scales[Lane() + j * kLanes]);
   }
+  if (weight.kernel == WeightKernel::kNvfp4 && weight.cols > 0) {
+#pragma unroll
+    for (float& sum : sums) sum *= GlobalScaleOf(weight);
+  }
   // Unrolled, it spills registers. So would an index into `sums`.
 #pragma unroll 1
   for (int j = 0; j < 4; ++j) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/gemm_math.cuh"
+#include "kernels/cuda/nvfp4.cuh"
 #include "kernels/cuda/weight_layout.h"
 #include "kernels/ops/tuned_format.h"
 #include "quant/csf_plane.h"
@@ -8,10 +9,11 @@
 // For each TunedFormat, how a warp takes one panel to its registers, a group at a time.
 //
 //   SideOf(group)         Loads the word that a group needs from outside its own bytes, if any.
-//   Take(bytes, side)     Only starts the lane's loads of those bytes, so that many can be in
-//   flight. Settle(raws, first)   Works out the scales of consecutive groups. Calls come in rising
-//   order. Unpack(raw)           The operand for its Math. kRescales             If so, the sums
-//   are first multiplied by what Settle returns... residue()             ...and at the end by this.
+//   Take(bytes, side)     Only starts the lane's loads, so that many can be in flight.
+//   Settle(raws, first)   Works out the scales of consecutive groups. Calls come in rising order.
+//   Unpack(raw)           The operand for its Math.
+//   kRescales             If so, the sums are first multiplied by what Settle returns.
+//   residue()             The sums are multiplied by it at the end.
 namespace ringlet::kernels::cuda {
 
 // A group's bytes, in global or in shared memory.
@@ -234,7 +236,37 @@ class CsfReader : public Fp4Codes<Math, 256> {
   uint32_t bases_[Math::kScaleRows];
 };
 
-// Calls use(std::type_identity<Reader>()). BF16 has only the one Math.
+class Nvfp4Reader : public PanelCodes<288> {
+ public:
+  using Math = Bf16Math;
+  struct Raw {
+    uint32_t codes[2];
+    uint32_t scales;
+  };
+
+  __device__ Nvfp4Reader(const Weight& weight, int panel)
+      : PanelCodes(weight, panel), global_scale_(GlobalScaleOf(weight)) {}
+
+  template <class Bytes>
+  __device__ static Raw Take(Bytes bytes, uint32_t) {
+    return {{bytes.template OfRow<uint32_t>(0), bytes.template OfRow<uint32_t>(1)},
+            bytes.template At<uint32_t>(Nvfp4ScaleWord())};
+  }
+  template <int kGroups>
+  __device__ static float Settle(Raw (&)[kGroups], int) {
+    return 1;
+  }
+  __device__ static auto Unpack(const Raw& raw) {
+    return Math::FromBf16(WidenNvfp4(raw.codes[0], raw.scales, 0),
+                          WidenNvfp4(raw.codes[1], raw.scales, 1));
+  }
+  __device__ float residue() const { return global_scale_; }
+
+ private:
+  float global_scale_;
+};
+
+// Calls use(std::type_identity<Reader>()). BF16 and NVFP4 have only the one Math.
 template <class Math, class Use>
 constexpr void WithReader(TunedFormat format, const Use& use) {
   switch (format) {
@@ -248,6 +280,8 @@ constexpr void WithReader(TunedFormat format, const Use& use) {
       return use(std::type_identity<Mxfp4Reader<Math>>());
     case TunedFormat::kMxfp4Csf:
       return use(std::type_identity<CsfReader<Math>>());
+    case TunedFormat::kNvfp4:
+      return use(std::type_identity<Nvfp4Reader>());
     case TunedFormat::kExl3:  // It has a kernel of its own.
     case TunedFormat::kNone:
       break;

@@ -183,7 +183,8 @@ class PrefillInputs {
       : x_(x),
         cols_(cols),
         scaled_(scaled),
-        needs_bf16_(!scaled || formats.Has(TunedFormat::kBf16)) {
+        needs_bf16_(!scaled || formats.Has(TunedFormat::kBf16) ||
+                    formats.Has(TunedFormat::kNvfp4)) {
     if (needs_bf16_ && !IsReadInPlace(x, cols))
       bf16_bytes_ = 2 * x.rows * RoundUp(cols, kGroupInputs);
     if (scaled) fp8_bytes_ = x.rows * RoundUp(cols, 64);
@@ -225,8 +226,8 @@ class PrefillInputs {
   PackedRows fp8_{};
 };
 
-constexpr TunedFormat kQuantisedFormats[] = {TunedFormat::kMxfp4, TunedFormat::kMxfp4Csf,
-                                             TunedFormat::kMxFp8, TunedFormat::kBlockFp8};
+constexpr TunedFormat kScaledFormats[] = {TunedFormat::kMxfp4, TunedFormat::kMxfp4Csf,
+                                          TunedFormat::kMxFp8, TunedFormat::kBlockFp8};
 
 template <class Math>
 void LaunchFormats(Stream& stream, const GemmProblem& p, const GemmExtents& extents,
@@ -245,7 +246,8 @@ void LaunchFormats(Stream& stream, const GemmProblem& p, const GemmExtents& exte
              {inputs.For<typename Reader::Math>(), format, range, static_cast<int>(first_output)});
     });
   };
-  for (const TunedFormat format : kQuantisedFormats) launch(format);
+  for (const TunedFormat format : kScaledFormats) launch(format);
+  launch(TunedFormat::kNvfp4);
   launch(TunedFormat::kBf16);
 }
 
@@ -270,7 +272,7 @@ bool RunPrefillGemm(CudaBackend& gpu, GemmProblem p, const GemmExtents& extents,
   if (!extents.aligned || !FillsTheGpu(gpu, p, extents)) return false;
 
   const bool scaled = candidate == KernelCandidate::kBlockScaled &&
-                      std::ranges::any_of(kQuantisedFormats, [&](TunedFormat format) {
+                      std::ranges::any_of(kScaledFormats, [&](TunedFormat format) {
                         return extents.formats.Has(format);
                       });
   const TypedInput x = p.kind == kDense ? p.linears[0].x.Top(extents.tokens) : p.x;

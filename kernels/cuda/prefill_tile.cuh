@@ -171,10 +171,8 @@ __device__ void MultiplyPanels(Reader (&readers)[2], const StageRing<Reader>& ri
   } else {
     SweepTile<false>(readers, ring, groups, rows, sums);
   }
-  if constexpr (Reader::kRescales) {
-    ScaleSums(sums[0], readers[0].residue());
-    ScaleSums(sums[1], readers[1].residue());
-  }
+  ScaleSums(sums[0], readers[0].residue());
+  ScaleSums(sums[1], readers[1].residue());
 }
 
 // Among the kRoundOutputs from `first_output` on. A warp that is past the end takes the last panel

@@ -19,6 +19,7 @@ inline constexpr int kGroupInputs = 32;
 //   FP8        [16][32] codes                the checkpoint's grid, F32
 //   MXFP4      [16][16] pairs, [16] scales
 //   MXFP4-CSF  [16][16] pairs                a CsfPanel for each panel   the exceptions
+//   NVFP4      [16][16] pairs, 32 scales                                 the global scale
 //   EXL3       two tiles                     F16, by output              F16, by input
 //
 // The general kernel counts panels and groups too, but they have no bytes: see general_weight.h.
@@ -61,6 +62,10 @@ struct WeightLayout {
         scale_bytes = int64_t{panels} * scale_pitch;
         extra_bytes = 4 * int64_t{format.exceptions};
         break;
+      case WeightKernel::kNvfp4:
+        group_bytes = kValues / 2 + 2 * kPanelRows;
+        extra_bytes = panels > 0 && groups > 0 ? sizeof(float) : 0;
+        break;
       case WeightKernel::kExl3:
         group_bytes = 2 * static_cast<int>(quant::TileBytes(format.half_bits));
         scale_bytes = 2 * panels * kPanelRows;
@@ -73,6 +78,9 @@ struct WeightLayout {
     extras = scales + scale_bytes;
     bytes = extras + extra_bytes;
   }
+
+  // Among a group's NVFP4 scales. One word has the four that a quad of lanes needs.
+  static constexpr int Nvfp4ScaleAt(int row, int half) { return row % 8 * 4 + half * 2 + row / 8; }
 
   // In 32 bits, which a device divides many times as fast.
   static constexpr int Blocks(int64_t size, int block) {

@@ -43,6 +43,17 @@ void ArrangeCsfScales(const quant::CsfPlane& plane, const WeightLayout& layout, 
   }
 }
 
+void ArrangeNvfp4Scales(const quant::PackedMatrix& piece, const WeightLayout& layout,
+                        std::byte* to) {
+  for (int row = 0; row < piece.rows; ++row) {
+    for (int i = 0; i < piece.scales.row_bytes; ++i) {
+      to[layout.GroupAt(row / kPanelRows, i / 2) + kPanelRows * kGroupInputs / 2 +
+         WeightLayout::Nvfp4ScaleAt(row % kPanelRows, i % 2)] = piece.scales.Row(row)[i];
+    }
+  }
+  std::memcpy(to + layout.extras, piece.extras.data, sizeof(float));
+}
+
 // As if the piece were a whole matrix.
 std::vector<std::byte> Arrange(WeightKernel kernel, const quant::PackedMatrix& piece,
                                const WeightLayout& layout) {
@@ -66,6 +77,10 @@ std::vector<std::byte> Arrange(WeightKernel kernel, const quant::PackedMatrix& p
     case WeightKernel::kMxfp4Csf:
       Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
       ArrangeCsfScales(quant::CsfPlaneOf(piece), layout, to);
+      break;
+    case WeightKernel::kNvfp4:
+      Deal(piece.codes, kGroupInputs / 2, 0, layout, to);
+      ArrangeNvfp4Scales(piece, layout, to);
       break;
     case WeightKernel::kExl3: {
       const int64_t tile = layout.group_bytes / 2;
@@ -125,7 +140,7 @@ void CudaBackend::WritePiece(const Weight& weight, int64_t first_row, int64_t fi
   if (first_col == 0)
     upload(whole.scales + first_row / format.block_rows * whole.scale_pitch, part.scales,
            part.extras - part.scales);
-  upload(whole.extras + 2 * first_col, part.extras, part.bytes - part.extras);
+  if (first_row == 0) upload(whole.extras + 2 * first_col, part.extras, part.bytes - part.extras);
   AwaitUploads();
 }
 

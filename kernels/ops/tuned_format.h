@@ -14,6 +14,7 @@ enum class TunedFormat : uint8_t {
   kBlockFp8,  // With any scales, each for 128 inputs.
   kMxfp4,
   kMxfp4Csf,
+  kNvfp4,
   kExl3,  // Only in prefill.
   kNone,
 };
@@ -31,6 +32,8 @@ constexpr TunedFormat TunedFormatOf(const Weight& weight) {
       return TunedFormat::kMxfp4;
     case WeightKernel::kMxfp4Csf:
       return TunedFormat::kMxfp4Csf;
+    case WeightKernel::kNvfp4:
+      return TunedFormat::kNvfp4;
     case WeightKernel::kExl3:
       return TunedFormat::kExl3;
     case WeightKernel::kGeneral:

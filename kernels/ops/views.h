@@ -17,6 +17,7 @@ enum class WeightKernel : uint8_t {
   kFp8,
   kMxfp4,
   kMxfp4Csf,
+  kNvfp4,
   kExl3,
   kGeneral,  // For any format whose weights can be decoded alone: see general_weight.h.
 };
@@ -31,6 +32,8 @@ constexpr WeightKernel FastestKernelFor(quant::Encoding encoding) {
       return WeightKernel::kMxfp4;
     case quant::Encoding::kMxfp4Csf:
       return WeightKernel::kMxfp4Csf;
+    case quant::Encoding::kNvfp4:
+      return WeightKernel::kNvfp4;
     case quant::Encoding::kExl3:
       return WeightKernel::kExl3;
     default:

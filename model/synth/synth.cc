@@ -60,7 +60,7 @@ void SetSizeOfValues(const TensorSpec& spec, RandomMatrix& matrix) {
 }
 
 std::vector<RandomPart> PartsOf(const ModelDescription& model, const TensorSpec& spec,
-                                const Spelling& spelling, uint64_t seed, bool compressed_tensors) {
+                                const Spelling& spelling, uint64_t seed, std::string_view method) {
   const uint64_t stream = MixText(seed, spelling.name);
   if (spec.holding == Holding::kIndices) {
     const int64_t top_k = spelling.shape.back();
@@ -73,14 +73,13 @@ std::vector<RandomPart> PartsOf(const ModelDescription& model, const TensorSpec&
       spec.transposed ? quant::Transposed(spec.format).value_or(spec.format) : spec.format;
   RandomMatrix matrix{.wanted = {spelling.name, spelling.shape, 0, spec.rows, format},
                       .stream = stream,
-                      .compressed_tensors = compressed_tensors};
+                      .method = method};
   SetSizeOfValues(spec, matrix);
   return RandomParts(matrix);
 }
 
 Parts AllParts(const Config& config, const ModelDescription& model, uint64_t seed) {
-  const bool compressed_tensors =
-      config.Section({"quantization_config"}).Text({"quant_method"}, "") == "compressed-tensors";
+  const std::string method = config.Section({"quantization_config"}).Text({"quant_method"}, "");
   Parts parts;
   std::set<std::string_view> done;  // Several tensors of the description may share a stored one.
   for (const TensorSpec& spec : model.tensors) {
@@ -88,7 +87,7 @@ Parts AllParts(const Config& config, const ModelDescription& model, uint64_t see
                                    ? *OwnSpelling(spec)
                                    : spec.spellings.front();
     if (!done.insert(spelling.name).second) continue;
-    for (const RandomPart& part : PartsOf(model, spec, spelling, seed, compressed_tensors)) {
+    for (const RandomPart& part : PartsOf(model, spec, spelling, seed, method)) {
       parts[part.name] = part;
     }
   }

@@ -3,8 +3,10 @@
 #include "quant/weights/block_fp8.h"
 #include "quant/weights/channel_fp8.h"
 #include "quant/weights/exl3.h"
+#include "quant/weights/int4.h"
 #include "quant/weights/mxfp4.h"
 #include "quant/weights/mxfp4_csf.h"
+#include "quant/weights/nvfp4.h"
 #include "quant/weights/plain.h"
 #include "quant/weights/tensor_fp8.h"
 

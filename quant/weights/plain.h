@@ -4,6 +4,18 @@
 
 namespace ringlet::quant {
 
+constexpr Element ElementOf(DType dtype) {
+  return dtype == DType::kF32    ? Element::kF32
+         : dtype == DType::kBf16 ? Element::kBf16
+                                 : Element::kF16;
+}
+
+RINGLET_HOST_DEVICE float FloatAt(const Plane& plane, DType dtype, int row, int col) {
+  if (dtype == DType::kF32) return plane.At<float>(row, col);
+  const auto bits = plane.At<uint16_t>(row, col);
+  return dtype == DType::kBf16 ? Bf16ToFloat(bits) : F16ToFloat(bits);
+}
+
 // BF16, F16 and F32.
 template <>
 struct Format<Encoding::kPlain> {
@@ -12,15 +24,10 @@ struct Format<Encoding::kPlain> {
 
   static CutUnits Units(const WeightFormat&) { return {1, 1}; }
 
-  static PlaneGrids Grids(const WeightFormat& format) {
-    if (format.dtype == DType::kF32) return {{{Element::kF32}}};
-    return {{{format.dtype == DType::kBf16 ? Element::kBf16 : Element::kF16}}};
-  }
+  static PlaneGrids Grids(const WeightFormat& format) { return {{{ElementOf(format.dtype)}}}; }
 
   static RINGLET_HOST_DEVICE float At(const PackedMatrix& matrix, int row, int col) {
-    if (matrix.format.dtype == DType::kF32) return matrix.codes.At<float>(row, col);
-    const auto bits = matrix.codes.At<uint16_t>(row, col);
-    return matrix.format.dtype == DType::kBf16 ? Bf16ToFloat(bits) : F16ToFloat(bits);
+    return FloatAt(matrix.codes, matrix.format.dtype, row, col);
   }
 
   static std::optional<RowFormat> AsRows(const WeightFormat& format, int64_t cols) {

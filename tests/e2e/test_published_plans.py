@@ -64,9 +64,19 @@ def test_output_groups_are_cut_only_when_ranks_outnumber_them(workers, heads):
     assert {end - begin for begin, end in (layer["heads"] for layer in layers)} == heads
 
 
-@pytest.mark.parametrize("name", ["DeepSeek-V4-Flash", "Qwen3-235B-A22B", "MiniMax-M2.5"])
-def test_nvfp4_is_refused_as_that_wherever_it_is_announced(name):
-    assert_refused("plan", CONFIGS / f"{name}-NVFP4", saying="quant_algo is 'NVFP4'")
+@pytest.mark.parametrize(
+    ("name", "workers", "layers", "expert_weights", "other_gib"),
+    [
+        ("DeepSeek-V4-Flash", 2, 43, 256 * 3 * 4096 * 2048, 10),
+        ("Qwen3-235B-A22B", 2, 94, 128 * 3 * 4096 * 1536, 7),
+        ("MiniMax-M2.5", 2, 62, 256 * 3 * 3072 * 1536, 9),
+    ],
+)
+def test_nvidias_nvfp4_packs_have_experts_of_four_and_a_half_bits(name, workers, layers, expert_weights, other_gib):
+    (whole,) = plan(f"{name}-NVFP4", 1, "--memory", "1TB")["ranks"]
+    assert 0 < whole["weight_bytes"] - layers * expert_weights * 4.5 / 8 < other_gib << 30
+    report = plan(f"{name}-NVFP4", workers, "--node", "dgx-spark")
+    assert report["fits"] and fullest_over_mean(report) < 1.02
 
 
 def test_an_exl3_pack_is_sized_by_its_average_width():

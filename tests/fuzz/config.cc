@@ -101,7 +101,7 @@ std::vector<std::string> Seeds() {
        {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41", "tiny-dspark"}) {
     seeds.push_back(model::SynthPreset(preset).config_json);
   }
-  for (const char* format : {"mxfp4-all", "mxfp4-ct", "exl3"}) {
+  for (const char* format : {"mxfp4-all", "mxfp4-ct", "exl3", "nvfp4-mixed", "int4", "gptq"}) {
     seeds.push_back(model::SynthPreset("tiny-deepseek-v41", format).config_json);
   }
   return seeds;

@@ -19,6 +19,10 @@ inline RandomMatrix RandomPacked(quant::Encoding encoding, int64_t most_rows, in
     format.half_bits = OneOf({2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16});
     format.codebook =
         OneOf({quant::Codebook::k3Inst, quant::Codebook::kMcg, quant::Codebook::kMul1});
+  } else if (encoding == quant::Encoding::kInt4) {
+    format.dtype = AnyType();
+    format.block_cols = OneOf({8, 32, 128, quant::kWholeAxis});
+    format.zero_points = Between(0, 1) == 1;
   } else if (encoding == quant::Encoding::kMxfp4Csf) {
     format.exceptions = static_cast<int32_t>(Between(0, 2));  // More than it has.
   }

@@ -11,14 +11,15 @@ TEST_F(BackendTest, LinearFromEveryFormat) {
   };
   const auto any = [] {
     return OneOf({quant::Encoding::kFp8, quant::Encoding::kFp8, quant::Encoding::kMxfp4,
-                  quant::Encoding::kMxfp4Csf, quant::Encoding::kExl3});
+                  quant::Encoding::kMxfp4Csf, quant::Encoding::kNvfp4, quant::Encoding::kExl3});
   };
   EXPECT_TRUE(rc::check("ragged", [&] {
     check(OneOf({int64_t{1}, int64_t{2}, AnySize(52)}), RandomPacked(any(), 200, 200));
   }));
   EXPECT_TRUE(rc::check("large K", [&] {
-    check(Between(1, 3),
-          RandomPacked(OneOf({quant::Encoding::kFp8, quant::Encoding::kMxfp4Csf}), 70, 4500));
+    check(Between(1, 3), RandomPacked(OneOf({quant::Encoding::kFp8, quant::Encoding::kMxfp4Csf,
+                                             quant::Encoding::kNvfp4}),
+                                      70, 4500));
   }));
 }
 

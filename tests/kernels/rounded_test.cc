@@ -13,11 +13,12 @@ float ToWords(std::span<const float> group, float largest) {
   return first * std::min(139'000 / total, 8.0F);
 }
 
-// To whole numbers under a factor for each group of 32 of each row.
-Floats RoundedInGroups(Floats values, int64_t cols, decltype(&ToBytes) factor_of) {
+// To whole numbers under a factor for each group of each row.
+Floats RoundedInGroups(Floats values, int64_t cols, decltype(&ToBytes) factor_of,
+                       int64_t size = quant::kMxGroup) {
   for (size_t first = 0; first < values.size();) {
     const std::span group = std::span(values).subspan(
-        first, std::min<int64_t>(quant::kMxGroup, cols - static_cast<int64_t>(first) % cols));
+        first, std::min<int64_t>(size, cols - static_cast<int64_t>(first) % cols));
     float largest = 0;
     for (const float value : group) largest = std::max(largest, std::fabs(value));
     const float factor = largest == 0 ? 1 : factor_of(group, largest);
@@ -48,6 +49,8 @@ Floats ExpectedOf(const RoundedGemm* Simd::* gemm, const Simd& simd, const Float
   const std::unique_ptr<Backend> reference = MakeReferenceBackend();
   if (gemm == &Simd::mxfp4)
     return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), ToBytes), matrix);
+  if (gemm == &Simd::nvfp4)
+    return Times({*reference}, RoundedInGroups(inputs, matrix.cols(), ToBytes, 16), matrix);
   if (std::string_view(simd.name).ends_with("bf16"))
     return Times({*reference}, RoundedToBf16(inputs), matrix);
   if (gemm == &Simd::exact_fp8) return Times({*reference}, inputs, matrix);
@@ -62,7 +65,7 @@ void ExpectRoundedAsStated(const RoundedGemm* Simd::* gemm,
                            const Rounding& as_multiplied = std::identity()) {
   std::vector<const Simd*> sets = SupportedSimd();
   std::erase_if(sets, [&](const Simd* simd) {
-    return simd->*(gemm == &Simd::mxfp4 ? gemm : &Simd::fp8) == nullptr;
+    return simd->*(gemm == &Simd::exact_fp8 ? &Simd::fp8 : gemm) == nullptr;
   });
   if (sets.empty()) GTEST_SKIP() << "This CPU's kernels have no such GEMM.";
   EXPECT_TRUE(rc::check([&] {
@@ -95,6 +98,12 @@ TEST(RoundedGemms, Mxfp4RoundsOnlyItsInputs) {
   ExpectRoundedAsStated(&Simd::mxfp4, [] {
     return RandomPacked(OneOf({quant::Encoding::kMxfp4, quant::Encoding::kMxfp4Csf}),
                         OneOf({20, 200}), OneOf({300, 300, 9000}));
+  });
+}
+
+TEST(RoundedGemms, Nvfp4RoundsOnlyItsInputs) {
+  ExpectRoundedAsStated(&Simd::nvfp4, [] {
+    return RandomPacked(quant::Encoding::kNvfp4, OneOf({20, 200}), OneOf({300, 300, 9000}));
   });
 }
 

@@ -60,7 +60,7 @@ def test_decode_shares_an_sm_and_starts_its_loads_together(kernels, math, blocks
     kernel = kernels[f"DecodeGemmKernel<{math}>"]
     assert kernel.blocks_in_an_sm(256) >= blocks and kernel.stack_bytes == 0
     loops = decode_loops(kernel, MMA)
-    assert len(loops) == 5
+    assert len(loops) == 6
     for loop in loops:
         assert count(loop, SLOW) == 0
         first_mma = next(i for i, each in enumerate(loop) if re.match(MMA, each.opcode))
@@ -68,7 +68,7 @@ def test_decode_shares_an_sm_and_starts_its_loads_together(kernels, math, blocks
 
 
 def test_a_whole_prefill_tile_has_no_branch_between_its_mmas(kernels):
-    for kernel in named(kernels, "PrefillGemmKernel|TrellisGemmKernel", 10):
+    for kernel in named(kernels, "PrefillGemmKernel|TrellisGemmKernel", 11):
         opcode = "HMMA"
         if "ScaledMath" in kernel.name:
             opcode = SCALED_FP8 if "Fp8" in kernel.name else SCALED_FP4
@@ -85,7 +85,7 @@ def test_a_whole_prefill_tile_has_no_branch_between_its_mmas(kernels):
 
 def test_the_all_reduce_fits_beside_a_prompts_kernels(kernels):
     beside = kernels["SumKernel"].registers_of(128)
-    for kernel in named(kernels, "PrefillGemmKernel|TileAttentionKernel|SharedScoreKernel<4>", 16):
+    for kernel in named(kernels, "PrefillGemmKernel|TileAttentionKernel|SharedScoreKernel<4>", 17):
         assert kernel.blocks_in_an_sm(256, beside) >= 1, kernel.name
 
 

@@ -111,18 +111,28 @@ TEST(Config, AnUnusableValueIsRefusedByName) {
       {R"({"quantization": {"bits": 4, "group_size": 64}})", "MLX"},
       {R"({"compression_config": {"quant_method": "compressed-tensors", "format": "pack-quantized"}})",
        "'pack-quantized'"},
-      {R"({"quantization_config": {"quant_method": "fp8", "moe_quant_algo": "NVFP4"}})", "'NVFP4'"},
+      {R"({"quantization_config": {"quant_method": "fp8", "moe_quant_algo": "NVFP4_NZ5"}})",
+       "'NVFP4_NZ5'"},
       {R"({"quantization_config": {"quant_method": "fp8", "expert_dtype": "int4"}})", "'int4'"},
       {R"({"quantization_config": {"quant_method": "fp8", "quant_algo": "MIXED_PRECISION",
-           "quantized_layers": {"experts": {"quant_algo": "NVFP4"}}}})",
-       "quantized_layers.experts.quant_algo is 'NVFP4'"},
+           "quantized_layers": {"experts": {"quant_algo": "NVFP4_AWQ"}}}})",
+       "quantized_layers.experts.quant_algo is 'NVFP4_AWQ'"},
       {R"({"quantization_config": {"quant_method": "compressed-tensors", "format": "float-quantized",
            "config_groups": {"a": {"weights": {"type": "int", "num_bits": 4}}}}})",
        "format is"},
       {R"({"quantization_config": {"quant_method": "fp8", "ignored_layers": ["re:("]}})",
        "not a regular expression"},
-      {R"({"quantization_config": {"quant_method": "awq"}})",
-       "quantization_config.quant_method is 'awq'"}};
+      {R"({"quantization_config": {"quant_method": "awq", "bits": 4, "version": "GEMV"}})",
+       "'gemv'"},
+      {R"({"quantization_config": {"quant_method": "gptq", "bits": 8}})", "bits is not 4"},
+      {R"({"quantization_config": {"quant_method": "gptq", "bits": 4, "format": "gptq_v2"}})",
+       "'gptq_v2'"},
+      {R"({"quantization_config": {"bits": 4, "group_size": 128, "desc_act": true}})",
+       "desc_act puts"},
+      {R"({"quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 96}})",
+       "group_size should"},
+      {R"({"quantization_config": {"quant_method": "bitsandbytes"}})",
+       "quantization_config.quant_method is 'bitsandbytes'"}};
   for (const auto& row : cases) {
     EXPECT_THAT([&] { DescribeWith(row.first); }, FailsWith("config.json: ", row.second));
   }
@@ -231,10 +241,32 @@ TEST(Config, AQuantizationMayBeAnnouncedInAFileOfItsOwn) {
                         R"({"quantization": {"quant_algo": null, "kv_cache_quant_algo": "FP8"}})"),
               ElementsAre(plain, plain, plain));
   EXPECT_THAT(
-      [&] { described("hf_quant_config.json", R"({"quantization": {"quant_algo": "NVFP4"}})"); },
-      FailsWith("hf_quant_config.json: quantization.quant_algo is 'NVFP4'"));
-  EXPECT_THAT([&] { described("quantize_config.json", R"({"bits": 4, "group_size": 128})"); },
-              FailsWith("quantize_config.json", "GPTQ"));
+      [&] { described("hf_quant_config.json", R"({"quantization": {"quant_algo": "W4A8_AWQ"}})"); },
+      FailsWith("hf_quant_config.json: quantization.quant_algo is 'W4A8_AWQ'"));
+  const auto int4 = Encoded(quant::Encoding::kInt4);
+  EXPECT_THAT(described("quantize_config.json", R"({"bits": 4, "group_size": 128, "desc_act": false,
+                        "dynamic": {"-:.*2\.self_attn.*": {}}})"),
+              ElementsAre(int4, int4, plain));
+  EXPECT_THAT(
+      described("quant_config.json", R"({"w_bit": 4, "q_group_size": 128, "version": "GEMM"})"),
+      ElementsAre(int4, int4, int4));
+}
+
+TEST(Config, ModulesMayHaveFormatsOfTheirOwn) {
+  const auto nvfp4 = Encoded(quant::Encoding::kNvfp4);
+  const auto fp8 = Encoded(quant::Encoding::kTensorFp8);
+  const ModelDescription modelopt = DescribeWith(R"({"quantization_config": {
+      "quant_method": "modelopt", "quant_algo": "MIXED_PRECISION", "quantized_layers": {
+        "model.layers.0.self_attn.q_proj": {"quant_algo": "FP8"},
+        "model.layers.2.self_attn": {"quant_algo": "NVFP4"}}}})");
+  EXPECT_THAT(FormatsOf(modelopt, Role::kQuery),
+              ElementsAre(fp8, Encoded(quant::Encoding::kPlain), nvfp4));
+  const ModelDescription library = DescribeWith(R"({"quantization_config": {
+      "quant_method": "compressed-tensors", "format": "mixed-precision", "config_groups": {
+        "a": {"targets": ["Linear"], "format": "nvfp4-pack-quantized", "weights": {}},
+        "b": {"targets": ["re:.*1.self_attn"], "format": "float-quantized",
+              "weights": {"type": "float", "num_bits": 8, "strategy": "tensor"}}}}})");
+  EXPECT_THAT(FormatsOf(library, Role::kQuery), ElementsAre(nvfp4, fp8, nvfp4));
 }
 
 TEST(Config, WhatIsNotAJsonObjectIsRefused) {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/error.h"
+#include "model/checkpoint/formats/mixed.h"
 
 namespace ringlet::model {
 namespace {
@@ -19,19 +20,16 @@ namespace {
                   section.Text({key}), fmt::join(names, ", ")));
 }
 
-// ModelOpt's keys and DeepSeek's `expert_dtype` may stand beside any `quant_method`, and overrule
-// it.
-void RefuseOtherWidths(const Config& quantization) {
-  const auto require_fp8 = [](const Config& section, std::string_view key) {
-    if (!section.Text({key}, "FP8").starts_with("FP8")) RefuseAnnounced(section, key);
-  };
-  const Config layers = quantization.Section({"quantized_layers"});
-  for (const std::string& name : layers.KeyNames())
-    require_fp8(layers.Section({name}), "quant_algo");
-  require_fp8(quantization, "moe_quant_algo");
-  require_fp8(quantization, "quant_algo");
-  const std::string experts = quantization.Text({"expert_dtype"}, "fp8");
-  if (experts != "fp8" && experts != "fp4") RefuseAnnounced(quantization, "expert_dtype");
+// Early files of AutoGPTQ, AutoAWQ and ModelOpt name no method. Empty for any other that does not.
+std::string MethodOf(const Config& quantization) {
+  const std::string algorithm = quantization.Text({"quant_algo"}, "");
+  std::string method = quantization.Text({"quant_method"}, "");
+  // ModelOpt's algorithm overrules a method that was left over from the model's source.
+  if (method == "fp8" && (algorithm.starts_with("FP8") || algorithm == kMixedPrecision))
+    return method;
+  if (!algorithm.empty()) return "modelopt";
+  if (!method.empty()) return method;
+  return quantization.Has("desc_act") ? "gptq" : quantization.Has("w_bit") ? "awq" : "";
 }
 
 quant::WeightFormat ExpertFormatOf(const ModelDescription& model, int64_t layer,
@@ -53,10 +51,14 @@ quant::WeightFormat FormatOf(const ModelDescription& model, const TensorSpec& te
   }
   const std::string& name = tensor.spellings.front().name;
   if (said.except.Holds(name)) return said.plain;
+  const auto own =
+      std::ranges::find_if(said.modules, [&](const auto& each) { return each.first.Holds(name); });
+  const bool has_own = own != said.modules.end();
   if (tensor.precision == Precision::kPlain && !said.also.Holds(name)) {
-    return tensor.role == Role::kHead ? said.head : said.plain;
+    return tensor.role != Role::kHead ? said.plain : has_own ? own->second : said.head;
   }
-  const quant::WeightFormat format = tensor.precision == Precision::kRoutedExpert
+  const quant::WeightFormat format = has_own ? own->second
+                                     : tensor.precision == Precision::kRoutedExpert
                                          ? ExpertFormatOf(model, tensor.layer, said)
                                          : said.linear;
   if (tensor.precision == Precision::kSharedRows || tensor.transposed) {
@@ -82,12 +84,11 @@ Config QuantizationIn(const Config& config) {
 Announcement AnnouncementIn(const Config& config, const Config& quantization) {
   const quant::WeightFormat plain = PlainFormatOf(config);
   if (quantization.KeyNames().empty()) return {plain};
-  if (quantization.Has("quant_method")) return ReadAnnouncement(config, quantization, plain);
-  if (quantization.Has("quant_algo"))
-    return ReadAnnouncement(config, quantization.With("quant_method", "modelopt"), plain);
+  if (const std::string method = MethodOf(quantization); !method.empty())
+    return ReadAnnouncement(config, quantization.With("quant_method", method), plain);
   if (quantization.Has("kv_cache_quant_algo")) return {plain};  // ModelOpt has left the weights.
   quantization.Refuse("quant_method",
-                      "is missing, as in checkpoints for MLX, GPTQ or AWQ, which this version "
+                      "is missing, as in checkpoints for MLX, which this version "
                       "cannot read. Use the model's original checkpoint.");
 }
 
@@ -103,8 +104,14 @@ void AnnounceFormats(const Config& config, ModelDescription& model) {
 
 void AnnounceFormatsBeside(const Config& config, const Config& file, ModelDescription& model) {
   const Config quantization = file.Has("quantization") ? file.Section({"quantization"}) : file;
-  if (!QuantizationIn(config).KeyNames().empty()) return RefuseOtherWidths(quantization);
-  Announce(AnnouncementIn(config, quantization), model);
+  const Config own = QuantizationIn(config);
+  if (own.KeyNames().empty()) return Announce(AnnouncementIn(config, quantization), model);
+  Announcement said = AnnouncementIn(config, own);
+  if (quantization.Has("quant_algo")) {
+    AnnouncementIn(config, quantization);  // It refuses what we cannot read.
+    AddModelOptModules(config, quantization, said);
+  }
+  Announce(said, model);
 }
 
 Announcement ReadAnnouncement(const Config& config, const Config& quantization,
@@ -114,7 +121,13 @@ Announcement ReadAnnouncement(const Config& config, const Config& quantization,
                         "asks for rotations, as QuIP and SpinQuant do, which this version cannot "
                         "apply. Use a checkpoint without them.");
   }
-  RefuseOtherWidths(quantization);
+  const std::string experts = quantization.Text({"expert_dtype"}, "fp8");
+  if (experts != "fp8" && experts != "fp4") RefuseAnnounced(quantization, "expert_dtype");
+  return ReadMixed(config, quantization, plain);
+}
+
+Announcement ReadUniform(const Config& config, const Config& quantization,
+                         const quant::WeightFormat& plain) {
   Announcement said{plain};
   for (const CheckpointFormat* format : CheckpointFormats()) {
     if (format->announce != nullptr && format->announce(config, quantization, said)) return said;
@@ -139,9 +152,9 @@ void AnnounceLinear(const quant::WeightFormat& format, const Config& quantizatio
 }
 
 Config CompressedTensorsWeights(const Config& quantization) {
-  const Config groups = quantization.Section({"config_groups"});
-  const std::vector<std::string> names = groups.KeyNames();
-  return (names.empty() ? groups : groups.Section({names.front()})).Section({"weights"});
+  return quantization.Section({"config_groups"})
+      .Section({quantization.Text({kGroupBeingRead}, "")})
+      .Section({"weights"});
 }
 
 const Spelling* OwnSpelling(const TensorSpec& tensor) {

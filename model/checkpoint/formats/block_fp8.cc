@@ -1,4 +1,4 @@
-// Block FP8, as DeepSeek, MiniMax and compressed-tensors store it.
+// Block FP8, as DeepSeek, MiniMax, ModelOpt and compressed-tensors store it. MXFP8 is one kind.
 #include "model/checkpoint/formats/block_fp8.h"
 
 #include <algorithm>
@@ -10,6 +10,9 @@
 
 namespace ringlet::model {
 namespace {
+
+constexpr quant::WeightFormat kMxfp8 = {
+    .encoding = quant::Encoding::kFp8, .block_cols = quant::kMxGroup, .e8m0_scales = true};
 
 quant::WeightFormat BlockFp8(int64_t rows, int64_t cols) {
   return {.encoding = quant::Encoding::kFp8,
@@ -51,6 +54,16 @@ quant::WeightFormat AnnouncedBlocks(const Config& section, std::string_view key)
 
 bool AnnounceBlockFp8(const Config& config, const Config& quantization, Announcement& said) {
   const std::string method = quantization.Text({"quant_method"});
+  const std::string algorithm = method == "modelopt" ? quantization.Text({"quant_algo"}) : "";
+  if (method == "mxfp8" || algorithm == "MXFP8" ||
+      quantization.Text({"format"}, "") == "mxfp8-quantized") {
+    AnnounceLinear(kMxfp8, quantization, said);
+    return true;
+  }
+  if (algorithm == "FP8_PB_WO" || algorithm == "FP8_BLOCK_SCALES") {
+    AnnounceLinear(BlockFp8(128, 128), quantization, said);
+    return true;
+  }
   if (method == "compressed-tensors" && (CompressedFp8Strategy(quantization) == "block" ||
                                          (quantization.Text({"format"}) == "float-quantized" &&
                                           !quantization.Has("config_groups")))) {
@@ -80,6 +93,12 @@ bool AnnounceBlockFp8(const Config& config, const Config& quantization, Announce
 
 std::vector<RandomPart> RandomBlockFp8(const RandomMatrix& matrix) {
   const Wanted& wanted = matrix.wanted;
+  if (matrix.method == "modelopt") {
+    std::vector<RandomPart> parts =
+        RandomFp8(matrix, wanted.name + "_scale", GridShape(wanted, wanted.announced));
+    if (wanted.announced.e8m0_scales) parts.back().dtype = "U8";
+    return parts;
+  }
   return RandomFp8(
       matrix, wanted.announced.e8m0_scales ? wanted.Sibling(".scale") : wanted.name + "_scale_inv",
       GridShape(wanted, wanted.announced));
@@ -91,7 +110,8 @@ constexpr SynthFormat kBlockFp8Synth[] = {
     {"fp8", {kBlockFp8Members}},
     {"fp8-e8m0", {kBlockFp8Members, kE8m0Members}},
     {"fp8-32", {kBlockFp8Members, kSmallBlockMembers}},
-    {"fp8-32-e8m0", {kBlockFp8Members, kSmallBlockMembers, kE8m0Members}}};
+    {"fp8-32-e8m0", {kBlockFp8Members, kSmallBlockMembers, kE8m0Members}},
+    {"mxfp8", {R"("quant_method": "modelopt", "quant_algo": "MXFP8")"}}};
 
 }  // namespace
 

@@ -167,6 +167,7 @@ bool AnnounceExl3(const Config& config, const Config& quantization, Announcement
       (quantization.Has(kOriginal) ? quantization : config).Section({kOriginal});
   if (original.Text({"quant_method"}, "exl3") != "exl3") {
     said = ReadAnnouncement(config, original, said.plain);
+    said.modules.clear();  // They are its experts.
   } else {
     said.linear = Exl3Of(quantization, bits);
     said.head = Exl3Of(quantization, quantization.Positive("head_bits", bits));

@@ -9,6 +9,8 @@
 namespace ringlet::model {
 
 extern const CheckpointFormat kExl3Format;
+extern const CheckpointFormat kNvfp4Format;
+extern const CheckpointFormat kInt4Format;
 extern const CheckpointFormat kMxfp4CsfFormat;
 extern const CheckpointFormat kMxfp4Format;
 extern const CheckpointFormat kTensorFp8Format;
@@ -19,6 +21,7 @@ extern const CheckpointFormat kPlainFormat;
 std::span<const CheckpointFormat* const> CheckpointFormats() {
   static constexpr std::array kAll = {
       &kExl3Format,  // First, because its packs may leave a spare plain weight beside the trellis.
+      &kNvfp4Format,    &kInt4Format,  // MXFP4 takes any packed codes that these leave.
       &kMxfp4CsfFormat, &kMxfp4Format, &kTensorFp8Format, &kChannelFp8Format,
       &kBlockFp8Format,  // It takes any FP8 that is left, and says what is wrong with that.
       &kPlainFormat,

@@ -60,7 +60,10 @@ std::unique_ptr<StoredMatrix> FindMatrix(Catalogue& catalogue, const Wanted& wan
 // The same for a matrix that is stored as its transpose, which `wanted` describes.
 std::unique_ptr<StoredMatrix> FindTransposed(Catalogue& catalogue, const Wanted& wanted);
 
-// The same for flat tensors. Indices must be below `limit`.
+// Of a plane whose elements have `element` bytes. `reader` keeps the result.
+quant::Plane TransposePlane(const quant::Plane& plane, int64_t element, PartReader& reader);
+
+// As FindMatrix, for flat tensors. Indices must be below `limit`.
 std::unique_ptr<StoredMatrix> FindVector(Catalogue& catalogue, const std::string& name,
                                          const Shape& shape);
 std::unique_ptr<StoredMatrix> FindIndices(Catalogue& catalogue, const std::string& name,
@@ -81,9 +84,9 @@ struct RandomPart {
 struct RandomMatrix {
   Wanted wanted;
   uint64_t stream = 0;
-  float centre = 0;                 // Of plain values; the others have none.
-  float spread = 1;                 // The standard deviation.
-  bool compressed_tensors = false;  // Use that library's names.
+  float centre = 0;         // Of plain values; the others have none.
+  float spread = 1;         // The standard deviation.
+  std::string_view method;  // The config's `quant_method`, whose names it has.
 };
 
 // In the format wanted.announced.
@@ -97,6 +100,8 @@ struct Announcement {
   quant::WeightFormat head = plain;
   ModuleList also;    // Modules that are stored as `linear`, though they seldom are.
   ModuleList except;  // Modules that stay plain.
+  // Modules that have a format of their own. The first list that holds one counts.
+  std::vector<std::pair<ModuleList, quant::WeightFormat>> modules;
   // Where `experts` is only the wider of two widths that give an average.
   quant::WeightFormat narrow_experts = plain;
   double narrow_share = 0;  // Of the layers.

@@ -73,7 +73,7 @@ class Fp8 final : public StoredMatrix {
         float& scale = scales[r * cols + c];
         scale = scale_type_ ? LoadElement(*scale_type_, stored.Row(from), c)
                             : quant::kE8m0.of[stored.Bytes(from)[c]];
-        if (!std::isfinite(scale)) reader.Refuse(parts[1], "has a scale that is not finite");
+        if (!std::isfinite(scale)) reader.Refuse(parts[1], kScaleNotFinite);
       }
     }
     return reader.Keep(std::move(scales), rows);
@@ -105,12 +105,9 @@ std::unique_ptr<StoredMatrix> TakeFp8(Catalogue& catalogue, const Wanted& wanted
 }
 
 std::string CompressedFp8Strategy(const Config& quantization) {
-  const Config groups = quantization.Section({"config_groups"});
-  for (const std::string& name : groups.KeyNames()) {
-    const Config weights = groups.Section({name}).Section({"weights"});
-    if (weights.Text({"type"}, "") != "float" || weights.Number("num_bits", 8) != 8) return "";
-  }
-  return CompressedTensorsWeights(quantization).Text({"strategy"}, "");
+  const Config weights = CompressedTensorsWeights(quantization);
+  if (weights.Text({"type"}, "") != "float" || weights.Number("num_bits", 8) != 8) return "";
+  return weights.Text({"strategy"}, "");
 }
 
 std::vector<RandomPart> RandomFp8(const RandomMatrix& matrix, const std::string& scale_name,

@@ -28,7 +28,6 @@ class Mxfp4 final : public StoredMatrix {
       : first_row_(wanted.first_row), cols_(wanted.cols()) {
     std::string scale = catalogue.FirstOf({wanted.name + "_scale_inv", wanted.name + "_scale"});
     if (scale.empty()) scale = wanted.Sibling(name == wanted.name ? ".scale" : ".weight_scale");
-    RefuseNvfp4(catalogue, wanted, name);
     if (cols_ % quant::kMxGroup != 0) {
       catalogue.Refuse(name, fmt::format("is packed, but MXFP4 cannot hold the {} inputs that "
                                          "config.json implies. Check that they are of one model.",
@@ -84,16 +83,6 @@ class Mxfp4 final : public StoredMatrix {
   }
 
  private:
-  static void RefuseNvfp4(const Catalogue& catalogue, const Wanted& wanted,
-                          const std::string& name) {
-    const std::string global_scale = catalogue.FirstOf(
-        {wanted.Sibling(".weight_scale_2"), wanted.Sibling(".weight_global_scale")});
-    if (global_scale.empty()) return;
-    catalogue.Refuse(name,
-                     "is NVFP4, which this version cannot read. Use the model's FP8, MXFP4 "
-                     "or EXL3 checkpoint.");
-  }
-
   int64_t first_row_;
   int64_t cols_;
   std::optional<CsfParts> compressed_;
@@ -124,7 +113,7 @@ std::vector<RandomPart> RandomMxfp4(const RandomMatrix& matrix) {
     const uint64_t lower = (chance % 1024 == 0 ? 3 : 0) + (chance >> 63);
     return static_cast<uint8_t>(top - lower - (Mix(~stream, i / groups) % 8 == 0 ? 1 : 0));
   };
-  const bool library = matrix.compressed_tensors;
+  const bool library = matrix.method == "compressed-tensors";
   const std::string scale_name = wanted.Sibling(library ? ".weight_scale" : ".scale");
   std::vector<RandomPart> parts;
   if (compressed) {

@@ -30,6 +30,13 @@ bool HasBitsAbove(const quant::Plane& plane, Element largest) {
   return (carries & kSign * kOnes) != 0;
 }
 
+inline constexpr std::string_view kScaleNotFinite = "has a scale that is not finite";
+
+inline bool AreFinite(const quant::Plane& values, DType dtype) {
+  if (dtype == DType::kF32) return !HasBitsAbove<uint32_t>(values, 0x7F7FFFFF);
+  return !HasBitsAbove<uint16_t>(values, dtype == DType::kBf16 ? 0x7F7F : 0x7BFF);
+}
+
 inline bool HasNan(const quant::Plane& values, DType dtype) {
   if (dtype == DType::kF32) return HasBitsAbove<uint32_t>(values, 0x7F800000);
   return HasBitsAbove<uint16_t>(values, dtype == DType::kBf16 ? 0x7F80 : 0x7C00);

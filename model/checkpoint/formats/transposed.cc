@@ -4,17 +4,6 @@
 namespace ringlet::model {
 namespace {
 
-quant::Plane Transpose(const quant::Plane& plane, int64_t element, PartReader& reader) {
-  const int64_t cols = plane.row_bytes / element;
-  std::vector<std::byte> transposed(plane.rows * plane.row_bytes);
-  for (int64_t r = 0; r < plane.rows; ++r) {
-    for (int64_t c = 0; c < cols; ++c) {
-      std::memcpy(&transposed[(c * plane.rows + r) * element], plane.Row(r) + c * element, element);
-    }
-  }
-  return reader.Keep(std::move(transposed), cols);
-}
-
 class Transposed final : public StoredMatrix {
  public:
   Transposed(std::unique_ptr<StoredMatrix> stored, const quant::WeightFormat& transposed,
@@ -31,7 +20,7 @@ class Transposed final : public StoredMatrix {
     for (size_t i = 0; i < grids_.size(); ++i) {
       if (grids_[i].element == quant::Element::kNone) continue;
       matrix.*quant::kPlanes[i] =
-          Transpose(stored.*quant::kPlanes[i], grids_[i].element_bytes(), reader);
+          TransposePlane(stored.*quant::kPlanes[i], grids_[i].element_bytes(), reader);
     }
     return matrix;
   }
@@ -44,6 +33,17 @@ class Transposed final : public StoredMatrix {
 };
 
 }  // namespace
+
+quant::Plane TransposePlane(const quant::Plane& plane, int64_t element, PartReader& reader) {
+  const int64_t cols = plane.row_bytes / element;
+  std::vector<std::byte> transposed(plane.rows * plane.row_bytes);
+  for (int64_t r = 0; r < plane.rows; ++r) {
+    for (int64_t c = 0; c < cols; ++c) {
+      std::memcpy(&transposed[(c * plane.rows + r) * element], plane.Row(r) + c * element, element);
+    }
+  }
+  return reader.Keep(std::move(transposed), cols);
+}
 
 std::unique_ptr<StoredMatrix> FindTransposed(Catalogue& catalogue, const Wanted& wanted) {
   std::unique_ptr<StoredMatrix> stored = FindMatrix(catalogue, wanted);

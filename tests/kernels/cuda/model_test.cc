@@ -33,6 +33,8 @@ INSTANTIATE_TEST_SUITE_P(Families, GpuModelTest,
                              {"tiny-deepseek-v3", ""},
                              {"tiny-deepseek-v4", ""},
                              {"tiny-deepseek-v41", "mxfp4-csf"},
+                             {"tiny-deepseek-v4", "nvfp4-experts"},
+                             {"tiny-minimax", "awq"},
                              {"tiny-granitemoe", "fp8-tensor"},
                              {"tiny-deepseek-v3", "fp8-channel"},
                              {"tiny-minimax", "exl3"}}));

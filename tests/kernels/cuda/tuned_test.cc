@@ -17,7 +17,8 @@ constexpr quant::WeightFormat kTunedFormats[] = {
     {.encoding = Encoding::kFp8, .block_rows = 128, .block_cols = 128, .e8m0_scales = true},
     {.encoding = Encoding::kFp8, .block_rows = 128, .block_cols = 128},
     {.encoding = Encoding::kMxfp4},
-    {.encoding = Encoding::kMxfp4Csf}};
+    {.encoding = Encoding::kMxfp4Csf},
+    {.encoding = Encoding::kNvfp4}};
 
 // Values are exact in BF16, and their groups differ in size. The reference rounds them to FP8, by
 // the KV cache's own rule, where the kernel is meant to. So only the order of the sums differs.
@@ -25,17 +26,19 @@ class TunedGemmTest : public GpuTest, public testing::WithParamInterface<KernelC
  protected:
   bool RoundsToFp8(const quant::WeightFormat& format, int64_t tokens) const {
     return GetParam() == KernelCandidate::kBlockScaled && format.encoding != Encoding::kPlain &&
-           tokens > 32;
+           format.encoding != Encoding::kNvfp4 && tokens > 32;
   }
 
-  static TypedOutput Input(Rig& rig, int64_t rows, int64_t cols, bool fp8) {
+  static TypedOutput Input(Rig& rig, int64_t rows, int64_t cols, bool fp8,
+                           bool fp8_for_both = false) {
     Floats values = rig.Next(rows * cols);
     for (size_t i = 0; i < values.size(); ++i)
       values[i] =
           Bf16ToFloat(FloatToBf16(std::ldexp(values[i], -static_cast<int>(i % cols / 32 % 3))));
     const quant::RowFormat format{.width = cols, .coded = cols};
     std::vector<std::byte> packed(format.bytes());
-    for (int64_t r = 0; fp8 && rig.backend.queue() == nullptr && r < rows; ++r) {
+    const bool rounds = fp8_for_both || (fp8 && rig.backend.queue() == nullptr);
+    for (int64_t r = 0; rounds && r < rows; ++r) {
       PackRow(format, &values[r * cols], packed.data());
       UnpackRow(format, packed.data(), &values[r * cols]);
     }
@@ -119,6 +122,7 @@ TEST_P(TunedGemmTest, Experts) {
   constexpr int64_t kWidest = 160;
   for (const quant::WeightFormat& format : kTunedFormats) {
     const bool plain = format.encoding == Encoding::kPlain;
+    const bool mixed = format.encoding == Encoding::kNvfp4;  // Only the shared one rounds.
     const int64_t many = format.encoding == Encoding::kMxfp4 ? 131 : 33;
     for (const int64_t tokens : {int64_t{1}, int64_t{10}, many}) {
       SCOPED_TRACE(fmt::format("{} tokens of format {}", tokens, &format - kTunedFormats));
@@ -140,13 +144,14 @@ TEST_P(TunedGemmTest, Experts) {
                           {rig.Input(tokens, 3)}, routing, rig.backend.Allocate<uint64_t>(1));
         if (!up) {
           const Matrix<float> y = rig.Output(tokens, kHidden);
-          rig.backend.ExpertsDown(Input(rig, 3 * tokens, kWidest, RoundsToFp8(format, tokens)),
-                                  routing, experts, y);
+          rig.backend.ExpertsDown(
+              Input(rig, 3 * tokens, kWidest, RoundsToFp8(format, tokens), mixed), routing, experts,
+              y);
           return rig.Fetch(y.Flat());
         }
         const TypedOutput hidden = rig.Typed(rig.Output(3 * tokens, kWidest));
-        rig.backend.ExpertsUp(Input(rig, tokens, kHidden, RoundsToFp8(format, tokens)), routing,
-                              experts, 4, hidden);
+        rig.backend.ExpertsUp(Input(rig, tokens, kHidden, RoundsToFp8(format, tokens), mixed),
+                              routing, experts, 4, hidden);
         const Floats all = rig.Fetch(rig.Widened(hidden).Flat());
         Floats own;
         for (const float* row = all.data();
@@ -177,9 +182,9 @@ TEST_F(GpuTest, TunedExl3PrefillHasTheGeneralKernelsBits) {
     };
     const Matrix<float> x = rig.Input(121, 96);
     const Matrix<float> dense = rig.Output(x.rows, 300);
-    backend->Linear(x, weight(5, dense.cols, 96), rig.Vector(dense.cols), 0.5F, dense);
+    backend->Linear(x, weight(6, dense.cols, 96), rig.Vector(dense.cols), 0.5F, dense);
     const ExpertTable experts =
-        rig.Experts({{weight(4, 128, 96), weight(6, 128, 96), weight(4, 96, 128)},
+        rig.Experts({{weight(4, 128, 96), weight(7, 128, 96), weight(4, 96, 128)},
                      {weight(1, 32, 96), weight(1, 32, 96), weight(1, 96, 32)},
                      {weight(4, 40, 96), weight(4, 40, 96), weight(4, 96, 40)}});
     const Routing routing = rig.RoutingFor(3, 2 * 60);

@@ -30,6 +30,8 @@ std::vector<PresetAndFormat> EveryFamilyAndFormat() {
                                       {"tiny-minimax", "fp8-32"},
                                       {"tiny-minimax", "mxfp4-all"},
                                       {"tiny-minimax", "mxfp4-ct"},
+                                      {"tiny-minimax", "nvfp4"},
+                                      {"tiny-minimax", "gptq"},
                                       {"tiny-minimax", "exl3-mcg-2.5"},
                                       {"tiny-deepseek-v3", "exl3-3inst-4"},
                                       {"tiny-minimax", "fp8-tensor"},

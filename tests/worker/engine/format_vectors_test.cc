@@ -130,10 +130,21 @@ TEST_F(FormatVectors, Mxfp4) {
                    Floats("expected.gptoss")));
 }
 
-TEST_F(FormatVectors, Nvfp4IsRefusedUnderBothNames) {
+// The vectors allow 3e-7 for a factor in place of a divisor.
+TEST_F(FormatVectors, Nvfp4UnderBothWritersNames) {
   Open("nvfp4");
+  const std::vector<float> expected = Floats("expected");
+  std::vector<float> identity(96 * 96);
+  for (int64_t k = 0; k < 96; ++k) identity[k * 96 + k] = 1;
   for (const char* module : {"ct", "modelopt"}) {
-    EXPECT_THAT([&] { Read(module, {32, 96}); }, FailsWith("is NVFP4"));
+    const quant::PackedMatrix matrix = Read(module, {32, 96});
+    const std::vector<float> values = quant::Unpack(matrix);
+    const std::vector<float> columns = Linear(matrix, identity, 96);
+    ASSERT_EQ(values.size(), expected.size());
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      ASSERT_NEAR(values[i], expected[i], 3e-7 * std::fabs(expected[i])) << module << " " << i;
+      ASSERT_EQ(columns[i % 96 * 32 + i / 96], values[i]) << module << " " << i;
+    }
   }
 }
 

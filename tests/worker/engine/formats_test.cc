@@ -73,7 +73,12 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"tiny-deepseek-v41", "exl3"}, std::pair{"tiny-moe", "exl3-mcg-2"},
         std::pair{"tiny-llama", "exl3-3inst-8"}, std::pair{"tiny-qwen2", "exl3-mul1-2.5"},
         std::pair{"tiny-granitemoe", "fp8-channel"}, std::pair{"tiny-deepseek-v3", "fp8-channel"},
-        std::pair{"tiny-granitemoe", "fp8-tensor"}, std::pair{"tiny-deepseek-v3", "fp8-tensor"}));
+        std::pair{"tiny-granitemoe", "fp8-tensor"}, std::pair{"tiny-deepseek-v3", "fp8-tensor"},
+        std::pair{"tiny-minimax", "nvfp4"}, std::pair{"tiny-deepseek-v3", "nvfp4-ct"},
+        std::pair{"tiny-deepseek-v4", "nvfp4-experts"}, std::pair{"tiny-minimax", "nvfp4-mixed"},
+        std::pair{"tiny-deepseek-v3", "mxfp8"}, std::pair{"tiny-deepseek-v3", "int4"},
+        std::pair{"tiny-moe", "int4-channel"}, std::pair{"tiny-minimax", "gptq"},
+        std::pair{"tiny-moe", "awq"}));
 
 TEST_P(FormatTest, TheShardsPutTogetherAreTheWhole) {
   const model::Checkpoint& checkpoint = model.checkpoint();
@@ -179,9 +184,6 @@ TEST_F(StoredTest, DamagedMxfp4IsRefusedByFileAndTensor) {
   Synthesize("mxfp4");
   ExpectRefused(expert + ".scale", EndingIn("\xFF"), "w2.scale has a scale that is not a number");
   ExpectRefused(expert + ".weight", Transpose, "has shape [144, 160]");
-  ExpectRefused(
-      expert + ".weight_scale_2", [](model::Tensor& t) { t = {{"F32", {}}, "1234"}; },
-      "w2.weight is NVFP4");
   Synthesize("mxfp4-csf");
   const std::string fixed = expert + ".scale.mxfp4_csf_fixed";
   const std::string exceptions = expert + ".scale.mxfp4_csf_exceptions";
@@ -193,6 +195,36 @@ TEST_F(StoredTest, DamagedMxfp4IsRefusedByFileAndTensor) {
       "exception outside");
   ExpectRefused(
       exceptions, [](model::Tensor& t) { t = {{"U32", {1}}, {"\1\0\0\xFF", 4}}; }, "not a number");
+}
+
+TEST_F(StoredTest, DamagedNvfp4IsRefusedByFileAndTensor) {
+  Synthesize("nvfp4-experts");
+  ExpectRefused(expert + ".weight_scale", EndingIn("\x7F"),
+                "_scale has a scale that is not finite");
+  ExpectRefused(expert + ".weight_scale_2", EndingIn("\x80\x7F"),
+                "_2 has a scale that is not finite");
+  ExpectRefused(expert + ".weight_scale_2", Remove, "weight_scale is stored as F8_E4M3");
+  ExpectRefused(
+      expert + ".weight_scale_2", [](model::Tensor& t) { t = {{"F32", {2}}, "12345678"}; },
+      "has shape [2]");
+  ExpectRefused(
+      expert + ".pre_quant_scale", [](model::Tensor& t) { t = {{"F32", {}}, "1234"}; },
+      "NVFP4_AWQ");
+  Synthesize("nvfp4-ct");
+  ExpectRefused(expert + ".weight_global_scale", EndingIn({"\0\0\0\0", 4}), "not finite");
+}
+
+TEST_F(StoredTest, DamagedOrReorderedInt4IsRefused) {
+  Synthesize("int4");
+  ExpectRefused(expert + ".weight_scale", EndingIn("\x80\x7F"), "has a scale that is not finite");
+  ExpectRefused(
+      expert + ".weight_g_idx", [](model::Tensor& t) { t = {{"I32", {}}, "1234"}; }, "actorder");
+  Synthesize("gptq");
+  ExpectRefused(expert + ".qzeros", Remove, "cannot be read without " + expert + ".qzeros");
+  ExpectRefused(expert + ".qweight", Transpose, "has shape [160, 36]");
+  EndingIn({"\0\0\0\0", 4})(tensors.at(expert + ".g_idx"));
+  model::Save(weights, tensors);
+  EXPECT_THAT([&] { LoadShard(); }, FailsWith("w2.g_idx", "desc_act"));
 }
 
 TEST_F(StoredTest, DamagedExl3IsRefusedByFileAndTensor) {

@@ -31,7 +31,8 @@ inline void ExpectPlansToBeExact(const MakeBackend& make_backend, bool on_gpu) {
                                        .exact = true,
                                        .speculation = {Speculation::Method::kNgram, 3, 2, 3}});
   }
-  for (const char* format : {"fp8", "fp8-channel", "fp8-tensor", "mxfp4", "mxfp4-csf", "exl3"}) {
+  for (const char* format :
+       {"fp8", "fp8-channel", "fp8-tensor", "mxfp4", "mxfp4-csf", "nvfp4", "awq", "exl3"}) {
     SCOPED_TRACE(format);
     check(model::SynthPreset("tiny-deepseek-v41", format), {});
   }
