@@ -23,6 +23,7 @@ class TrellisReader {
   using Raw = Operands;
   static constexpr int kGroupBytes = TrellisDecoder::kMaxGroupBytes;  // At most.
   static constexpr bool kRescales = false;
+  __device__ static float residue() { return 1; }
 
   __device__ TrellisReader(const Weight& weight, const WeightLayout& layout, int panel)
       : decoder_({weight, layout, panel}),

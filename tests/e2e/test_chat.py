@@ -101,7 +101,7 @@ def test_every_switch_for_thinking_works(server, on):
         ({"reasoning": {"max_tokens": -2}}, "reasoning.max_tokens"),
         ({"thinking": True, "enable_thinking": False}, "enable_thinking"),
         ({"reasoning_effort": "low", "reasoning": {"effort": "high"}}, "reasoning.effort"),
-        ({"tool_choice": {"type": "any"}}, "tool_choice"),
+        ({"tool_choice": "sometimes"}, "tool_choice"),
         ({"extra_body": {"top_k": 1}}, "extra_body"),
         ({"system": "Be brief."}, "system"),
         ({"instructions": "Be brief."}, "instructions"),
@@ -114,7 +114,7 @@ def test_every_switch_for_thinking_works(server, on):
 )
 def test_what_cannot_be_honoured_is_refused_by_name(server, options, field):
     assert web.fetch(server, CHAT, {"messages": HELLO} | options, 400)["error"]["param"] == field
-    if field != "user_id":  # It has no bearing on the prompt.
+    if not field.endswith(("user_id", "_tokens")):  # These have no bearing on the prompt.
         refusal = web.fetch(server, "/tokenize", {"messages": HELLO} | options, 400)
         assert refusal["error"]["param"] == field
 

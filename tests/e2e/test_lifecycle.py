@@ -129,7 +129,8 @@ def test_ctrl_c_ends_serve_without_an_error(served):
         assert served.process.wait(STOP_TIMEOUT) == 0
         assert client.wait(STOP_TIMEOUT) == 1
     assert not served.process.still_running()
-    assert all(" info " in line for line in served.process.stderr.splitlines())
+    complaints = [line for line in served.process.stderr.splitlines() if " info " not in line]
+    assert len(complaints) == 1 and "has failed (unavailable)" in complaints[0]  # The open stream.
 
 
 @pytest.mark.parametrize("inherited", ["--ignore-signal", "--block-signal"])

@@ -73,7 +73,7 @@ std::vector<std::string> Seeds() {
       R"({"type": "object", "properties": {"a": {"$ref": "#"}, "b": {"enum": [1, "x"]}},
           "required": ["b"], "additionalProperties": {"type": "null"}, "maxProperties": 3})",
       R"({"prefixItems": [{"const": 1}], "items": {"type": "boolean"}, "minItems": 2, "maxItems": 4})",
-      R"({"oneOf": [{"type": "string", "pattern": "^a+", "maxLength": 9, "minLength": 2},
+      R"({"oneOf": [{"type": "string", "pattern": "^a+$", "maxLength": 9, "minLength": 2},
           {"type": "integer", "minimum": 3, "exclusiveMaximum": 40, "multipleOf": 7}]})",
       R"({"allOf": [{"type": "number", "maximum": 0.5}], "anyOf": [true, {"format": "ipv4"}]})",
       R"({"type": "object", "propertyNames": {"maxLength": 300}, "minProperties": 1})"};

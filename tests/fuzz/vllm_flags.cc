@@ -20,8 +20,9 @@ void Run(std::string_view text) {
 
 std::vector<std::string> Seeds() {
   return {"m\n-tp\n2\n--max_model_len=1k\n--no-async-scheduling\n-O3\n--api-key\na\nb",
-          "--model\nm\n--hf-overrides\n{\"a\": 1}\n--hf-overrides.b.c+=2\n--lora-modules\na\nb",
-          "-sc.method\nngram\n--limit-mm-per-prompt\n{\"image\": 0}\n--dtype=half"};
+          "--model\nm\n--hf-overrides\n{\"a\": "
+          "1}\n--hf-overrides.b.c+=2\n--cudagraph-capture-sizes\n1\n2",
+          "-sc.method\nngram\n--limit-mm-per-prompt\n{\"image\": 0}\n--dtype=auto"};
 }
 
 }  // namespace

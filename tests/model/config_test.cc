@@ -245,7 +245,7 @@ TEST(Config, AQuantizationMayBeAnnouncedInAFileOfItsOwn) {
       FailsWith("hf_quant_config.json: quantization.quant_algo is 'W4A8_AWQ'"));
   const auto int4 = Encoded(quant::Encoding::kInt4);
   EXPECT_THAT(described("quantize_config.json", R"({"bits": 4, "group_size": 128, "desc_act": false,
-                        "dynamic": {"-:.*2\.self_attn.*": {}}})"),
+                        "dynamic": {"-:.*2.self_attn.*": {}}})"),
               ElementsAre(int4, int4, plain));
   EXPECT_THAT(
       described("quant_config.json", R"({"w_bit": 4, "q_group_size": 128, "version": "GEMM"})"),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <optional>
@@ -79,6 +80,11 @@ class RandomFiller {
 
   void Mend(auto& /*value*/) {}
   void Mend(Step& step) { step.passes = static_cast<int32_t>(1 + Below(kMaxPasses)); }
+  void Mend(text::TokenTable& table) {
+    for (auto& end : table.ends) end %= table.bytes.size() + 1;
+    std::ranges::sort(table.ends);
+    table.bytes.resize(table.ends.empty() ? 0 : table.ends.back());
+  }
   void Mend(transport::Node& node) {
     node.name += 'a';
     node.host_id += 'b';

@@ -154,9 +154,10 @@ bool AnnounceQweight(const Config& quantization, Announcement& said) {
   } else {
     return false;
   }
-  const quant::WeightFormat format =
-      quantization.Has("w_bit") ? AnnouncedInt4(quantization, "w_bit", "q_group_size", said)
-                                : AnnouncedInt4(quantization, "bits", "group_size", said);
+  quant::WeightFormat format = quantization.Has("w_bit")
+                                   ? AnnouncedInt4(quantization, "w_bit", "q_group_size", said)
+                                   : AnnouncedInt4(quantization, "bits", "group_size", said);
+  format.dtype = DType::kF16;  // Whatever the model has.
   if (quantization.Flag("desc_act", false) && !quantization.Flag("static_groups", false) &&
       format.block_cols != quant::kWholeAxis) {
     quantization.Refuse("desc_act",

@@ -75,7 +75,7 @@ INSTANTIATE_TEST_SUITE_P(
         std::pair{"tiny-granitemoe", "fp8-channel"}, std::pair{"tiny-deepseek-v3", "fp8-channel"},
         std::pair{"tiny-granitemoe", "fp8-tensor"}, std::pair{"tiny-deepseek-v3", "fp8-tensor"},
         std::pair{"tiny-minimax", "nvfp4"}, std::pair{"tiny-deepseek-v3", "nvfp4-ct"},
-        std::pair{"tiny-deepseek-v4", "nvfp4-experts"}, std::pair{"tiny-minimax", "nvfp4-mixed"},
+        std::pair{"tiny-deepseek-v41", "nvfp4-experts"}, std::pair{"tiny-minimax", "nvfp4-mixed"},
         std::pair{"tiny-deepseek-v3", "mxfp8"}, std::pair{"tiny-deepseek-v3", "int4"},
         std::pair{"tiny-moe", "int4-channel"}, std::pair{"tiny-minimax", "gptq"},
         std::pair{"tiny-moe", "awq"}));
