@@ -125,13 +125,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", nargs="?", help="another build folder")
     parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--workers", type=int, default=2, help="each has one thread")
     arguments = parser.parse_args()
     model = make_model(build_folder() / "bench-moe-v41-vocabulary")
     with contextlib.ExitStack() as stack:
-        server, base = stack.enter_context(serve(model, 2, *FLAGS)), None
+        server, base = stack.enter_context(serve(model, arguments.workers, *FLAGS)), None
         if arguments.base:
             os.environ["RINGLET_BUILD"] = arguments.base
-            base = stack.enter_context(serve(model, 2, *FLAGS))
+            base = stack.enter_context(serve(model, arguments.workers, *FLAGS))
         measure_steps(server, base, arguments.rounds)
         measure_compiling(server)
 

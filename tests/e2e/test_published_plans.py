@@ -72,7 +72,9 @@ def test_output_groups_are_cut_only_when_ranks_outnumber_them(workers, heads):
         ("MiniMax-M2.5", 2, 62, 256 * 3 * 3072 * 1536, 9),
     ],
 )
-def test_nvidias_nvfp4_packs_have_experts_of_four_and_a_half_bits(name, workers, layers, expert_weights, other_gib):
+def test_nvidias_nvfp4_packs_have_experts_of_four_and_a_half_bits(
+    name, workers, layers, expert_weights, other_gib
+):
     (whole,) = plan(f"{name}-NVFP4", 1, "--memory", "1TB")["ranks"]
     assert 0 < whole["weight_bytes"] - layers * expert_weights * 4.5 / 8 < other_gib << 30
     report = plan(f"{name}-NVFP4", workers, "--node", "dgx-spark")
