@@ -43,6 +43,7 @@ std::string CheckedSecret(std::string secret, const std::string& origin) {
 
 std::vector<std::string> ReadAll(const SecretArguments& arguments) {
   std::vector<std::string> secrets;
+  secrets.reserve(arguments.texts.size());
   for (const std::string& text : arguments.texts)
     secrets.push_back(CheckedSecret(text, arguments.flag));
   if (!secrets.empty()) return secrets;

@@ -170,7 +170,7 @@ std::vector<std::string> VllmFlags::Translate(const std::vector<std::string>& gi
 
 std::optional<std::string> VllmFlags::Sort(const std::string& name, const std::string& value) {
   const VllmFlag* row = FindVllmFlag(name);
-  const std::string own(row != nullptr && !row->own_name.empty() ? row->own_name : name);
+  std::string own(row != nullptr && !row->own_name.empty() ? row->own_name : name);
   const std::string spelled = (name.size() <= 3 && name != "uds" ? "-" : "--") + name;
   if (std::string objection = Objection(own, value); !objection.empty()) {
     refused_.push_back(std::move(objection));

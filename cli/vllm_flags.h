@@ -10,7 +10,7 @@ namespace ringlet::cli {
 class VllmFlags {
  public:
   // The arguments after the command, in Ringlet's spelling, and without those that it sets aside.
-  std::vector<std::string> Translate(const std::vector<std::string>& arguments);
+  std::vector<std::string> Translate(const std::vector<std::string>& given);
   // Ringlet's name for a flag with this value, or nothing if it sets that aside. Neither name has
   // dashes in front.
   std::optional<std::string> Sort(const std::string& name, const std::string& value);

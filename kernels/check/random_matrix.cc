@@ -57,6 +57,14 @@ RandomPlane RandomElements(quant::Element element, int64_t count, uint64_t seed,
   return {};
 }
 
+// As in trained weights, most E4M3 scales are of one size. Otherwise a few groups would make the
+// sum.
+void EvenOut(RandomPlane& scales, uint64_t seed) {
+  for (size_t i = 0; i < scales.size(); ++i) {
+    if (Mix(~seed, i) % 8 != 0) scales[i] = 0x68 + scales[i] % 16;  // From 64 to 240.
+  }
+}
+
 quant::Plane Band(const RandomPlane& bytes, int64_t rows, int64_t first, int64_t count) {
   const quant::Plane plane = quant::Plane::Of<uint8_t>(bytes, rows);
   return {plane.Row(first), std::min(count, rows - first), plane.row_bytes, plane.pitch};
@@ -85,6 +93,7 @@ void RandomMatrix::FillGrids(const quant::PlaneGrids& grids, uint64_t seed) {
     const quant::PlaneGrid& grid = grids[i];
     planes_[i] = RandomElements(grid.element, grid.rows(rows_) * DivideUp(cols_, grid.block_cols),
                                 seed, reach);
+    if (i > 0 && grid.element == quant::Element::kE4m3) EvenOut(planes_[i], seed);
     // A later scale makes up for large codes.
     if (grid.element == quant::Element::kE4m3) reach *= 0.01F;
     if (grid.element == quant::Element::kNibbles) reach *= 0.25F;

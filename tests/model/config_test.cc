@@ -131,6 +131,12 @@ TEST(Config, AnUnusableValueIsRefusedByName) {
        "desc_act puts"},
       {R"({"quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 96}})",
        "group_size should"},
+      {R"({"quantization_config": {"quant_method": "auto-round", "bits": 4,
+           "extra_config": {"a": {"bits": 16}, "b": {"bits": 8}}}})",
+       "extra_config.b.bits is not 4"},
+      {R"({"quantization_config": {"quant_method": "fp8", "moe_quant_algo": "NVFP4_NZ5",
+           "quantized_layers": {"experts": {"quant_algo": "NVFP4"}}}})",
+       "'NVFP4_NZ5'"},
       {R"({"quantization_config": {"quant_method": "bitsandbytes"}})",
        "quantization_config.quant_method is 'bitsandbytes'"}};
   for (const auto& row : cases) {
@@ -250,6 +256,14 @@ TEST(Config, AQuantizationMayBeAnnouncedInAFileOfItsOwn) {
   EXPECT_THAT(
       described("quant_config.json", R"({"w_bit": 4, "q_group_size": 128, "version": "GEMM"})"),
       ElementsAre(int4, int4, int4));
+}
+
+TEST(Config, AFileBesideTheConfigMayNameAVariantThatIsRefused) {
+  const ScratchFolder folder;
+  WriteFile(folder.path() / "config.json", SynthPreset("tiny-moe", "gptq").config_json);
+  WriteFile(folder.path() / "quantize_config.json",
+            R"({"bits": 4, "desc_act": false, "checkpoint_format": "gptq_v2"})");
+  EXPECT_THAT([&] { DescribeFolder(folder.path()); }, FailsWith("'gptq_v2'"));
 }
 
 TEST(Config, ModulesMayHaveFormatsOfTheirOwn) {

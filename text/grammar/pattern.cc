@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 namespace ringlet::text {
 namespace {
@@ -65,8 +66,8 @@ class PatternWriter {
       case PatternKind::kEnd:
         break;
     }
-    for (auto part = pattern.parts.rbegin(); part != pattern.parts.rend(); ++part)
-      next = Write(*part, ebnf_.Rule(next));
+    for (const Pattern& part : std::views::reverse(pattern.parts))
+      next = Write(part, ebnf_.Rule(next));
     return next;
   }
 

@@ -135,6 +135,7 @@ class CallsWriter {
   // With `may_talk`, text may come before the calls, or instead.
   std::string Write(const std::vector<OfferedTool>& tools, bool several, bool may_talk) && {
     std::vector<Expr> calls;
+    calls.reserve(tools.size());
     for (const OfferedTool& tool : tools)
       calls.push_back(BlamingField(tool.field, [&] { return Call(tool); }));
     const Expr call = ebnf_.Rule(AnyOf(calls));
@@ -186,7 +187,7 @@ class CallsWriter {
     const Expr text = ebnf_.Rule(FreeText(Spellable(anywhere, tokenizer_)));
     // Where a bare bracket opens a call, the reader knows none after text.
     const bool tagged = !spelling_.open.empty() || at_start.empty();
-    const Expr rest = Sequence({text, ebnf_.Rule(AnyOf({kEpsilon, tagged ? block : ""}))});
+    Expr rest = Sequence({text, ebnf_.Rule(AnyOf({kEpsilon, tagged ? block : ""}))});
     if (at_start.empty()) return rest;
     const Pattern first{Pattern::Kind::kCharacter, ~CharSet::Of(at_start + U" \t\n\r\v\f<")};
     return Sequence({kNewlines, WritePattern(ebnf_, first, {}, rest)});

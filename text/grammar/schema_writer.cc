@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 
 #include "text/chat/members.h"
 #include "text/grammar/scalar_patterns.h"
@@ -223,9 +224,9 @@ Expr SchemaWriter::WriteMembers(const SchemaParts& schema, const Layout& layout,
   Expr later = ebnf_.Rule(Sequence({Repeated(another, 0, spare), layout.close}));
   Expr first =
       spare == 0 ? "" : Sequence({other, Repeated(another, 0, LessBy(spare, 1)), layout.close});
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
-    const Expr member = Sequence({layout.member(*name, schema.Property(*name)), later});
-    const bool optional = !schema.Requires(*name);
+  for (const std::string& name : std::views::reverse(names)) {
+    const Expr member = Sequence({layout.member(name, schema.Property(name)), later});
+    const bool optional = !schema.Requires(name);
     first = ebnf_.Rule(AnyOf({member, optional ? first : ""}));
     later = ebnf_.Rule(AnyOf({Sequence({layout.comma, member}), optional ? later : ""}));
   }

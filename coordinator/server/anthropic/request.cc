@@ -99,7 +99,8 @@ text::Conversation ReadMessages(const JsonBody& body) {
   RefuseUnsupported(body, {"system"});
   text::Conversation conversation = ReadChatOptions(body);
   Json& messages = conversation.messages = Json::array();
-  if (Json system = TextParts(body["system"], /*is_system=*/true); !system.empty() && system != "")
+  Json system = TextParts(body["system"], /*is_system=*/true);
+  if (system.is_string() ? !system.get_ref<const std::string&>().empty() : !system.empty())
     messages.push_back({{"role", "system"}, {"content", std::move(system)}});
   if (body["messages"].json().empty()) body["messages"].Refuse("at least one message");
   for (const Field& turn : body["messages"].Items()) AddTurn(turn, messages);

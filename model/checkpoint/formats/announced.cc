@@ -25,8 +25,8 @@ std::string MethodOf(const Config& quantization) {
   const std::string algorithm = quantization.Text({"quant_algo"}, "");
   std::string method = quantization.Text({"quant_method"}, "");
   // ModelOpt's algorithm overrules a method that was left over from the model's source.
-  if (method == "fp8" && (algorithm.starts_with("FP8") || algorithm == kMixedPrecision))
-    return method;
+  if (method == "fp8" && algorithm == kMixedPrecision) return method;
+  if (!method.empty() && algorithm.starts_with("FP8")) return method;
   if (!algorithm.empty()) return "modelopt";
   if (!method.empty()) return method;
   return quantization.Has("desc_act") ? "gptq" : quantization.Has("w_bit") ? "awq" : "";
@@ -53,7 +53,8 @@ quant::WeightFormat FormatOf(const ModelDescription& model, const TensorSpec& te
   if (said.except.Holds(name)) return said.plain;
   const auto own =
       std::ranges::find_if(said.modules, [&](const auto& each) { return each.first.Holds(name); });
-  const bool has_own = own != said.modules.end();
+  const bool has_own = own != said.modules.end() &&
+                       !(said.experts_win && tensor.precision == Precision::kRoutedExpert);
   if (tensor.precision == Precision::kPlain && !said.also.Holds(name)) {
     return tensor.role != Role::kHead ? said.plain : has_own ? own->second : said.head;
   }
@@ -107,10 +108,11 @@ void AnnounceFormatsBeside(const Config& config, const Config& file, ModelDescri
   const Config own = QuantizationIn(config);
   if (own.KeyNames().empty()) return Announce(AnnouncementIn(config, quantization), model);
   Announcement said = AnnouncementIn(config, own);
-  if (quantization.Has("quant_algo")) {
-    AnnouncementIn(config, quantization);  // It refuses what we cannot read.
-    AddModelOptModules(config, quantization, said);
-  }
+  // These two may name a variant that we cannot read, and that has the same tensors.
+  const std::string method = MethodOf(quantization);
+  if (method == "modelopt" || (!method.empty() && said.linear.encoding == quant::Encoding::kInt4))
+    AnnouncementIn(config, quantization);
+  AddModelOptModules(config, quantization, said);
   Announce(said, model);
 }
 

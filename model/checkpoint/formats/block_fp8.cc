@@ -33,9 +33,15 @@ Shape GridShape(const Wanted& wanted, const quant::WeightFormat& format) {
 std::unique_ptr<StoredMatrix> FindBlockFp8(Catalogue& catalogue, const Wanted& wanted) {
   if (!HasFp8Codes(catalogue, wanted)) return nullptr;
   quant::WeightFormat format = ExpectedBlockFp8(wanted);
-  if (const Shape* grid = Fp8ScaleShape(catalogue, wanted))
-    format = BlockFp8For(wanted, *grid).value_or(format);
-  return TakeFp8(catalogue, wanted, format, GridShape(wanted, format));
+  const Shape* stored = Fp8ScaleShape(catalogue, wanted);
+  // ModelOpt leaves a dimension of 1 after each of the grid's.
+  const bool spaced = stored != nullptr && wanted.shape.size() == 2 && stored->size() == 4 &&
+                      (*stored)[1] == 1 && (*stored)[3] == 1;
+  if (stored != nullptr)
+    format =
+        BlockFp8For(wanted, spaced ? Shape{(*stored)[0], (*stored)[2]} : *stored).value_or(format);
+  const Shape grid = GridShape(wanted, format);
+  return TakeFp8(catalogue, wanted, format, spaced ? Shape{grid[0], 1, grid[1], 1} : grid);
 }
 
 // `section` may give the block under `key`.
@@ -60,7 +66,7 @@ bool AnnounceBlockFp8(const Config& config, const Config& quantization, Announce
     AnnounceLinear(kMxfp8, quantization, said);
     return true;
   }
-  if (algorithm == "FP8_PB_WO" || algorithm == "FP8_BLOCK_SCALES") {
+  if (algorithm.starts_with("FP8")) {  // Such as FP8_PB_WO. The other formats have taken theirs.
     AnnounceLinear(BlockFp8(128, 128), quantization, said);
     return true;
   }

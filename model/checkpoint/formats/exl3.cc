@@ -167,12 +167,12 @@ bool AnnounceExl3(const Config& config, const Config& quantization, Announcement
       (quantization.Has(kOriginal) ? quantization : config).Section({kOriginal});
   if (original.Text({"quant_method"}, "exl3") != "exl3") {
     said = ReadAnnouncement(config, original, said.plain);
-    said.modules.clear();  // They are its experts.
   } else {
     said.linear = Exl3Of(quantization, bits);
     said.head = Exl3Of(quantization, quantization.Positive("head_bits", bits));
   }
   said.experts = Exl3Of(quantization, bits);
+  said.experts_win = true;
   // `bits` is an average, which a pack reaches by giving some layers the next narrower whole width.
   const double wide = said.experts.half_bits / 2.0;
   if (const double narrow = std::ceil(wide) - 1; narrow >= 1 && bits < wide) {

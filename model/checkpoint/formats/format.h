@@ -102,6 +102,7 @@ struct Announcement {
   ModuleList except;  // Modules that stay plain.
   // Modules that have a format of their own. The first list that holds one counts.
   std::vector<std::pair<ModuleList, quant::WeightFormat>> modules;
+  bool experts_win = false;  // Over `modules`, which then describe the source of the pack.
   // Where `experts` is only the wider of two widths that give an average.
   quant::WeightFormat narrow_experts = plain;
   double narrow_share = 0;  // Of the layers.

@@ -28,6 +28,7 @@ class PackQuantized final : public StoredMatrix {
     const std::string scales = wanted.Sibling(".weight_scale");
     const std::string zeros = wanted.Sibling(".weight_zero_point");
     catalogue.Require(scales, codes);
+    if (wanted.announced.zero_points) catalogue.Require(zeros, codes);
     const Shape& grid = catalogue.Peek(scales)->shape;
     format = Int4FormatFor(catalogue, wanted, scales, grid.empty() ? 1 : grid.back(),
                            catalogue.Peek(zeros) != nullptr);
@@ -147,12 +148,15 @@ quant::WeightFormat Int4FormatFor(const Catalogue& catalogue, const Wanted& want
           .zero_points = zero_points};
 }
 
+void RequireFourBits(const Config& section, std::string_view key) {
+  if (section.Number(key) == 4) return;
+  section.Refuse(
+      key, "is not 4, the only width of integers that this version reads. Use another checkpoint.");
+}
+
 quant::WeightFormat AnnouncedInt4(const Config& section, std::string_view bits,
                                   std::string_view group, const Announcement& said) {
-  if (section.Number(bits) != 4)
-    section.Refuse(
-        bits,
-        "is not 4, the only width of integers that this version reads. Use another checkpoint.");
+  RequireFourBits(section, bits);
   const int64_t size =
       section.Number(group, -1) == -1 ? quant::kWholeAxis : section.Size({group}, INT32_MAX);
   if (size != quant::kWholeAxis && !IsInt4Group(size))

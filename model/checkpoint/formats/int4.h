@@ -9,6 +9,9 @@ namespace ringlet::model {
 quant::WeightFormat Int4FormatFor(const Catalogue& catalogue, const Wanted& wanted,
                                   const std::string& scales, int64_t groups, bool zero_points);
 
+// Throws InputError.
+void RequireFourBits(const Config& section, std::string_view key);
+
 // From the keys of `section` that give the bits and the group's size. Throws InputError.
 quant::WeightFormat AnnouncedInt4(const Config& section, std::string_view bits,
                                   std::string_view group, const Announcement& said);

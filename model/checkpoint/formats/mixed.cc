@@ -52,8 +52,10 @@ void AddModelOptModules(const Config& config, const Config& quantization, Announ
   };
   const Config layers = quantization.Section({"quantized_layers"});
   std::map<uint64_t, std::vector<std::string>> alike;
-  for (std::string& name : layers.KeyNames())
-    alike[layers.Section({name}).Digest()].push_back(std::move(name));
+  for (std::string& name : layers.KeyNames()) {
+    const Config module = layers.Section({name});
+    if (module.Has("quant_algo")) alike[module.Digest()].push_back(std::move(name));
+  }
   for (auto& [digest, names] : alike) {
     const quant::WeightFormat format = format_of(layers.Section({names.front()}));
     said.modules.emplace_back(ModuleList(quantization, "quantized_layers", std::move(names)),
@@ -61,8 +63,9 @@ void AddModelOptModules(const Config& config, const Config& quantization, Announ
   }
   // Beside block FP8, "FP8" says nothing new.
   const std::string experts = quantization.Text({"moe_quant_algo"}, "FP8");
-  if (alike.empty() && experts != "FP8")
-    said.experts = format_of(quantization.With("quant_algo", experts));
+  if (experts == "FP8") return;
+  const quant::WeightFormat format = format_of(quantization.With("quant_algo", experts));
+  if (alike.empty()) said.experts = format;
 }
 
 }  // namespace ringlet::model

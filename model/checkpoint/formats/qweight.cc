@@ -13,6 +13,9 @@
 namespace ringlet::model {
 namespace {
 
+// GPTQModel subtracts it from whole words, so a zero point of 0 borrows from the next.
+constexpr uint32_t kOneInEachNibble = 0x11111111;
+
 Shape QweightShape(const Wanted& wanted, bool awq) {
   return {wanted.cols() / (awq ? 1 : 8), wanted.all_rows() / (awq ? 8 : 1)};
 }
@@ -48,9 +51,10 @@ class Qweight final : public StoredMatrix {
     const quant::Plane scales = ReadTransposed(parts[1], groups, BytesOf(format.dtype), reader);
     if (!AreFinite(scales, format.dtype)) reader.Refuse(parts[1], kScaleNotFinite);
     std::vector<uint8_t> zeros(region.rows * groups.rows);
-    ForNibbles(parts[2], groups, reader, [&](int64_t output, int64_t group, uint8_t zero) {
-      zeros[output * groups.rows + group] = (zero + (awq_ ? 0 : 1)) & 15;
-    });
+    ForNibbles(parts[2], groups, awq_ ? 0 : kOneInEachNibble, reader,
+               [&](int64_t output, int64_t group, uint8_t zero) {
+                 zeros[output * groups.rows + group] = zero;
+               });
     return {format,      region.rows,
             region.cols, ReadCodes(region, reader),
             scales,      reader.Keep(std::move(zeros), region.rows)};
@@ -78,9 +82,10 @@ class Qweight final : public StoredMatrix {
     return TransposePlane(reader.Read(part, region, outputs_ * bytes), bytes, reader);
   }
 
-  // Calls take(output, row, nibble), which count from the region's corner.
+  // Calls take(output, row, nibble), which count from the region's corner. Each word first gets
+  // `addend`.
   template <class Take>
-  void ForNibbles(const Part& part, const Region& stored, PartReader& reader,
+  void ForNibbles(const Part& part, const Region& stored, uint32_t addend, PartReader& reader,
                   const Take& take) const {
     const int64_t skipped = stored.first_col % 8;
     const quant::Plane words = reader.Read(part,
@@ -91,7 +96,7 @@ class Qweight final : public StoredMatrix {
       const int64_t at = skipped + output;
       const int64_t place = awq_ ? at % 8 / 2 + at % 2 * 4 : at % 8;
       for (int64_t row = 0; row < stored.rows; ++row)
-        take(output, row, words.At<uint32_t>(row, at / 8) >> (4 * place) & 15);
+        take(output, row, (words.At<uint32_t>(row, at / 8) + addend) >> (4 * place) & 15);
     }
   }
 
@@ -101,7 +106,7 @@ class Qweight final : public StoredMatrix {
       return ReadTransposed(parts[0], {region.first_col / 8, region.cols / 8, top, region.rows}, 4,
                             reader);
     std::vector<uint8_t> pairs(region.rows * region.cols / 2);
-    ForNibbles(parts[0], {region.first_col, region.cols, top, region.rows}, reader,
+    ForNibbles(parts[0], {region.first_col, region.cols, top, region.rows}, 0, reader,
                [&](int64_t output, int64_t input, uint8_t code) {
                  pairs[(output * region.cols + input) / 2] |= code << (input % 2 * 4);
                });
@@ -125,13 +130,23 @@ void RequireVariant(const Config& quantization, std::string_view key,
                variant, *known.begin()));
 }
 
-// GPTQModel's `dynamic` leaves out the modules that match an expression after "-:".
-ModuleList SkippedByGptq(const Config& quantization) {
+// GPTQModel's `dynamic` and AutoRound's `extra_config` give some modules another width, or none.
+ModuleList SkippedModules(const Config& quantization) {
+  const bool gptq = quantization.Has("dynamic");
+  const char* key = gptq ? "dynamic" : "extra_config";
+  const Config rules = quantization.Section({key});
   std::vector<std::string> skipped = quantization.Texts("modules_to_not_convert");
-  for (const std::string& rule : quantization.Section({"dynamic"}).KeyNames()) {
-    if (rule.starts_with("-:")) skipped.push_back("re" + rule.substr(1));
+  for (const std::string& name : rules.KeyNames()) {
+    const Config rule = rules.Section({name});
+    if (name.starts_with("-:")) {
+      skipped.push_back("re" + name.substr(1));
+    } else if (!gptq && rule.Number("bits", 4) >= 16) {
+      skipped.push_back(name);
+    } else if (rule.Has("bits")) {
+      RequireFourBits(rule, "bits");
+    }
   }
-  return {quantization, "dynamic", std::move(skipped)};
+  return {quantization, key, std::move(skipped)};
 }
 
 }  // namespace
@@ -150,7 +165,9 @@ bool AnnounceQweight(const Config& quantization, Announcement& said) {
     for (const char* key : {"checkpoint_format", "format"})
       RequireVariant(quantization, key, {"gptq"});
   } else if (method == "auto-round") {
-    RequireVariant(quantization, "packing_format", {"auto_round:auto_gptq", "auto_round:auto_awq"});
+    RequireVariant(
+        quantization, "packing_format",
+        {"auto_round:auto_gptq", "auto_round:auto_awq", "auto_round:gptq", "auto_round:awq"});
   } else {
     return false;
   }
@@ -166,7 +183,7 @@ bool AnnounceQweight(const Config& quantization, Announcement& said) {
   }
   said.linear = said.experts = format;
   if (quantization.Flag("lm_head", false)) said.head = format;
-  said.except = SkippedByGptq(quantization);
+  said.except = SkippedModules(quantization);
   return true;
 }
 

@@ -32,6 +32,32 @@ class Transposed final : public StoredMatrix {
   quant::PlaneGrids grids_;
 };
 
+// For a format that has no transpose.
+class TransposedAsBf16 final : public StoredMatrix {
+ public:
+  TransposedAsBf16(std::unique_ptr<StoredMatrix> stored, const Wanted& wanted)
+      : stored_(std::move(stored)), whole_{0, wanted.rows, 0, wanted.cols()} {
+    format = {DType::kBf16};
+    parts = stored_->parts;
+  }
+
+  quant::PackedMatrix Read(const Region& region, PartReader& reader) const override {
+    const std::vector<float> values = quant::Unpack(stored_->Read(whole_, reader));
+    std::vector<uint16_t> transposed(region.rows * region.cols);
+    for (int64_t i = 0; i < std::ssize(transposed); ++i) {
+      transposed[i] = FloatToBf16(values[(region.first_col + i % region.cols) * whole_.cols +
+                                         region.first_row + i / region.cols]);
+    }
+    return {format, region.rows, region.cols, reader.Keep(std::move(transposed), region.rows)};
+  }
+
+  std::vector<Region> PiecesOf(const Region& region) const override { return {region}; }
+
+ private:
+  std::unique_ptr<StoredMatrix> stored_;
+  Region whole_;
+};
+
 }  // namespace
 
 quant::Plane TransposePlane(const quant::Plane& plane, int64_t element, PartReader& reader) {
@@ -50,11 +76,7 @@ std::unique_ptr<StoredMatrix> FindTransposed(Catalogue& catalogue, const Wanted&
   if (!stored) return nullptr;
   const std::optional format = quant::Transposed(stored->format);
   const std::optional grids = quant::TraitsOf(stored->format).grids;
-  if (!format || !grids) {
-    catalogue.Refuse(stored->parts[0].name,
-                     "must be transposed, which its format does not allow. Use a checkpoint in "
-                     "which it is BF16, F16, F32 or FP8.");
-  }
+  if (!format || !grids) return std::make_unique<TransposedAsBf16>(std::move(stored), wanted);
   return std::make_unique<Transposed>(std::move(stored), *format, *grids);
 }
 

@@ -74,7 +74,7 @@ TEST_F(GpuTest, AllocationsFromSlabsAreZeroedAndApart) {
 TEST_F(GpuTest, TheBenchmarksRun) {
   const std::vector<KernelTiming> timings =
       TimeKernels([] { return MakeGpuBackend(Activations::kMayRound); }, 40);
-  EXPECT_EQ(timings.size(), 15);
+  EXPECT_EQ(timings.size(), 17);
   for (const KernelTiming& timing : timings) EXPECT_GT(timing.seconds, 0) << timing.name;
 }
 

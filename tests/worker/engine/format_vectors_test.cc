@@ -148,6 +148,20 @@ TEST_F(FormatVectors, Nvfp4UnderBothWritersNames) {
   }
 }
 
+TEST_F(FormatVectors, AFormatThatHasNoTransposeGivesOneInBf16) {
+  Open("nvfp4");
+  model::Catalogue catalogue({&header, 1});
+  const std::vector<float> expected = Floats("expected");
+  const std::vector<float> part =
+      quant::Unpack(model::FindTransposed(catalogue, {"ct.weight", {32, 96}, 8, 16, {}})
+                        ->Read({3, 90, 2, 11}, reader));
+  ASSERT_EQ(part.size(), 90 * 11);
+  for (int i = 0; i < 90 * 11; ++i) {
+    const float value = expected[(8 + 2 + i % 11) * 96 + 3 + i / 11];
+    ASSERT_NEAR(part[i], value, 0x1p-8 * std::fabs(value)) << i;
+  }
+}
+
 TEST_F(FormatVectors, CsfPlanesAndTheirSlices) {
   Open("mxfp4_csf_planes");
   const auto expect_stored = [&](const quant::CsfPlane& plane, const std::string& name) {

@@ -219,12 +219,46 @@ TEST_F(StoredTest, DamagedOrReorderedInt4IsRefused) {
   ExpectRefused(expert + ".weight_scale", EndingIn("\x80\x7F"), "has a scale that is not finite");
   ExpectRefused(
       expert + ".weight_g_idx", [](model::Tensor& t) { t = {{"I32", {}}, "1234"}; }, "actorder");
+  Synthesize("int4-channel");
+  ExpectRefused(expert + ".weight_zero_point", Remove, "cannot be read without");
   Synthesize("gptq");
   ExpectRefused(expert + ".qzeros", Remove, "cannot be read without " + expert + ".qzeros");
   ExpectRefused(expert + ".qweight", Transpose, "has shape [160, 36]");
   EndingIn({"\0\0\0\0", 4})(tensors.at(expert + ".g_idx"));
   model::Save(weights, tensors);
   EXPECT_THAT([&] { LoadShard(); }, FailsWith("w2.g_idx", "desc_act"));
+}
+
+TEST_F(StoredTest, GptqsZeroPointsCarryIntoTheNext) {
+  Synthesize("gptq", "tiny-llama");
+  const std::string module = "model.layers.0.self_attn.q_proj";
+  const uint32_t stored = 0x88888880 - 0x11111111;
+  std::memcpy(tensors.at(module + ".qzeros").data.data(), &stored, sizeof stored);
+  model::Save(weights, tensors);
+  const model::Checkpoint checkpoint(folder);
+  const auto& specs = checkpoint.model().tensors;
+  const auto query = std::ranges::find(specs, model::Role::kQuery, &model::TensorSpec::role);
+  model::PartReader reader = checkpoint.NewReader();
+  const quant::Plane zeros =
+      checkpoint.stored(query - specs.begin()).Read({0, 8, 0, query->cols}, reader).extras;
+  for (int row = 0; row < 8; ++row) EXPECT_EQ(zeros.At<uint8_t>(row, 0), row == 0 ? 0 : 8);
+}
+
+TEST_F(StoredTest, ModelOptsGridOfScalesHasFourDimensions) {
+  Synthesize("fp8");
+  const auto values = [&] {
+    const model::Checkpoint checkpoint(folder);
+    std::vector<std::vector<float>> all;
+    for (size_t i = 0; i < checkpoint.model().tensors.size(); ++i) {
+      if (checkpoint.model().tensors[i].role == model::Role::kDown)
+        all.push_back(Whole(checkpoint, i));
+    }
+    return all;
+  };
+  const auto before = values();
+  tensors.at(expert + ".weight_scale_inv").stored.shape = {2, 1, 3, 1};
+  model::Save(weights, tensors);
+  EXPECT_TRUE(values() == before);
 }
 
 TEST_F(StoredTest, DamagedExl3IsRefusedByFileAndTensor) {
