@@ -19,15 +19,19 @@ void ProposeTokens(HostBackend& host, const LogitShard& shard, DeviceSpan<const 
     const LogitRequest& request = shard.requests[i];
     const ProcessedLogits logits(shard, i);
     const int64_t count = shard.logits.cols;
+    const bool may_raise = ProcessedLogits::PenaltiesOf(shard, i) != nullptr;  // A mask cannot.
+    float most = kRuledOut;
     for (int64_t first = 0; first < count; first += kVocabularyUnit) {
-      const auto [largest, sum] =
-          host.MaxAndSumExp(logits.own() + first, std::min(kVocabularyUnit, count - first));
+      const int64_t end = std::min(first + kVocabularyUnit, count);
+      const auto [largest, sum] = host.MaxAndSumExp(logits.own() + first, end - first);
       best.total.Add(ExpSum::OfCell(largest, sum));
-      if (!logits.processed()) best.max_processed = std::max(best.max_processed, largest);
+      if (!logits.processed()) {
+        most = std::max(most, largest);
+      } else if (may_raise || !(largest <= most)) {
+        for (int64_t t = first; t < end; ++t) most = std::max(most, logits[t]);
+      }
     }
-    for (int64_t t = 0; logits.processed() && t < count; ++t) {
-      best.max_processed = std::max(best.max_processed, logits[t]);
-    }
+    best.max_processed = most;
 
     int64_t token = request.target;
     if (token == LogitRequest::kSample && !request.sampling.greedy()) {

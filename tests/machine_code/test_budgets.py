@@ -55,6 +55,12 @@ def test_decode_takes_at_most_three_instructions_a_weight_byte(kernels, opcode, 
         assert 32 * len(loop) <= 3 * weight_bytes
 
 
+def test_nvfp4_takes_at_most_seven_instructions_a_weight_byte(kernels):
+    """It is widened to BF16, and so misses the three of the block-scaled formats."""
+    loop = max(decode_loops(kernels["DecodeGemmKernel<ScaledMath>"], "HMMA"), key=len)
+    assert 32 * len(loop) <= 7 * (count(loop, MMA) // 2 * 288)
+
+
 @pytest.mark.parametrize(("math", "blocks"), [("ScaledMath", 3), ("Bf16Math", 2)])
 def test_decode_shares_an_sm_and_starts_its_loads_together(kernels, math, blocks):
     kernel = kernels[f"DecodeGemmKernel<{math}>"]
