@@ -23,10 +23,10 @@ export ASAN_SYMBOLIZER_PATH=${ASAN_SYMBOLIZER_PATH:-/usr/bin/llvm-symbolizer-19}
 words() {
   local sources
   case $1 in
-    safetensors) sources=(model/safetensors*.cc model/checkpoint/formats/*.cc) ;;
+    safetensors) sources=(model/checkpoint/safetensors*.cc model/checkpoint/formats/*.cc) ;;
     csf) sources=(model/checkpoint/layout.cc) ;;
     config) sources=(model/{config,description,generation_defaults}.cc model/families/*.cc
-      model/checkpoint/formats/announced.cc) ;;
+      model/checkpoint/formats/*.cc) ;;
     tokenizer) sources=(text/tokenizer/definition.cc) ;;
     jinja) sources=(text/jinja/*.cc) ;;
     chat) sources=(text/chat/checked_*.cc text/chat/template_fit.cc tests/fuzz/chat.cc) ;;
@@ -36,7 +36,7 @@ words() {
     expansion) sources=(cli/expansion.cc) ;;
     answer_stream) sources=(cli/replay/answer_reader.cc) ;;
     kernel_choice) sources=(kernels/ops/candidates.cc worker/tuning/verdict_file.cc) ;;
-    constraints) sources=(text/grammar) ;;
+    constraints) sources=(text/grammar/*.cc) ;;
     vllm_flags) sources=(cli/vllm_flags.cc cli/vllm_table.cc) ;;
     messages) sources=(proto/codec.cc) ;;
     *) sources=(transport/tcp_link.cc) ;;
