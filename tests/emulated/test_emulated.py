@@ -47,7 +47,7 @@ def test_the_kit_runs_to_its_end(tmp_path):
     assert rows["exact"][1] == "5 passed, 1 skipped"
     checks = json.loads((out / "slice.json").read_text())["checks"]
     assert [check["result"] for check in checks] == ["passed"] * 4 + ["skipped"] * 2
-    assert len(json.loads((out / "timings.json").read_text())["measurements"]) == 16
+    assert len(json.loads((out / "timings.json").read_text())["measurements"]) == 18
     shard = json.loads((out / "shard.json").read_text())
     assert "dense-decode=" in shard["kernels"]
     assert shard["candidates"]["experts-prefill"]["block-scaled"]["result"] == "sound"
