@@ -56,7 +56,8 @@ void AddTurn(const Field& turn, Json& messages) {
   std::string reasoning;
   bool has_results = false;
   for (const Field& block : content.Items()) {
-    const Json& type = block["type"].json();
+    const Field type_field = block["type"];
+    const Json& type = type_field.json();
     if (type == "text") {
       parts.push_back(block["text"].RequiredText());
     } else if (type == "tool_result" && role == "user") {

@@ -13,7 +13,8 @@ Json TextOfParts(const Field& content) {
   if (!content.json().is_array()) return Json::array({content.RequiredText()});
   Json parts = Json::array();
   for (const Field& part : content.Items()) {
-    const Json& type = part["type"].json();
+    const Field type_field = part["type"];
+    const Json& type = type_field.json();
     if (type != "input_text" && type != "output_text" && type != "text" && type != "refusal")
       part["type"].Refuse("a part of text, the only kind supported");
     parts.push_back(part[type == "refusal" ? "refusal" : "text"].RequiredText());
@@ -38,7 +39,8 @@ Json& TurnFor(std::string_view member, Json& messages) {
 }
 
 void AddItem(const Field& item, Json& messages) {
-  const Json& type = item["type"].json();
+  const Field type_field = item["type"];
+  const Json& type = type_field.json();
   if (type == "function_call") {
     TurnFor("tool_calls", messages)
         .push_back({{"id", item["call_id"].RequiredText()},
