@@ -1,9 +1,8 @@
 // Preloaded into `ringlet` under QEMU. It starts its workers by executing itself, which the host's
 // kernel refuses without a binfmt handler, so this executes the script RINGLET_IN_QEMU instead.
+#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdarg>
 #include <cstdlib>
 #include <string_view>
 
@@ -17,13 +16,7 @@ const char* const kScript = std::getenv("RINGLET_IN_QEMU");
 }  // namespace
 
 // Runs between fork and exec, so it allocates nothing.
-extern "C" int execle(const char* path, const char* first, ...) noexcept {
-  std::array<const char*, 64> arguments = {first};
-  va_list rest;
-  va_start(rest, first);
-  for (size_t i = 1; arguments[i - 1] != nullptr; ++i) arguments.at(i) = va_arg(rest, const char*);
-  char* const* variables = va_arg(rest, char* const*);
-  va_end(rest);
-  return execve(std::string_view(path) == "/proc/self/exe" ? kScript : path,
-                const_cast<char* const*>(arguments.data()), variables);
+extern "C" int execve(const char* path, char* const* argv, char* const* envp) noexcept {
+  return static_cast<int>(
+      syscall(SYS_execve, std::string_view(path) == "/proc/self/exe" ? kScript : path, argv, envp));
 }

@@ -13,7 +13,7 @@ from support.cases import SMOLLM2, SMOLLM2_CASES, read_cases
 from support.cluster import EMULATED_TIMEOUT, ROOT, TIMEOUT, assert_refused, run
 
 PROGRAM = BUILD / "ringlet"
-KERNEL_FILES = 2  # The GEMMs, and the rest as one.
+KERNEL_FILES = 7  # Those that are compiled apart, and the rest as one.
 
 
 @pytest.fixture(scope="module")
