@@ -57,7 +57,7 @@ void Profile(const std::filesystem::path& folder, int ranks) {
                                    .max_num_batched_tokens = kPrompt,
                                    .cache_pages = DivideUp(kPrompt + kSteps, kPageTokens)};
   std::vector<int32_t> token_map;
-  if (model.engram)
+  if (model.engram && model.engram->mapped_vocabulary > 0)
     token_map = model::MakeTokenMap(text::Tokenizer(text::MetadataFile(folder, "tokenizer.json")),
                                     model.vocabulary);
   kernels::CpuBackend backend(1, kernels::Activations::kMayRound);

@@ -43,10 +43,11 @@ std::string DescribeKvCache(const coordinator::Plan& plan, const model::Attentio
   const auto [least, most] = std::ranges::minmax_element(
       plan.ranks, {}, [](const coordinator::RankPlan& rank) { return rank.footprint.cache_bytes; });
   const std::string size = FormatBytes(most->footprint.cache_bytes);
-  return fmt::format(
-      "{} tokens ({}, {}{} a rank)", FormatCount(engine.cache_pages * kPageTokens),
-      traits.trained_kv_format && engine.trained_cache ? "FP8 and FP4" : NameOf(engine.cache_dtype),
-      FormatBytes(least->footprint.cache_bytes) == size ? "" : "up to ", size);
+  return fmt::format("{} tokens ({}, {}{} a rank)", FormatCount(engine.cache_pages * kPageTokens),
+                     traits.trained_kv_format && engine.trained_cache ? "FP8 and FP4"
+                     : engine.fp8_cache                               ? "FP8"
+                                                                      : NameOf(engine.cache_dtype),
+                     FormatBytes(least->footprint.cache_bytes) == size ? "" : "up to ", size);
 }
 
 // Such as "8 sequences of 196,608 tokens, or 48 of 32,768. Up to 128 run at a time".
@@ -79,7 +80,14 @@ std::string FormatCount(int64_t count) {
 
 std::string FormatPlan(const std::string& name, const model::ModelDescription& model,
                        std::string_view variant, const coordinator::Plan& plan) {
-  const auto& [attention, experts] = model.layers[model.depth() - 1];
+  const std::span layers = std::span(model.layers).first(model.depth());
+  const auto recurrent = [](const model::Layer& layer) {
+    return layer.attention.traits().recurrent;
+  };
+  const int64_t linear = std::ranges::count_if(layers, recurrent);
+  const model::AttentionBlock& attention =
+      std::ranges::min_element(layers, {}, recurrent)->attention;
+  const model::ExpertsBlock& experts = layers.back().experts;
   const std::string feed_forward =
       !experts.router.routes()
           ? fmt::format("an MLP of {} channels", experts.channels)
@@ -94,13 +102,14 @@ std::string FormatPlan(const std::string& name, const model::ModelDescription& m
     rows.push_back(RankRow(rank, plan.ranks[rank]));
   }
   return fmt::format(
-      "{} ({}{}): {} layers{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens.\n"
+      "{} ({}{}): {} layers{}{}, {} heads {} {} {}, {}\n{}Context: {} of the model's {} tokens.\n"
       "KV cache: {}.\nIt holds {}.\n{}",
       name, model.family,
       variant.empty() || variant == "auto" ? "" : fmt::format(", variant {}", variant),
-      model.depth(), model.drafter ? " and a drafter" : "", attention.heads,
-      traits.output_groups ? "in" : "on", attention.kv_heads, kv_heads, feed_forward,
-      FormatTable(rows), FormatCount(plan.engine.max_model_len), FormatCount(model.max_positions),
+      model.depth(), linear > 0 ? fmt::format(" ({} of linear attention)", linear) : "",
+      model.drafter ? " and a drafter" : "", attention.heads, traits.output_groups ? "in" : "on",
+      attention.kv_heads, kv_heads, feed_forward, FormatTable(rows),
+      FormatCount(plan.engine.max_model_len), FormatCount(model.max_positions),
       DescribeKvCache(plan, traits), DescribeRoom(plan.engine),
       model.engram ? fmt::format("Engram's tables, {}, stay on each worker's disk.\n",
                                  FormatBytes(model::DiskBytesOf(model)))

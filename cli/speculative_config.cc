@@ -10,6 +10,7 @@ namespace ringlet::cli {
 namespace {
 
 constexpr int32_t kDefaultDrafts = 5;
+constexpr int32_t kDefaultMtpDrafts = 3;  // Each costs a pass of its layer and of the LM head.
 constexpr int32_t kDefaultShortestMatch = 3;
 constexpr int32_t kDefaultLongestMatch = 5;
 constexpr int32_t kMaxMatch = 64;
@@ -27,6 +28,17 @@ int32_t Take(nlohmann::json& object, const char* key, int32_t fallback, int32_t 
   Refuse(fmt::format("has a {} that is out of range. Use a whole number from 1 to {}.", key, most));
 }
 
+Speculation::Method MethodNamed(const nlohmann::json& name) {
+  if (name == "ngram") return Speculation::Method::kNgram;
+  if (name == "dspark") return Speculation::Method::kDspark;
+  // vLLM also takes a name for each family, such as deepseek_mtp.
+  if (name == "mtp" || (name.is_string() && name.get<std::string>().ends_with("_mtp")))
+    return Speculation::Method::kMtp;
+  Refuse(fmt::format(
+      R"(has no method that Ringlet knows: {:.40}. Set "method" to "ngram", "mtp" or "dspark", or leave it out.)",
+      name.dump()));
+}
+
 }  // namespace
 
 Speculation ParseSpeculativeConfig(std::string_view text) {
@@ -34,19 +46,15 @@ Speculation ParseSpeculativeConfig(std::string_view text) {
   if (!object.is_object()) {
     Refuse(R"(is not a JSON object. Write it as '{"method": "ngram"}', quotes and all.)");
   }
-  const bool ngram = object["method"] == "ngram";
-  if (!ngram && object["method"] != "dspark") {
-    Refuse(fmt::format(
-        R"(has no method that Ringlet knows: {:.40}. Set "method" to "ngram" or "dspark", or leave it out.)",
-        object["method"].dump()));
-  }
+  const Speculation::Method method = MethodNamed(object["method"]);
+  const bool ngram = method == Speculation::Method::kNgram;
   // Besides the method, those with which vLLM tunes how its drafter runs.
   for (const char* key :
        {"method", "attention_backend", "disable_padded_drafter_batch", "draft_sample_method",
         "draft_tensor_parallel_size", "enforce_eager", "moe_backend"})
     object.erase(key);
-  Speculation speculation{ngram ? Speculation::Method::kNgram : Speculation::Method::kDspark,
-                          Take(object, "num_speculative_tokens", kDefaultDrafts, kMaxDrafts)};
+  const int32_t usual = method == Speculation::Method::kMtp ? kDefaultMtpDrafts : kDefaultDrafts;
+  Speculation speculation{method, Take(object, "num_speculative_tokens", usual, kMaxDrafts)};
   if (ngram) {
     const int32_t longest = Take(object, "prompt_lookup_max", 0, kMaxMatch);
     const int32_t limit = longest > 0 ? longest : kMaxMatch;

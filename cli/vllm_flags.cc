@@ -109,8 +109,8 @@ std::string Objection(const std::string& name, const std::string& value) {
   if (name == "load-format" && value == "dummy")
     return object("`ringlet synth` writes random weights.");
   if (name == "dtype" && HasWord("half float16", value)) return object("Use auto, which is BF16.");
-  if (name == "kv-cache-dtype" && value.starts_with("fp8"))
-    return object("Use auto, which for DeepSeek-V4 and V4.1 is their FP8 format.");
+  if (name == "kv-cache-dtype" && HasWord("fp8_e5m2 fp8_inc", value))
+    return object("Use fp8, which is E4M3.");
   if (name == "limit-mm-per-prompt") {
     const FlagJson limits = JsonOrText(value);
     if (std::any_of(limits.begin(), limits.end(), [](const FlagJson& most) { return most != 0; }))

@@ -144,7 +144,8 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
     model.source.engram_paths.push_back(std::filesystem::absolute(path));
   }
   model.source.tokens = text::TokenTable::Of(model.tokenizer, model.description.vocabulary);
-  if (model.description.engram) model.source.token_map = CheckedTokenMap(model, folder);
+  if (model.description.engram && model.description.engram->mapped_vocabulary > 0)
+    model.source.token_map = CheckedTokenMap(model, folder);
   if (model.tokenizer.size() > model.description.vocabulary) {
     LogWarning("The tokenizer has {} ids and the model only {}. Prompts with the others will fail.",
                model.tokenizer.size(), model.description.vocabulary);

@@ -11,7 +11,7 @@ inline constexpr int32_t kMaxDrafts = kMaxRollback - 1;
 
 // Speculative decoding: how a ring drafts a sequence's next tokens, to verify several in one step.
 struct Speculation {
-  enum class Method { kNone, kNgram, kDspark };
+  enum class Method { kNone, kNgram, kDspark, kMtp };
 
   Method method = Method::kNone;
   int32_t max_drafts = 0;  // For one sequence in one step.
@@ -19,7 +19,7 @@ struct Speculation {
   int32_t shortest_match = 0;
   int32_t longest_match = 0;
 
-  bool needs_drafter() const { return method == Method::kDspark; }
+  bool needs_drafter() const { return method == Method::kDspark || method == Method::kMtp; }
   bool operator==(const Speculation&) const = default;
 };
 

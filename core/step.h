@@ -29,6 +29,7 @@ struct Step {
     std::vector<int32_t> targets;
     bool sample = false;  // Sample the token that follows the run.
     Sampling sampling;
+    int32_t next_token = 0;  // The one that follows the run, unless that is sampled. MTP reads it.
     // How many prompt tokens will follow the run before the sequence next needs logits, or a
     // snapshot after which logits may follow at once.
     int32_t silent_after = 0;

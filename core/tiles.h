@@ -34,6 +34,9 @@ constexpr int64_t CompressedRowsPerPage(int64_t ratio) {
 // The most copies of the residual in a model with hyper-connections.
 inline constexpr int64_t kMaxHcMult = 8;
 
+// The most entries of a residual that is mixed by depth.
+inline constexpr int64_t kMaxDepthEntries = 32;
+
 // Rows whose logits exist at one time. A step with more takes several passes over the head.
 inline constexpr int64_t kLogitRows = 64;
 

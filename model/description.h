@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,12 +8,14 @@
 #include <vector>
 
 #include "model/config.h"
+#include "model/layers/delta_attention.h"
 #include "model/layers/draft_model.h"
 #include "model/layers/engram.h"
 #include "model/layers/experts.h"
 #include "model/layers/grouped_query_attention.h"
 #include "model/layers/hyper_connections.h"
 #include "model/layers/latent_attention.h"
+#include "model/layers/residuals.h"
 #include "model/layers/sparse_attention.h"
 #include "model/tensor_spec.h"
 
@@ -24,7 +27,7 @@ struct AttentionBlock {
   int64_t head_dim = 0;
   float scale = 1;
   // A new kind does not compile until it has traits, buffers and a worker::MakeSublayer.
-  std::variant<GroupedQueryAttention, LatentAttention, SparseAttention> kind;
+  std::variant<GroupedQueryAttention, LatentAttention, SparseAttention, DeltaAttention> kind;
 
   int64_t group() const { return heads / kv_heads; }
   AttentionTraits traits() const {
@@ -40,6 +43,7 @@ struct Layer {
 // A model as data. It knows nothing of ranks.
 struct ModelDescription {
   std::string family;
+  std::string root = "model.";  // Of the published names of the layers.
   int64_t hidden = 0;
   int64_t vocabulary = 0;
   int64_t max_positions = 0;
@@ -50,8 +54,12 @@ struct ModelDescription {
   bool tied_head = false;  // The embedding is also the LM head.
   // It was trained with the inputs of its quantised GEMMs rounded to FP8.
   bool fp8_activations = false;
+  bool zero_centred_norms = false;  // They scale by 1 + weight.
   Rotary rotary;
+  // At most one of these three. Otherwise the residual is a plain sum.
   std::optional<HyperConnections> hyper_connections;
+  std::optional<GatedStreams> gated_streams;
+  std::optional<DepthBlocks> depth_blocks;
   std::optional<Engram> engram;
   std::optional<DraftModel> drafter;  // Only if it was asked for.
   std::vector<Layer> layers;          // Those of a drafter come last.
@@ -60,11 +68,28 @@ struct ModelDescription {
   // The layers that a token passes through.
   int64_t depth() const { return drafter ? drafter->first_layer : std::ssize(layers); }
   // Set if a sequence has state in its slot: the most tokens that a run can roll back.
-  std::optional<int64_t> max_rollback() const;
+  std::optional<int64_t> MaxRollback(const EngineConfig& engine) const;
+  // The copies of the hidden size in the model's own residual.
+  int64_t streams() const {
+    if (depth_blocks) return depth_blocks->EntriesOf(depth());
+    return hyper_connections ? hyper_connections->hc_mult
+           : gated_streams   ? gated_streams->count
+                             : 1;
+  }
+  // Whatever the model's own is, a drafter's may be.
+  bool HasPlainResidual(int64_t layer) const {
+    return (drafter && layer >= depth() && drafter->plain_residual) ||
+           !(hyper_connections || gated_streams || depth_blocks);
+  }
+  // A tensor's published name, and the one under which transformers may save it.
+  std::array<std::string, 2> NamesFor(const std::string& published) const;
 };
 
 // Throws InputError for an unknown family, a missing dimension or a feature that we do not have.
 // Formats are those that the config announces; a Checkpoint corrects them.
 ModelDescription Describe(const Config& config, bool with_drafter = false);
+
+// Whether the config announces a drafter that Ringlet has for its family.
+bool ShipsDrafter(const Config& config);
 
 }  // namespace ringlet::model

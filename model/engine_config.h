@@ -24,6 +24,7 @@ struct EngineConfig {
   DType activation_dtype = DType::kF32;           // Of each kernels::TypedMatrix. From the planner.
   // A family that was trained with a quantised KV cache uses that format, not `cache_dtype`.
   bool trained_cache = true;
+  bool fp8_cache = false;  // Any other keeps its keys and values, or its latents, in FP8.
   bool prefix_cache = true;
   // The pages that a snapshot takes, or 0 if there are none. From the planner.
   int64_t snapshot_pages = 0;

@@ -42,20 +42,28 @@ Buffers HeadBuffers(const RankSetup& rank) {
           Buffer::Of<float>("logits", Buffer::Scope::kToken, rank.shard.vocabulary.size())};
 }
 
-Buffers StackBuffers(const RankSetup& rank) {
+Buffers StackBuffers(const RankSetup& rank, int64_t first_layer) {
   const ModelDescription& model = rank.model;
   using enum Buffer::Scope;
   using enum Buffer::Memory;
-  const HyperConnections hc = model.hyper_connections.value_or(HyperConnections{});
+  const bool plain = model.HasPlainResidual(first_layer);
+  const HyperConnections hc =
+      plain ? HyperConnections{} : model.hyper_connections.value_or(HyperConnections{});
+  const GatedStreams gated = model.gated_streams.value_or(GatedStreams{});
   return {
       Buffer::Of<float>("frequencies", kFixed, std::ssize(model.rotary.frequencies)),
       Buffer::Of<float>("cos_sin", kToken, model.rotary.channels(), kShared),
       Buffer::Typed("normed", rank.engine, model.hidden, kShared),
       // In pairs, since exact mode all-reduces it as int64.
       Buffer::Of<float>("update", kToken, RoundUp(model.hidden, 2), kShared),
-      Buffer::Of<float>("residual", kToken, std::max<int64_t>(hc.hc_mult, 1) * model.hidden),
+      Buffer::Of<float>("residual", kToken, (plain ? 1 : model.streams()) * model.hidden),
       Buffer::Of<float>("attention_coefficients", kToken, hc.coefficients()),
       Buffer::Of<float>("experts_coefficients", kToken, hc.coefficients()),
+      Buffer::Shared("normed_streams", gated.count * model.hidden),
+      Buffer::Shared("reading_gates", gated.count * model.hidden),
+      Buffer::Shared("low_rank_streams", gated.rank),
+      Buffer::Shared("activated_streams", gated.rank),
+      Buffer::Shared("adding_gates", gated.count),
   };
 }
 
@@ -92,7 +100,7 @@ std::vector<EnginePart> PartsOf(const RankSetup& rank) {
 
   std::vector<EnginePart> parts;
   parts.push_back({kRunner, 0, tokens, RunnerBuffers(rank)});
-  parts.push_back({kStack, 0, tokens, StackBuffers(rank)});
+  parts.push_back({kStack, 0, tokens, StackBuffers(rank, 0)});
   parts.push_back({kHead, 0, engine.logit_rows(), HeadBuffers(rank)});
   parts.push_back({kSampler, 0, engine.logit_rows(), SamplerBuffers()});
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
@@ -108,7 +116,8 @@ std::vector<EnginePart> PartsOf(const RankSetup& rank) {
     parts.push_back({kDrafter, 0, tokens, NgramBuffers()});
   } else if (const auto& drafter = model.drafter) {
     parts.push_back({kDrafter, 0, tokens, drafter->buffers(rank)});
-    parts.push_back({kStack, drafter->first_layer, engine.logit_rows(), StackBuffers(rank)});
+    parts.push_back({kStack, drafter->first_layer, drafter->is_mtp() ? tokens : engine.logit_rows(),
+                     StackBuffers(rank, drafter->first_layer)});
     parts.push_back(
         {kSampler, drafter->first_layer, drafter->most_blocks(engine), SamplerBuffers()});
   }

@@ -22,7 +22,7 @@ int64_t EngramHostBytes(const RankSetup& rank) {
     const quant::RowFormat format = TableRowsOf(rank.model.tensors[engram->tables[table]]);
     const int64_t rows = engram->RowsOf(table, rank.shard.engram).size();
     bytes += RowStore::BytesFor(format.bytes(), std::min(rows, Engram::kCacheRows), request) +
-             rows * format.scale_bytes();
+             (KeepsScales(rank.model, table) ? rows * format.scale_bytes() : 0);
   }
   return bytes;
 }
@@ -45,7 +45,7 @@ int64_t WeightBytesOf(const ModelDescription& model, const Shard& shard,
                       const kernels::MemoryLayout& layout) {
   int64_t bytes = 0;
   for (const TensorSpec& tensor : model.tensors) {
-    if (tensor.holding == Holding::kOnDisk) continue;
+    if (!tensor.resident()) continue;
     const Region held = RegionOf(tensor, shard);
     bytes += layout.padded(
         tensor.flat() ? 4 * held.rows : layout.weight_bytes(tensor.format, held.rows, held.cols));

@@ -6,10 +6,13 @@ namespace ringlet::model {
 
 std::optional<Shortcut> Shortcut::Of(const ModelDescription& model) {
   int64_t reach = kMaxRollback;
-  for (int64_t layer = model.depth() - 1; layer >= 0; --layer) {
+  // MTP's layer follows the last, and must see what it would have seen.
+  const bool mtp = model.drafter && model.drafter->is_mtp();
+  for (int64_t layer = model.depth() - (mtp ? 0 : 1); layer >= 0; --layer) {
     const AttentionTraits traits = model.layers[layer].attention.traits();
     if (!traits.window)
-      return traits.narrows ? std::optional(Shortcut{layer, reach}) : std::nullopt;
+      return traits.narrows && layer < model.depth() ? std::optional(Shortcut{layer, reach})
+                                                     : std::nullopt;
     reach += *traits.window;
   }
   return std::nullopt;

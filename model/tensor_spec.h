@@ -30,6 +30,18 @@ enum class Role {
   kValueUp,      // Of one head: from the latent to its value.
   kGroupOutput,  // Of one group of heads.
   kSinks,
+  kOutputGateDown,
+  kOutputGate,
+  kOutputNorm,
+  // The delta rule.
+  kQueryFilter,
+  kKeyFilter,
+  kValueFilter,
+  kForgetDown,
+  kForget,
+  kForgetBias,
+  kLogRates,
+  kBeta,
 
   kCompressorValue,
   kCompressorGate,
@@ -39,43 +51,63 @@ enum class Role {
   kIndexGate,
   kIndexBias,
   kIndexNorm,
+  kIndexNormBias,
   kIndexQuery,
+  kIndexQueryNorm,
   kIndexWeights,
 
   kExpertsNorm,
   kRouter,
   kRouterBias,
   kRouterTable,
+  kSharedGate,
+  kLatentDown,
+  kLatentNorm,
+  kLatentUp,
   kGate,
   kUp,
   kDown,
 
-  // Hyper-connections. A tensor's index is its HcUse.
+  // Residuals. A tensor's index is its HcUse.
   kHcFunction,
   kHcBase,
   kHcScale,
+  kStreamsDown,
+  kStreamsUp,
+  kStreamsInject,
+  kDepthNorm,
+  kDepthProjection,
 
-  kEngramTable,
-  kEngramProjection,
+  kEngramTable,  // Its index is that of the shard.
+  kEngramMultipliers,
+  kEngramPrimes,
+  kEngramOffsets,
+  kEngramProjection,  // To the keys and, without the next, the value.
+  kEngramValue,
+  kEngramFilterNorm,
+  kEngramFilter,
   kEngramQueryWeight,
   kEngramKeyWeight,
 
-  kDraftContext,  // From the tapped layers to what the drafter's blocks attend to.
+  kDraftEmbedding,
+  kDraftEmbeddingNorm,
+  kDraftContext,  // From the model's hidden states to what the drafter's layers are given.
   kDraftContextNorm,
   kMarkovEmbedding,
   kMarkovHead,
   kDraftConfidence,
 };
 
-// Who reads the residual through the hyper-connection.
+// Who reads the residual.
 enum HcUse : int64_t { kForAttention, kForExperts, kForHead };
 
 // How a worker holds a tensor.
 enum class Holding {
-  kMatrix,   // In its stored format.
-  kVector,   // Flat, in F32: norms, biases and the like.
-  kIndices,  // Flat, as int32.
-  kOnDisk,   // Not at all: rows are read as they are needed.
+  kMatrix,     // In its stored format.
+  kVector,     // Flat, in F32: norms, biases and the like.
+  kIndices,    // Flat, as int32.
+  kOnDisk,     // Not at all: rows are read as they are needed.
+  kConstants,  // Not at all: opening the checkpoint puts these integers in its description.
 };
 
 // What a config's announcement of quantization means for a tensor.
@@ -114,14 +146,18 @@ struct TensorSpec {
   Holding holding = Holding::kMatrix;
   Precision precision = Precision::kPlain;
   bool transposed = false;  // It is stored as [cols, rows].
+  bool less_one = false;    // Of a vector: 1 is added to what is stored.
   Split split;
   quant::WeightFormat format;
   std::vector<Spelling> spellings;  // The published one first.
 
   bool is_embedding() const { return role == Role::kEmbedding || role == Role::kMarkovEmbedding; }
   bool flat() const { return holding == Holding::kVector || holding == Holding::kIndices; }
+  bool resident() const { return flat() || holding == Holding::kMatrix; }
   int64_t stored_bytes() const {
-    return holding == Holding::kIndices ? 8 * rows : quant::StoredBytes(format, rows, cols);
+    return holding == Holding::kIndices || holding == Holding::kConstants
+               ? 8 * rows
+               : quant::StoredBytes(format, rows, cols);
   }
 };
 

@@ -33,7 +33,7 @@ Work WorkOf(const ModelDescription& model) {
   // One for the embedding, one for sampling and one for each Engram table.
   int64_t all_reduces = 2 + (model.engram ? std::ssize(model.engram->tables) : 0);
   for (const Layer& layer : std::span(model.layers).first(model.depth())) {
-    all_reduces += layer.attention.traits().all_reduces + 1;
+    all_reduces += layer.attention.traits().all_reduces + (layer.experts.latent > 0 ? 2 : 1);
   }
   return {std::llround(bytes), std::llround(flops), all_reduces};
 }

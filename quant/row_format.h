@@ -40,6 +40,11 @@ struct RowFormat {
   }
 };
 
+// What --kv-cache-dtype fp8 makes of a model's plain rows. The other channels stay BF16.
+constexpr RowFormat Fp8Rows(int64_t width, int64_t coded) {
+  return {width, DType::kBf16, coded, RowCode::kE4m3, 64};
+}
+
 inline constexpr int64_t kMaxRowWidth = 2048;
 
 // Orders magnitudes as integers, with NaN as the largest.

@@ -35,17 +35,26 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
                              {{"auto", transport::Wire::kBf16}, {"float32", transport::Wire::kF32}},
                              "float32 keeps activations in F32, in all-reduces and in GEMMs",
                              [&engine](transport::Wire wire) { engine.wire = wire; });
-  AddChoice<std::optional<DType>>(
-      app, "--kv-cache-dtype",
-      {{"auto", std::nullopt},
-       {"bf16", DType::kBf16},
-       {"bfloat16", DType::kBf16},
-       {"f32", DType::kF32}},
-      "auto is the quantised format that the model was trained with, or else bf16",
-      [&engine](std::optional<DType> dtype) {
-        engine.cache_dtype = dtype.value_or(DType::kBf16);
-        engine.trained_cache = !dtype;
-      });
+  struct Cache {
+    DType dtype = DType::kBf16;
+    bool trained = false;
+    bool fp8 = false;
+  };
+  const Cache fp8{.trained = true, .fp8 = true};
+  AddChoice<Cache>(app, "--kv-cache-dtype",
+                   {{"auto", {.trained = true}},
+                    {"bf16", {}},
+                    {"bfloat16", {}},
+                    {"f32", {DType::kF32}},
+                    {"fp8", fp8},
+                    {"fp8_e4m3", fp8},
+                    {"fp8_ds_mla", fp8}},
+                   "auto is the quantised format that the model was trained with, or else bf16",
+                   [&engine](Cache cache) {
+                     engine.cache_dtype = cache.dtype;
+                     engine.trained_cache = cache.trained;
+                     engine.fp8_cache = cache.fp8;
+                   });
   app.add_flag("--enable-prefix-caching,!--no-enable-prefix-caching", engine.prefix_cache,
                "Reuse the KV cache of a prefix that prompts share [on]")
       ->default_str("");
@@ -56,7 +65,7 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
   app.add_option_function<std::string>(
       "--speculative-config",
       [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },
-      R"(Speculative decoding: '{"method": "ngram"}', or "dspark" for DeepSeek-V4.1)");
+      R"(Speculative decoding: '{"method": "ngram"}', "mtp", or "dspark" for DeepSeek-V4.1)");
 }
 
 }  // namespace

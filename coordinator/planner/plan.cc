@@ -300,7 +300,13 @@ int64_t MostCells(const model::ModelDescription& model) {
 }
 
 void CheckDrafter(const model::DraftModel& drafter, const PlanOptions& options) {
-  if (options.max_num_batched_tokens.value_or(INT64_MAX) <= drafter.block) {
+  const Speculation& asked = options.engine.speculation;
+  if (asked.needs_drafter() && asked.method != drafter.method) {
+    throw InputError(
+        "This model's drafter is not of that kind. Give --speculative-config the method {}.",
+        drafter.is_mtp() ? "mtp" : "dspark");
+  }
+  if (!drafter.is_mtp() && options.max_num_batched_tokens.value_or(INT64_MAX) <= drafter.block) {
     throw InputError("--max-num-batched-tokens is {}, too few for a block of {} drafts. Raise it.",
                      *options.max_num_batched_tokens, drafter.block);
   }

@@ -90,6 +90,7 @@ Step::Run Sequence::NextRun(int64_t rows, int32_t max_drafts) {
     run.tokens = Tokens(at.computed, end);
     run.position = static_cast<int32_t>(at.computed);
   }
+  if (!run.sample) run.next_token = Tokens(end, end + 1).front();
   while (scoring() && scored < end) run.targets.push_back(request.prompt.ids()[++scored]);
   if (request.sampling.processed() && !std::exchange(at.penalties_sent, true)) {
     run.penalties = PenaltiesOf(request, output);

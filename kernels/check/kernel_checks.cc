@@ -5,6 +5,7 @@
 #include "core/tiles.h"
 #include "kernels/check/random_matrix.h"
 #include "kernels/check/rig.h"
+#include "kernels/check/state_checks.h"
 #include "kernels/reference/reference_backend.h"
 
 namespace ringlet::kernels {
@@ -16,13 +17,6 @@ constexpr double kRounded = 0.06;
 
 constexpr int64_t kHidden = 160;
 constexpr int32_t kLength = 150;  // Three pages.
-
-template <class... Matrices>
-Floats Joined(const Rig& rig, const Matrices&... matrices) {
-  Floats all;
-  (std::ranges::copy(rig.Fetch(matrices.Flat()), std::back_inserter(all)), ...);
-  return all;
-}
 
 // One sequence, whose pages are in reverse. A step has its last few tokens.
 struct Sequence {
@@ -82,7 +76,7 @@ Floats GroupedLinear(Rig& rig) {
   return Joined(rig, rig.Widened(y));
 }
 
-Floats Experts(Rig& rig, const quant::WeightFormat& format) {
+Floats Experts(Rig& rig, const quant::WeightFormat& format, Glu glu = {10}) {
   constexpr int64_t kRows = 2;
   if (!TakesRoundedInputs(FastestKernelFor(format.encoding))) rig.activation_dtype = DType::kF32;
   std::vector<Expert> table;
@@ -99,7 +93,7 @@ Floats Experts(Rig& rig, const quant::WeightFormat& format) {
                     rig.backend.Allocate<uint64_t>(1));
   const TypedOutput hidden = rig.Typed(rig.Output(2 * kRows, 96));
   const Matrix<float> y = rig.Output(kRows, 64);
-  rig.backend.ExpertsUp(rig.Typed(rig.Input(kRows, 64)), routing, experts, 10, hidden);
+  rig.backend.ExpertsUp(rig.Typed(rig.Input(kRows, 64)), routing, experts, glu, hidden);
   rig.backend.ExpertsDown(hidden, routing, experts, y);
   const Matrix<float> exact = rig.Output(kRows, 64);
   const Matrix<int64_t> sums = SumsFor(rig, exact);
@@ -123,7 +117,7 @@ Floats Route(Rig& rig) {
     rig.backend.Route(
         router,
         {logits, rig.Vector(40), table.First(router.score == Score::kSqrtSoftplus ? table.size : 0),
-         sequence.step},
+         sequence.step, rig.Vector(5)},
         routing, rig.backend.Allocate<uint64_t>(1));
     for (const Routing::Assignment& assignment : rig.Fetch(routing.assignments))
       all.insert(all.end(), {static_cast<float>(assignment.expert),
@@ -176,10 +170,22 @@ Floats NormAndRopeHeads(Rig& rig) {
   return Joined(rig, x);
 }
 
-Floats PagedAttention(Rig& rig, DType dtype) {
+// Pools of four tokens: the rows of a step of five have every length of tail.
+Matrix<ScoredIndex> SelectPools(Backend& backend, const Sequence& sequence) {
+  std::vector<ScoredIndex> pools(5 * 9);
+  for (int32_t i = 0; i < 5 * 9; ++i)
+    pools[i].id = i % 9 < 4 + i / 9 ? i % 9 * 4 + i / 9 % 3 : ScoredIndex::kNone;
+  const Matrix<ScoredIndex> tokens = Shaped(backend.Allocate<ScoredIndex>(5 * 39), 5, 39);
+  backend.ExpandSelection(Shaped(backend.Store<ScoredIndex>(pools), 5, 9), 4, sequence.step,
+                          tokens);
+  return tokens;
+}
+
+Floats PagedAttention(Rig& rig, const quant::RowFormat& format, bool selects) {
   Backend& backend = rig.backend;
   const Sequence sequence(backend);
-  const KvCache cache = backend.AllocateCache(dtype, 3, 2, 32);
+  KvCache cache = backend.AllocateCache(format, 3, 2);
+  if (selects) cache.selection = SelectPools(backend, sequence);
   const Matrix<float> keys = rig.Input(kLength, 64);
   backend.WriteKvCache(keys, rig.Input(kLength, 64), sequence.all, sequence.pages, cache);
   const Matrix<float> y = rig.Output(5, 3 * 32);
@@ -210,6 +216,19 @@ Floats PrepareAndPool(Rig& rig) {
                      sequence.step, y);
   backend.PrepareRows(y, {32, 32, rig.Vector(32), 1e-6F, rig.Vector(4), 1, -1, true, true},
                       sequence.step);
+  return Joined(rig, y);
+}
+
+Floats PoolIndexKeys(Rig& rig) {
+  const Sequence sequence(rig.backend);
+  const Matrix<float> y = rig.Output(5, 64);
+  rig.backend.CompressKv({.values = Recent(rig, sequence, {64}, 20), .ratio = 2}, sequence.step, y);
+  for (const auto pairs : {RowRecipe::Pairs::kFirstAdjacent, RowRecipe::Pairs::kFirstHalves}) {
+    RowRecipe recipe{32, 32, rig.Vector(32), 0.1F, rig.Vector(5)};
+    recipe.pairs = pairs;
+    recipe.norm_bias = rig.Vector(32);
+    rig.backend.PrepareRows(y, recipe, sequence.step);
+  }
   return Joined(rig, y);
 }
 
@@ -472,8 +491,14 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   }
   for (const DType dtype : {DType::kBf16, DType::kF32}) {
     check(fmt::format("attention over {}", NameOf(dtype)), gemm_tolerance,
-          [&](Rig& rig) { return PagedAttention(rig, dtype); });
+          [&](Rig& rig) { return PagedAttention(rig, {32, dtype}, /*selects=*/false); });
   }
+  check("attention over FP8", gemm_tolerance,
+        [](Rig& rig) { return PagedAttention(rig, quant::Fp8Rows(32, 32), /*selects=*/false); });
+  check("attention over a selection", gemm_tolerance,
+        [](Rig& rig) { return PagedAttention(rig, {32}, /*selects=*/true); });
+  check("SiTU experts", gemm_tolerance,
+        [](Rig& rig) { return Experts(rig, {DType::kBf16}, {.gate_cap = 1.5F, .up_cap = 2.5F}); });
   check("block projections", gemm_tolerance, GroupedLinear);
   check("attention over packed rows", gemm_tolerance,
         [](Rig& rig) { return MlaAttention(rig, 1); });
@@ -483,6 +508,13 @@ std::vector<KernelCheck> CheckKernels(Backend& backend, Activations activations)
   check("typed norms", gemm_tolerance, TypedNorms);
   check("head norms and rotation", kReordered, NormAndRopeHeads);
   check("compressors", kReordered, PrepareAndPool);
+  check("index keys", kReordered, PoolIndexKeys);
+  check("the delta rule by head", kReordered,
+        [](Rig& rig) { return RunDeltaRule(rig, {20, 41}, 3, 0); });
+  check("the delta rule by channel", kReordered,
+        [](Rig& rig) { return RunDeltaRule(rig, {128, 32}, 1, -5); });
+  check("gates and streams", gemm_tolerance, RunStreams);
+  check("MTP's rows", 0, FollowAndKeep);
   check("packing rows", 0, RoundRows);
   check("snapshots", 0, CopySnapshot);
   check("the indexer", 0, IndexerTopK);

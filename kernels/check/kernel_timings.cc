@@ -54,7 +54,8 @@ class Stopwatch {
       backend.Route({Router::Score::kSoftmax, kExpertsPerToken},
                     {rig_.Input(rows, kExpertsPerToken)}, routing, backend.Allocate<uint64_t>(1));
       Time(std::move(timing), calls, [&](int64_t i) {
-        backend.ExpertsUp(x.Top(rows), routing, tables[i], 10, hidden.Top(rows * kExpertsPerToken));
+        backend.ExpertsUp(x.Top(rows), routing, tables[i], {10},
+                          hidden.Top(rows * kExpertsPerToken));
         backend.ExpertsDown(hidden.Top(rows * kExpertsPerToken), routing, tables[i], y.Top(rows));
       });
     };

@@ -110,4 +110,11 @@ struct Rig {
   }
 };
 
+template <class... Matrices>
+Floats Joined(const Rig& rig, const Matrices&... matrices) {
+  Floats all;
+  (std::ranges::copy(rig.Fetch(matrices.Flat()), std::back_inserter(all)), ...);
+  return all;
+}
+
 }  // namespace ringlet::kernels

@@ -205,8 +205,8 @@ Trial MakeTrial(Backend& backend, const Workload::Experts& experts, int64_t rows
   tables.reserve(experts.copies.size());
   for (const auto& copy : experts.copies)
     tables.push_back(stand.rig().Experts(copy, router.shared_expert));
-  return stand.Finish(std::ssize(tables), [=, &backend](int64_t copy) {
-    backend.ExpertsUp(x, routing, tables[copy], std::numeric_limits<float>::max(), made);
+  return stand.Finish(std::ssize(tables), [=, &backend, glu = experts.glu](int64_t copy) {
+    backend.ExpertsUp(x, routing, tables[copy], glu, made);
     backend.ExpertsDown(given, routing, tables[copy], y);
   });
 }
@@ -241,11 +241,11 @@ Trial MakeTrial(Backend& backend, const Workload::Mla& mla, int64_t rows, int64_
 Trial MakeTrial(Backend& backend, const Workload::Paged& paged, int64_t rows, int64_t tokens) {
   Stand stand(backend, rows, paged.calls);
   const auto [all, pages] = stand.Sequence(tokens, tokens);
-  const KvCache cache =
-      backend.AllocateCache(paged.cache.dtype, pages.cols, paged.cache.heads, paged.cache.head_dim);
-  const Matrix<float> keys = stand.rig().Input(tokens, cache.heads * cache.head_dim);
+  KvCache cache = backend.AllocateCache(paged.cache.format, pages.cols, paged.cache.heads);
+  cache.selection = stand.Spread(paged.cache.selection.cols, tokens - rows + 1);
+  const Matrix<float> keys = stand.rig().Input(tokens, cache.heads * cache.format.width);
   backend.WriteKvCache(keys, stand.rig().Input(tokens, keys.cols), all, pages, cache);
-  const int64_t width = paged.heads.queries.size() * cache.head_dim;
+  const int64_t width = paged.heads.queries.size() * cache.format.width;
   const Matrix<float> queries = stand.Input(DType::kF32, rows, width).As<float>();
   const Matrix<float> y = stand.Output(width);
   return stand.Finish(

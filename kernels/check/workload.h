@@ -26,6 +26,7 @@ struct Workload {
     Router router;
     TypedInput x;
     TypedOutput hidden;
+    Glu glu;
   };
   struct Mla {
     MlaKv kv;

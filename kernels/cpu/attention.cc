@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/head_block.h"
+#include "kernels/ops/rules/kv_cache.h"
 
 namespace ringlet::kernels {
 namespace {
@@ -17,9 +19,9 @@ struct CachedPage {
 };
 
 CachedPage PageOf(const KvCache& cache, int64_t page, int64_t head) {
-  std::byte* keys = cache.data + (page * cache.heads + head) *
-                                     kCpuLayout.kv_page_bytes(cache.dtype, cache.head_dim);
-  return {keys, keys + kPageTokens * cache.head_dim * BytesOf(cache.dtype)};
+  std::byte* keys =
+      cache.data + (page * cache.heads + head) * kCpuLayout.kv_page_bytes(cache.format);
+  return {keys, keys + kPageTokens * cache.format.width * BytesOf(cache.format.dtype)};
 }
 
 // Queries of one sequence that share a KV head. They go through the KV cache together, a page at a
@@ -35,7 +37,7 @@ class QueryBlock {
     pages_ = pages;
     inputs_[count_] = query;
     queries_[count_++] = {output, length};
-    std::fill_n(output, cache_.head_dim, 0.0F);
+    std::fill_n(output, cache_.format.width, 0.0F);
   }
 
   void Flush() {
@@ -46,7 +48,7 @@ class QueryBlock {
       Visit(start, std::min(kPageTokens, longest - start));
     }
     for (const Query& query : queries) {
-      simd_.scale(1 / query.total, query.output, cache_.head_dim, query.output);
+      simd_.scale(1 / query.total, query.output, cache_.format.width, query.output);
     }
     count_ = 0;
   }
@@ -65,7 +67,8 @@ class QueryBlock {
     alignas(64) std::array<float, kBlockRows * kBlockOutputs> scores;
     std::array<const float*, kBlockRows> probabilities;
     simd_.multiply(inputs_.data(), count_,
-                   PanelsOf(page.keys, cache_.dtype, cache_.head_dim, 0, tokens), scores.data());
+                   PanelsOf(page.keys, cache_.format.dtype, cache_.format.width, 0, tokens),
+                   scores.data());
     for (int64_t q = 0; q < count_; ++q) {
       Query& query = queries_[q];
       float* row = &scores[q * kBlockOutputs];
@@ -79,9 +82,9 @@ class QueryBlock {
     }
 
     alignas(64) std::array<float, kBlockRows * kBlockOutputs> mixed;
-    for (int64_t first = 0; first < cache_.head_dim; first += kBlockOutputs) {
-      const int64_t channels = std::min(kBlockOutputs, cache_.head_dim - first);
-      Panels values = PanelsOf(page.values, cache_.dtype, kPageTokens, first, channels);
+    for (int64_t first = 0; first < cache_.format.width; first += kBlockOutputs) {
+      const int64_t channels = std::min(kBlockOutputs, cache_.format.width - first);
+      Panels values = PanelsOf(page.values, cache_.format.dtype, kPageTokens, first, channels);
       values.size_k = tokens;  // The rest of the page is stale, and need not be finite.
       simd_.multiply(probabilities.data(), count_, values, mixed.data());
       for (int64_t q = 0; q < count_; ++q) {
@@ -101,20 +104,48 @@ class QueryBlock {
   std::array<Query, kBlockRows> queries_;
 };
 
+// Panels hold only plain values, and cannot be read a token at a time.
+bool LiesInRows(const KvCache& cache) { return cache.format.coded > 0 || cache.selection.cols > 0; }
+
+void AttendToRows(CpuBackend& cpu, Matrix<const float> queries, const HeadLayout& heads,
+                  float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                  const KvCache& cache, Matrix<float> y) {
+  const int64_t width = cache.format.width;
+  const int64_t bytes = cache.format.bytes();
+  cpu.pool().For(rows.size * cache.heads, [&](int64_t task) {
+    const int64_t r = task / cache.heads;
+    const int64_t head = task % cache.heads;
+    const Extent<QueryHeads> own = heads.OwnQueriesOf(head);
+    const int32_t* table = pages.Row(rows[r].slot);
+    for (int64_t first = own.begin; first < own.end; first += kBlockRows) {
+      HeadBlock block(cpu.simd(), width, width, scale, queries.Row(r) + first * width,
+                      std::min(kBlockRows, own.end - first), nullptr, y.Row(r) + first * width);
+      ForKvTokens(cache, rows, r, [&](int position) {
+        block.Add(cache.format, KvRow(cache, table, head, 0, position, bytes),
+                  KvRow(cache, table, head, 1, position, bytes));
+      });
+      block.Finish();
+    }
+  });
+}
+
 void WriteKvCache(CpuBackend& cpu, Matrix<const float> keys, Matrix<const float> values,
                   DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                   const KvCache& cache) {
+  if (LiesInRows(cache)) return WriteKvRows(cpu, keys, values, rows, pages, cache);
   cpu.ForRows(rows.size, [&](int64_t r) {
     if (rows[r].slot == TokenRow::kNoSlot) return;
     const int64_t token = rows[r].position % kPageTokens;
     const int32_t page = pages.Row(rows[r].slot)[rows[r].position / kPageTokens];
     for (int64_t head = 0; head < cache.heads; ++head) {
       const CachedPage to = PageOf(cache, page, head);
-      for (int64_t i = 0; i < cache.head_dim; ++i) {
-        StoreElement(cache.dtype, to.keys, PanelIndex(cache.dtype, cache.head_dim, token, i),
-                     keys.Row(r)[head * cache.head_dim + i]);
-        StoreElement(cache.dtype, to.values, PanelIndex(cache.dtype, kPageTokens, i, token),
-                     values.Row(r)[head * cache.head_dim + i]);
+      for (int64_t i = 0; i < cache.format.width; ++i) {
+        StoreElement(cache.format.dtype, to.keys,
+                     PanelIndex(cache.format.dtype, cache.format.width, token, i),
+                     keys.Row(r)[head * cache.format.width + i]);
+        StoreElement(cache.format.dtype, to.values,
+                     PanelIndex(cache.format.dtype, kPageTokens, i, token),
+                     values.Row(r)[head * cache.format.width + i]);
       }
     }
   });
@@ -123,19 +154,18 @@ void WriteKvCache(CpuBackend& cpu, Matrix<const float> keys, Matrix<const float>
 void PagedAttention(CpuBackend& cpu, Matrix<const float> queries, const HeadLayout& heads,
                     float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                     const KvCache& cache, Matrix<float> y) {
+  if (LiesInRows(cache)) return AttendToRows(cpu, queries, heads, scale, rows, pages, cache, y);
   // A block's worth of rows to a task, unless that would leave threads idle.
   const int64_t band = std::max<int64_t>(
       1, std::min(kBlockRows / heads.group, rows.size * cache.heads / cpu.pool().threads()));
   cpu.pool().For(DivideUp(rows.size, band) * cache.heads, [&](int64_t task) {
     const int64_t head = task % cache.heads;
-    const int64_t first_query = (heads.kv.begin + head) * heads.group;
-    const int64_t begin = std::max(heads.queries.begin, first_query);
-    const int64_t end = std::min(heads.queries.end, first_query + heads.group);
+    const Extent<QueryHeads> own = heads.OwnQueriesOf(head);
     const int64_t first_row = task / cache.heads * band;
     QueryBlock block(cpu.simd(), cache, head, scale);
     for (int64_t r = first_row; r < std::min(rows.size, first_row + band); ++r) {
-      for (int64_t h = begin; h < end; ++h) {
-        const int64_t column = (h - heads.queries.begin) * cache.head_dim;
+      for (int64_t h = own.begin; h < own.end; ++h) {
+        const int64_t column = h * cache.format.width;
         block.Add(queries.Row(r) + column, pages.Row(rows[r].slot), rows[r].position + 1,
                   y.Row(r) + column);
       }

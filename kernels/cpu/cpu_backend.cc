@@ -7,6 +7,7 @@ CpuBackend::CpuBackend(int threads, Activations activations, const Simd& simd)
   if (activations == Activations::kF32)
     simd_.mxfp4 = simd_.nvfp4 = simd_.fp8 = simd_.exact_fp8 = nullptr;
   BindAttention(*this);
+  BindDeltaRule(*this);
   BindGemm(*this);
   BindMla(*this);
   BindRowOperations(*this);

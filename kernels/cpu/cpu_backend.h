@@ -36,6 +36,7 @@ class CpuBackend : public HostBackend {
                  float* y) override {
     simd_.rms_norm(x, weight, epsilon, count, y);
   }
+  void Sigmoids(const float* x, int64_t count, float* y) override { simd_.sigmoid(1, x, count, y); }
   void Widen(const quant::RowFormat& format, const std::byte* row, float* y) override {
     simd_.unpack(format, row, y);
   }
@@ -60,6 +61,7 @@ class CpuBackend : public HostBackend {
 
 // Each binds the kernels in the file of its name.
 void BindAttention(CpuBackend& cpu);
+void BindDeltaRule(CpuBackend& cpu);
 void BindGemm(CpuBackend& cpu);
 void BindMla(CpuBackend& cpu);
 void BindRowOperations(CpuBackend& cpu);

@@ -219,7 +219,7 @@ void GroupedLinear(CpuBackend& cpu, Matrix<const float> x, const LinearGroups& t
 }
 
 void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
-               const ExpertTable& experts, float limit, Matrix<float> hidden) {
+               const ExpertTable& experts, Glu glu, Matrix<float> hidden) {
   // Tasks go by assignment, and the first of each expert does that expert's work, so an expert
   // without tokens costs nothing.
   const int64_t busy = std::clamp<int64_t>(routing.assignments.size, 1, experts.size);
@@ -239,8 +239,8 @@ void ExpertsUp(CpuBackend& cpu, Matrix<const float> x, const Routing& routing,
           const auto gate = block.Times(cpu.simd(), expert.gate);
           const auto up = block.Times(cpu.simd(), expert.up);
           for (int64_t p = block.rows.begin; p < block.rows.end; ++p) {
-            cpu.simd().swiglu(gate.Row(p), up.Row(p), limit, block.outputs.size(),
-                              hidden.Row(p) + block.outputs.begin);
+            cpu.simd().glu(gate.Row(p), up.Row(p), glu, block.outputs.size(),
+                           hidden.Row(p) + block.outputs.begin);
           }
         });
   });

@@ -5,121 +5,13 @@
 #include <limits>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/head_block.h"
 #include "kernels/ops/rules/kv_cache.h"
 
 namespace ringlet::kernels {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// Dequantised KV rows, few enough to stay in the L2 cache.
-class RowTile {
- public:
-  static constexpr int64_t kRows = 32;
-
-  // A spare cache line between rows keeps them out of the same L2 sets.
-  RowTile(const Simd& simd, int64_t width)
-      : simd_(simd), width_(width), pitch_(RoundUp(width, kPanelRows) + kPanelRows) {}
-
-  int64_t count() const { return count_; }
-  void Clear() { count_ = 0; }
-
-  void Add(const quant::RowFormat& format, const std::byte* packed) {
-    float* row = &values_[count_++ * pitch_];
-    simd_.unpack(format, packed, row);
-    std::fill(row + width_, row + pitch_ - kPanelRows, 0.0F);
-  }
-
-  // scores[h * kRows + i] = head h . row i.
-  void Score(const float* queries, int64_t heads, float* scores) const {
-    simd_.dots({queries, heads, width_}, {values_.data(), count_, pitch_}, width_, scores, kRows);
-  }
-
-  // Some channels of the rows, as a matrix that takes a weight for each row.
-  Panels Channels(int64_t first, int64_t channels) const {
-    return {reinterpret_cast<const std::byte*>(&values_[first]),
-            DType::kF32,
-            DivideUp(channels, kPanelRows),
-            count_,
-            4 * kPanelRows,
-            4 * pitch_};
-  }
-
- private:
-  const Simd& simd_;
-  int64_t width_;
-  int64_t pitch_;
-  int64_t count_ = 0;
-  alignas(64) std::array<float, kRows*(quant::kMaxRowWidth + kPanelRows)> values_;
-};
-
-// Up to kBlockRows heads of one token, with an online softmax.
-class HeadBlock {
- public:
-  HeadBlock(const Simd& simd, const MlaKv& attended, float scale, const float* queries,
-            int64_t heads, const float* sinks, float* y)
-      : simd_(simd),
-        tile_(simd, attended.width),
-        value_width_(attended.value_width),
-        scale_(scale),
-        queries_(queries),
-        heads_(heads),
-        y_(y) {
-    std::fill_n(y, heads * value_width_, 0.0F);
-    for (int64_t h = 0; h < heads; ++h) {
-      largest_[h] = sinks != nullptr ? sinks[h] / scale : -kInfinity;
-      total_[h] = sinks != nullptr ? 1 : 0;
-    }
-  }
-
-  void Add(const quant::RowFormat& format, const std::byte* row) {
-    tile_.Add(format, row);
-    if (tile_.count() == RowTile::kRows) Flush();
-  }
-
-  void Finish() {
-    if (tile_.count() > 0) Flush();
-    for (int64_t h = 0; h < heads_; ++h) {
-      simd_.scale(1 / total_[h], y_ + h * value_width_, value_width_, y_ + h * value_width_);
-    }
-  }
-
- private:
-  void Flush() {
-    alignas(64) std::array<float, kBlockRows * RowTile::kRows> scores;
-    std::array<const float*, kBlockRows> probabilities;
-    std::array<float, kBlockRows> decay;
-    tile_.Score(queries_, heads_, scores.data());
-    for (int64_t h = 0; h < heads_; ++h) {
-      float* row = &scores[h * RowTile::kRows];
-      const float largest = std::max(largest_[h], simd_.max(row, tile_.count()));
-      decay[h] = largest == largest_[h] ? 1 : std::exp(scale_ * (largest_[h] - largest));
-      total_[h] = total_[h] * decay[h] + simd_.sum_exp(row, largest, scale_, tile_.count(), row);
-      largest_[h] = largest;
-      probabilities[h] = row;
-    }
-    alignas(64) std::array<float, kBlockRows * kBlockOutputs> mixed;
-    for (int64_t first = 0; first < value_width_; first += kBlockOutputs) {
-      const int64_t channels = std::min(kBlockOutputs, value_width_ - first);
-      simd_.multiply(probabilities.data(), heads_, tile_.Channels(first, channels), mixed.data());
-      for (int64_t h = 0; h < heads_; ++h) {
-        float* sum = y_ + h * value_width_ + first;
-        simd_.combine(decay[h], sum, 1, &mixed[h * kBlockOutputs], channels, sum);
-      }
-    }
-    tile_.Clear();
-  }
-
-  const Simd& simd_;
-  RowTile tile_;
-  int64_t value_width_;
-  float scale_;
-  const float* queries_;
-  int64_t heads_;
-  float* y_;
-  std::array<float, kBlockRows> largest_;  // Of the scores so far, before `scale_`.
-  std::array<float, kBlockRows> total_;
-};
 
 // The top-k of compressed KV rows that arrive by rising id, as a heap with the worst on top.
 class TopKIndices {
@@ -253,8 +145,9 @@ void MlaAttention(CpuBackend& cpu, Matrix<const float> queries, const MlaKv& att
     const int64_t r = task / blocks;
     const int64_t first = heads * (task % blocks) / blocks;
     const int64_t end = heads * (task % blocks + 1) / blocks;
-    HeadBlock block(cpu.simd(), attended, scale, queries.Row(r) + first * attended.width,
-                    end - first, sinks.size > 0 ? &sinks[first] : nullptr,
+    HeadBlock block(cpu.simd(), attended.width, attended.value_width, scale,
+                    queries.Row(r) + first * attended.width, end - first,
+                    sinks.size > 0 ? &sinks[first] : nullptr,
                     y.Row(r) + first * attended.value_width);
     ForMlaKv(attended, rows, r, pages,
              [&](const quant::RowFormat& format, const std::byte* row) { block.Add(format, row); });

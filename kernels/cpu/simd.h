@@ -6,6 +6,7 @@
 #include "core/units.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/host/addend.h"
+#include "kernels/ops/glu.h"
 #include "quant/row_format.h"
 
 namespace ringlet::kernels {
@@ -68,8 +69,13 @@ struct Simd {
   void (*scale)(float a, const float* x, int64_t count, float* y);
   // Adds a * x to fixed-point sums. If some term does not fit it returns false, and spoils them.
   bool (*add_fixed)(float a, const float* x, int64_t count, int64_t* sums);
-  // y = silu(min(gate, limit)) * clamp(up, -limit, limit).
-  void (*swiglu)(const float* gate, const float* up, float limit, int64_t count, float* y);
+  void (*glu)(const float* gate, const float* up, Glu glu, int64_t count, float* y);
+  // y = sigmoid(a * x). y may be x.
+  void (*sigmoid)(float a, const float* x, int64_t count, float* y);
+  // One token of the delta rule, on a tile [key_dim, DeltaShape::kTileValues] of a state. `token`
+  // starts with its query, key and decays. `value` and y are as wide as the tile.
+  void (*delta)(const float* token, int64_t key_dim, const float* value, float beta, float* tile,
+                float* y);
   // y = x / sqrt(mean(x^2) + epsilon) * weight. `weight` may be null, and y may be x.
   void (*rms_norm)(const float* x, const float* weight, float epsilon, int64_t count, float* y);
   // y += a * max(0, x).

@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd_rows.h"
 #include "kernels/cpu/simd_scaled.h"
 #include "kernels/cpu/simd_trellis.h"
+#include "kernels/ops/delta_rule.h"
 #include "kernels/ops/rules/fixed_sums.h"
 
 // The loops of Simd, written once over a vector type V of eight floats. A file per instruction set
@@ -64,13 +65,66 @@ bool AddFixed(float a, const float* x, int64_t count, int64_t* sums) {
   return (fits[0] & fits[1] & fits[2] & fits[3]) != 0;
 }
 
+// cap * tanh(x / cap).
 template <class V>
-void Swiglu(const float* gate, const float* up, float limit, int64_t count, float* y) {
+[[gnu::always_inline]] inline V SoftCap(V x, float cap) {
+  const V odds = Exp(x * V::Splat(2 / cap));
+  return (odds - V::Splat(1)) / (odds + V::Splat(1)) * V::Splat(cap);
+}
+
+template <class V>
+void Activate(const float* gate, const float* up, Glu glu, int64_t count, float* y) {
+  if (glu.gate_cap > 0) {
+    return ForLanes<V>(count, [&](auto at) {
+      const V g = at.Load(gate);
+      at.Store(SoftCap(g, glu.gate_cap) / (V::Splat(1) + Exp(V{} - g)) *
+                   SoftCap(at.Load(up), glu.up_cap),
+               y);
+    });
+  }
   ForLanes<V>(count, [&](auto at) {
-    const V g = Min(V::Splat(limit), at.Load(gate));
-    const V u = Max(V::Splat(-limit), Min(V::Splat(limit), at.Load(up)));
+    const V g = Min(V::Splat(glu.limit), at.Load(gate));
+    const V u = Max(V::Splat(-glu.limit), Min(V::Splat(glu.limit), at.Load(up)));
     at.Store(g / (V::Splat(1) + Exp(V{} - g)) * u, y);
   });
+}
+
+template <class V>
+void Sigmoids(float a, const float* x, int64_t count, float* y) {
+  ForLanes<V>(count, [&](auto at) {
+    at.Store(V::Splat(1) / (V::Splat(1) + Exp(V::Splat(-a) * at.Load(x))), y);
+  });
+}
+
+template <class V>
+void DeltaStep(const float* token, int64_t key_dim, const float* value, float beta, float* tile,
+               float* y) {
+  constexpr int kWidth = DeltaShape::kTileValues;
+  constexpr int kVectors = kWidth / V::kLanes;
+  const float* key = token + key_dim;
+  const float* decay = key + key_dim;
+  V deltas[kVectors] = {};
+  for (int64_t i = 0; i < key_dim; ++i) {
+    const V weight = V::Splat(key[i] * decay[i]);
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j)
+      deltas[j] = Fma(weight, V::Load(tile + i * kWidth + j * V::kLanes), deltas[j]);
+  }
+#pragma GCC unroll 4
+  for (int j = 0; j < kVectors; ++j)
+    deltas[j] = V::Splat(beta) * (V::Load(value + j * V::kLanes) - deltas[j]);
+  V sums[kVectors] = {};
+  for (int64_t i = 0; i < key_dim; ++i) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) {
+      float* at = tile + i * kWidth + j * V::kLanes;
+      const V state = Fma(V::Splat(key[i]), deltas[j], V::Splat(decay[i]) * V::Load(at));
+      state.Store(at);
+      sums[j] = Fma(V::Splat(token[i]), state, sums[j]);
+    }
+  }
+#pragma GCC unroll 4
+  for (int j = 0; j < kVectors; ++j) sums[j].Store(y + j * V::kLanes);
 }
 
 template <class V>
@@ -209,7 +263,9 @@ constexpr Simd MakeSimd(const char* name, const Fp4Gemms* fp4 = nullptr,
           .combine = Combine<V>,
           .scale = Scale<V>,
           .add_fixed = AddFixed<V>,
-          .swiglu = Swiglu<V>,
+          .glu = Activate<V>,
+          .sigmoid = Sigmoids<V>,
+          .delta = DeltaStep<V>,
           .rms_norm = RmsNorm<V>,
           .add_positive = AddPositive<V>,
           .rotate = Rotate<V>,

@@ -41,7 +41,7 @@ __global__ void WriteKvCacheKernel(Matrix<const float> keys, Matrix<const float>
 // Block (x, y) is a row and a KV head or, after all of those, a query head.
 __global__ void RopeAndWriteKernel(Qkv qkv, Matrix<const float> cos_sin, PagedHeads cache) {
   FollowPreviousKernel();
-  const int64_t width = cache.cache.head_dim;
+  const int64_t width = cache.cache.format.width;
   const bool is_key = blockIdx.y < cache.cache.heads;
   const auto head = static_cast<int>(blockIdx.y - (is_key ? 0 : cache.cache.heads));
   float* heads = is_key ? qkv.keys.Row(blockIdx.x) : qkv.queries.Row(blockIdx.x);
@@ -68,9 +68,11 @@ auto TileKernelFor(const CudaBackend& gpu, const RowPieces& pieces) {
       kernel = TileAttentionKernel<Source, PrefetchedKeys<Source, Loader>>;
   };
   if constexpr (Source::kSeparateValues) {
+    prefer(std::type_identity<RowLoader<kTileKeys, 4, 0, UnalignedPiece>>());  // FP8.
     prefer(std::type_identity<RowLoader<kTileKeys, 0, 4, AlignedPiece>>());
   } else {
-    prefer(std::type_identity<RowLoader<kTileKeys, 8, 1, UnalignedPiece>>());  // V4's rows.
+    prefer(std::type_identity<RowLoader<kTileKeys, 8, 1, UnalignedPiece>>());  // V4's, and FP8
+                                                                               // latents.
     prefer(std::type_identity<RowLoader<kTileKeys, 8, 0, AlignedPiece>>());    // V4.1's.
     prefer(std::type_identity<RowLoader<kTileKeys, 0, 9, AlignedPiece>>());    // Latents in BF16.
   }
@@ -139,27 +141,29 @@ void Merge(Stream& stream, const Attention& attention) {
 void WriteKvCache(CudaBackend& gpu, Matrix<const float> keys, Matrix<const float> values,
                   DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                   const KvCache& cache) {
-  Launch(gpu.stream(), WriteKvCacheKernel, {rows.size, cache.heads, 2, ThreadsFor(cache.head_dim)},
-         keys, values, PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype})});
+  Launch(gpu.stream(), WriteKvCacheKernel,
+         {rows.size, cache.heads, 2, ThreadsFor(cache.format.width)}, keys, values,
+         PagedHeads{rows, pages, cache, RowCodec(cache.format)});
 }
 
 void RopeAndWriteKvCache(CudaBackend& gpu, const Qkv& qkv, Matrix<const float> cos_sin,
                          DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                          const KvCache& cache) {
-  Launch(
-      gpu.stream(), RopeAndWriteKernel,
-      {rows.size, cache.heads + qkv.queries.cols / cache.head_dim, 1, ThreadsFor(cache.head_dim)},
-      qkv, cos_sin, PagedHeads{rows, pages, cache, RowCodec({cache.head_dim, cache.dtype})});
+  Launch(gpu.stream(), RopeAndWriteKernel,
+         {rows.size, cache.heads + qkv.queries.cols / cache.format.width, 1,
+          ThreadsFor(cache.format.width)},
+         qkv, cos_sin, PagedHeads{rows, pages, cache, RowCodec(cache.format)});
 }
 
 void PagedAttention(CudaBackend& gpu, Matrix<const float> queries, const HeadLayout& heads,
                     float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                     const KvCache& cache, Matrix<float> y) {
-  const auto width = static_cast<int>(cache.head_dim);
-  const quant::RowFormat format{cache.head_dim, cache.dtype};
+  const auto width = static_cast<int>(cache.format.width);
+  const quant::RowFormat format = cache.format;
   Attend(gpu, {queries.data, y.data, rows.size, heads.queries.size(), width, width, scale, nullptr},
          PagedHeads{rows, pages, cache, RowCodec(format), heads},
-         {heads.kv.size(), std::min(heads.group, heads.queries.size()), pages.cols * kPageTokens,
+         {heads.kv.size(), std::min(heads.group, heads.queries.size()),
+          cache.selection.cols > 0 ? cache.selection.cols : pages.cols * kPageTokens,
           RowPieces(format, cache.data)},
          [&](const Attention& pass) { Merge(gpu.stream(), pass); });
 }

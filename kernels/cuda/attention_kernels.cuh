@@ -213,7 +213,7 @@ __global__ void __maxnreg__(kRoomyRegisters)
   const int64_t first_row = attention.first_row + blockIdx.x;
   int rows = 1;
   if constexpr (Source::kSharedByRows) {
-    const int most = kTileQueries / attention.heads_per_block;
+    const int most = source.SharesKeys() ? kTileQueries / attention.heads_per_block : 1;
     const TokenRow row = source.rows[first_row];
     if (row.position % most != 0 && blockIdx.x > 0 && source.rows[first_row - 1].slot == row.slot)
       return;

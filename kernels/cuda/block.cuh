@@ -133,6 +133,20 @@ __device__ inline bool LastToArrive(unsigned* counter, unsigned blocks) {
   return __syncthreads_or(last) != 0;
 }
 
+// As widely as both addresses allow.
+__device__ inline void CopyInBlock(std::byte* to, const std::byte* from, int64_t bytes) {
+  const uintptr_t addresses = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
+  const auto copy = [&]<class Word>(Word, int64_t done) {
+    const int64_t words = bytes / int64_t{sizeof(Word)};
+    for (int64_t i = done / int64_t{sizeof(Word)} + Thread(); i < words; i += Threads())
+      reinterpret_cast<Word*>(to)[i] = reinterpret_cast<const Word*>(from)[i];
+    return words * int64_t{sizeof(Word)};
+  };
+  int64_t done = addresses % 16 == 0 ? copy(uint4{}, 0) : 0;
+  if (addresses % 4 == 0) done = copy(uint32_t{}, done);
+  copy(std::byte{}, done);
+}
+
 // The factor of an RMSNorm. Each thread reads only x[Thread() + i * Threads()].
 template <class ValueOf>
 __device__ float InverseRmsOf(const ValueOf& value_of, int64_t count, float epsilon) {

@@ -37,6 +37,7 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
     EnqueueExchange(exchange, movement, values);
   });
   BindAttention(*this);
+  BindDeltaRule(*this);
   BindDrafts(*this);
   BindEngram(*this);
   BindKvCache(*this);
@@ -46,6 +47,7 @@ CudaBackend::CudaBackend(Gpu gpu, Activations activations, const CudaSizes& size
   BindRouting(*this);
   BindRows(*this);
   BindSampling(*this);
+  BindStreams(*this);
 }
 
 CudaBackend::~CudaBackend() {

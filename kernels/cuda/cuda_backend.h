@@ -137,6 +137,7 @@ class CudaBackend final : public Backend, private DeviceQueue {
 
 // Each binds the kernels in the file of its name.
 void BindAttention(CudaBackend& gpu);
+void BindDeltaRule(CudaBackend& gpu);
 void BindDrafts(CudaBackend& gpu);
 void BindEngram(CudaBackend& gpu);
 void BindKvCache(CudaBackend& gpu);
@@ -146,5 +147,6 @@ void BindGemm(CudaBackend& gpu);
 void BindRouting(CudaBackend& gpu);
 void BindRows(CudaBackend& gpu);
 void BindSampling(CudaBackend& gpu);
+void BindStreams(CudaBackend& gpu);
 
 }  // namespace ringlet::kernels::cuda

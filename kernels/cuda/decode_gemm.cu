@@ -188,7 +188,7 @@ __device__ void WriteTile(const GemmProblem& p, const DecodeTile& tile, const Pi
     const int output = tile.first_output() + i % width;
     float value = tile.Sum(0, i / width, i % width);
     if (p.kind == GemmProblem::Kind::kUp)
-      value = output < weight.rows ? SwiGlu(value, tile.Sum(1, i / width, i % width), p.limit) : 0;
+      value = output < weight.rows ? Activate(value, tile.Sum(1, i / width, i % width), p.glu) : 0;
     if (p.kind == GemmProblem::Kind::kDense) {
       value = p.Biased(piece.job, row, output, value);
       if (p.publishing.sum) p.publishing.sum->Publish(row * weight.rows + output, value);

@@ -1,6 +1,7 @@
-// Prompt lookup, and the draft model's choice of how many guesses to keep.
+// Prompt lookup, and the draft models' bookkeeping.
 #include "kernels/cuda/block.cuh"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/numbers.cuh"
 #include "kernels/ops/rules/drafts.h"
 
 namespace ringlet::kernels::cuda {
@@ -42,6 +43,34 @@ __global__ void KeepConfidentKernel(Guesses guesses, float* confidences, Sequenc
   if (Thread() == 0) DraftWhileLikely(guesses, blockIdx.x, confidences, sequences);
 }
 
+__global__ void FollowRowsKernel(DeviceSpan<const TokenRow> rows, NextTokens tokens,
+                                 DeviceSpan<TokenRow> y) {
+  FollowPreviousKernel();
+  const int64_t r = ThreadInGrid();
+  if (r < y.size) y[r] = FollowingRow(rows, tokens, r);
+}
+
+__global__ void KeepLastRowsKernel(TypedInput x, const TokenRow* rows,
+                                   DeviceSpan<const int32_t> lengths, Matrix<float> kept) {
+  FollowPreviousKernel();
+  const TokenRow row = rows[blockIdx.x];
+  if (!IsLastRow(row, lengths)) return;
+  for (int64_t i = Thread(); i < x.cols; i += Threads())
+    kept.Row(row.slot)[i] = ValueAt(x, blockIdx.x, i);
+}
+
+void FollowRows(CudaBackend& gpu, DeviceSpan<const TokenRow> rows, const NextTokens& tokens,
+                DeviceSpan<TokenRow> y) {
+  Launch(gpu.stream(), FollowRowsKernel, {.x = DivideUp(y.size, 64), .threads = 64}, rows, tokens,
+         y);
+}
+
+void KeepLastRows(CudaBackend& gpu, TypedInput x, DeviceSpan<const TokenRow> rows,
+                  DeviceSpan<const int32_t> lengths, Matrix<float> kept) {
+  Launch(gpu.stream(), KeepLastRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x,
+         rows.data, lengths, kept);
+}
+
 void RecordTokens(CudaBackend& gpu, const NgramLookup& lookup, DeviceSpan<const TokenRow> rows,
                   Matrix<const int32_t> pages) {
   Launch(gpu.stream(), RecordTokensKernel, {.x = DivideUp(rows.size, 64), .threads = 64}, lookup,
@@ -68,6 +97,8 @@ void BindDrafts(CudaBackend& gpu) {
   gpu.RecordTokens.Bind(RecordTokens, gpu);
   gpu.LookUpDrafts.Bind(LookUpDrafts, gpu);
   gpu.KeepConfident.Bind(KeepConfident, gpu);
+  gpu.FollowRows.Bind(FollowRows, gpu);
+  gpu.KeepLastRows.Bind(KeepLastRows, gpu);
 }
 
 }  // namespace ringlet::kernels::cuda

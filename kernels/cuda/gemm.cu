@@ -285,7 +285,7 @@ void GroupedLinear(CudaBackend& gpu, TypedInput x, const LinearGroups& table, Ty
 }
 
 void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing, const ExpertTable& experts,
-               float limit, TypedOutput hidden) {
+               Glu glu, TypedOutput hidden) {
   RunGemm(gpu,
           {.kind = Kind::kUp,
            .jobs = static_cast<int>(experts.size),
@@ -293,7 +293,7 @@ void ExpertsUp(CudaBackend& gpu, TypedInput x, const Routing& routing, const Exp
            .y = hidden,
            .experts = experts.data,
            .routing = routing,
-           .limit = limit},
+           .glu = glu},
           {routing.assignments.size, x.cols, hidden.cols, x.rows, experts.formats, /*aligned=*/true,
            experts.has_shared});
 }

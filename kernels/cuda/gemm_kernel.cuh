@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/gemm_problem.cuh"
+#include "kernels/ops/rules/activations.h"
 
 // The general GEMM kernel. A block multiplies 128 outputs by kOctets * 8 rows on the tensor cores,
 // with the weights as the 16-row operand, so a single token wastes no weight traffic and unpacks
@@ -210,11 +211,10 @@ __device__ inline void Finish(const GemmProblem& p, int matrix, int row, int til
     if (p.kind == GemmProblem::Kind::kDense) {
       value = p.Biased(job, row, output, value);
     } else if (p.kind == GemmProblem::Kind::kUp && matrix == 0) {
-      const float gate = Min(value, p.limit);
-      p.Gates(row)[output] = gate / (1 + std::exp(-gate));
+      p.Gates(row)[output] = GateFactor(p.glu, value);
       continue;
     } else if (p.kind == GemmProblem::Kind::kUp) {  // This thread wrote the gate there.
-      value = p.Gates(row)[output] * Min(Max(value, -p.limit), p.limit);
+      value = p.Gates(row)[output] * UpFactor(p.glu, value);
     }
     p.SetOutput(job, row, output, value);
   }

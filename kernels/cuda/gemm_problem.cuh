@@ -140,7 +140,7 @@ struct GemmProblem {
   const LinearGroup* groups = nullptr;
   const Expert* experts = nullptr;
   Routing routing;
-  float limit = 0;
+  Glu glu;
 
   // In exact mode, for kDense and kDown: each split is a cell of this many inputs, and goes to
   // `sums` in place of y.

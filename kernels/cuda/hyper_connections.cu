@@ -152,14 +152,14 @@ __global__ void HcMeanKernel(Matrix<const float> residual, int64_t hidden, Matri
 }
 
 // A block for each copy of each row's residual.
-__global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> memory,
+__global__ void EngramGateKernel(Matrix<float> residual, Matrix<float> memory,
                                  const float* query_weight, const float* key_weight,
                                  float epsilon) {
   FollowPreviousKernel();
   const int64_t hidden = memory.cols - residual.cols;
   const int64_t first = blockIdx.y * hidden;
   float* copy = residual.Row(blockIdx.x) + first;
-  const float* key = memory.Row(blockIdx.x) + first;
+  float* key = memory.Row(blockIdx.x) + first;
   float match = 0;
   for (int64_t i = Thread(); i < hidden; i += Threads())
     match += copy[i] * key[i] * key_weight[first + i] * query_weight[first + i];
@@ -167,7 +167,7 @@ __global__ void EngramGateKernel(Matrix<float> residual, Matrix<const float> mem
   match *= InverseRms(key, hidden, epsilon);
   const float gate = EngramGateOf(match * InverseRms(copy, hidden, epsilon));
   const float* value = memory.Row(blockIdx.x) + residual.cols;
-  for (int64_t i = Thread(); i < hidden; i += Threads()) copy[i] += gate * value[i];
+  for (int64_t i = Thread(); i < hidden; i += Threads()) copy[i] += key[i] = gate * value[i];
 }
 
 void HcCoefficients(CudaBackend& gpu, Matrix<const float> residual, const HcWeights& weights,

@@ -5,7 +5,7 @@
 
 // What attention runs over. A source gives each row of the step a list of keys and values for each
 // group of heads, by these members:
-//   kSharedByRows    a row's list starts with that of the row before it in its sequence
+//   kSharedByRows    if SharesKeys(), a row's list starts with that of its sequence's row before
 //   kSeparateValues  otherwise a key's leading channels are its value
 //   HeadsOf(group)   this rank's heads, counted from its first
 //   KeysOf(r)        a list, with `count`, Key(group, i), CodecOf(i), and ValueOf a key
@@ -18,7 +18,7 @@ struct PagedHeads {
 
   struct List {
     __device__ RowRef Key(int head, int i) const {
-      return {&source.codec, source.At(table, head, 0, i)};
+      return {&source.codec, source.At(table, head, 0, selected != nullptr ? selected[i].id : i)};
     }
     __device__ RowCodec CodecOf(int) const { return source.codec; }
     __device__ static RowRef ValueOf(RowRef key) {
@@ -28,20 +28,21 @@ struct PagedHeads {
     const PagedHeads& source;
     const int32_t* table;
     int count;
+    const ScoredIndex* selected = nullptr;
   };
 
   __device__ List KeysOf(int64_t r) const {
-    return {*this, pages.Row(rows[r].slot), rows[r].position + 1};
+    if (SharesKeys()) return {*this, pages.Row(rows[r].slot), rows[r].position + 1};
+    return {*this, pages.Row(rows[r].slot), SelectedCount(cache.selection, r),
+            cache.selection.Row(r)};
   }
 
-  __device__ Extent<QueryHeads> HeadsOf(int group) const {
-    const int64_t first = (heads.kv.begin + group) * heads.group - heads.queries.begin;
-    return {Max<int64_t>(first, 0), Min(first + heads.group, heads.queries.size())};
-  }
+  __device__ bool SharesKeys() const { return cache.selection.cols == 0; }
+
+  __device__ Extent<QueryHeads> HeadsOf(int group) const { return heads.OwnQueriesOf(group); }
 
   __device__ std::byte* At(const int32_t* table, int head, int half, int position) const {
-    const int64_t run = (table[position / kPageTokens] * cache.heads + head) * 2 + half;
-    return cache.data + (run * kPageTokens + position % kPageTokens) * codec.bytes;
+    return KvRow(cache, table, head, half, position, codec.bytes);
   }
 
   DeviceSpan<const TokenRow> rows;
@@ -87,16 +88,7 @@ struct SharedRows {
     if (attended.selection.cols == 0)
       return {*this, r, recent,
               recent + static_cast<int>(VisibleCompressedRows(attended.compressed, rows[r]))};
-    int selected = 0;  // The padding is at the end.
-    for (auto end = static_cast<int>(attended.selection.cols); selected < end;) {
-      const int middle = (selected + end) / 2;
-      if (attended.selection.Row(r)[middle].id == ScoredIndex::kNone) {
-        end = middle;
-      } else {
-        selected = middle + 1;
-      }
-    }
-    return {*this, r, recent, recent + selected};
+    return {*this, r, recent, recent + SelectedCount(attended.selection, r)};
   }
 
   __device__ Extent<QueryHeads> HeadsOf(int) const { return {0, heads}; }

@@ -34,7 +34,7 @@ __global__ void CopySnapshotKernel(const SnapshotPiece* pieces, SnapshotCopy cop
   if (!IsDue(copy)) return;
   const SnapshotPiece piece = pieces[blockIdx.x];
   const auto [to, from] = CopyOf(piece, copy);
-  for (int64_t i = Thread(); i < piece.bytes; i += Threads()) to[i] = from[i];
+  CopyInBlock(to, from, piece.bytes);
 }
 
 // One channel of the compressed row that rows[r] completes, by an online softmax.
@@ -51,7 +51,7 @@ __device__ float PooledChannel(const CompressorState& compressor, DeviceSpan<con
     const auto read = [&](const SlidingWindow& recent) {
       return reinterpret_cast<const float*>(RecentRow(recent, rows, r, t))[at];
     };
-    float gate = read(compressor.gates);
+    float gate = compressor.gates.format.width > 0 ? read(compressor.gates) : 0;
     if (compressor.bias.size > 0)
       gate += compressor.bias[t % ratio * compressor.gates.format.width + at];
     const float kept = std::exp(largest - Max(largest, gate));
@@ -125,6 +125,23 @@ __global__ void WriteCompressedKvKernel(Matrix<const float> x, const TokenRow* r
              CompressedRow(compressed, pages.Row(row.slot), row.position / compressed.ratio));
 }
 
+__global__ void ExpandSelectionKernel(Matrix<const ScoredIndex> pools, int pool_tokens,
+                                      const TokenRow* rows, Matrix<ScoredIndex> tokens) {
+  FollowPreviousKernel();
+  const int64_t r = blockIdx.x;
+  const int count = SelectedCount(pools, r);
+  for (int place = Thread(); place < tokens.cols; place += Threads())
+    tokens.Row(r)[place] = {
+        0, ExpandedToken(pools.Row(r), count, pool_tokens, rows[r].position, place)};
+}
+
+void ExpandSelection(CudaBackend& gpu, Matrix<const ScoredIndex> pools, int64_t pool_tokens,
+                     DeviceSpan<const TokenRow> rows, Matrix<ScoredIndex> tokens) {
+  Launch(gpu.stream(), ExpandSelectionKernel,
+         {.x = tokens.rows, .threads = ThreadsFor(tokens.cols)}, pools,
+         static_cast<int>(pool_tokens), rows.data, tokens);
+}
+
 void PrepareRows(CudaBackend& gpu, Matrix<float> x, const RowRecipe& recipe,
                  DeviceSpan<const TokenRow> rows) {
   if (x.cols == 0) return;
@@ -155,7 +172,7 @@ void PrepareSeveral(CudaBackend& gpu, std::span<const RowJob> jobs, Matrix<const
     grid.shared_bytes = std::max(grid.shared_bytes, job.recipe.rounding.bytes());
   }
   for (SlidingWindow* to = several.windows; const SlidingWindow& window : writes.windows) {
-    if (window.format.width == 0) continue;
+    if (window.format.width * window.kept == 0) continue;
     *to++ = window;
     ++grid.y;
   }
@@ -206,6 +223,7 @@ void BindKvCache(CudaBackend& gpu) {
   gpu.WriteWindow.Bind(WriteWindow, gpu);
   gpu.CompressKv.Bind(CompressKv, gpu);
   gpu.WriteCompressedKv.Bind(WriteCompressedKv, gpu);
+  gpu.ExpandSelection.Bind(ExpandSelection, gpu);
   gpu.CopySnapshot.Bind(CopySnapshot, gpu);
 }
 

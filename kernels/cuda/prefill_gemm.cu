@@ -125,7 +125,7 @@ __device__ void MultiplyPrefillTile(const GemmProblem& p, const PrefillPass& pas
   if (gated) {
 #pragma unroll
     for (int i = 0; i < kPrefillOctets * 4; ++i)
-      sums[0][i / 4][i % 4] = SwiGlu(sums[0][i / 4][i % 4], sums[1][i / 4][i % 4], p.limit);
+      sums[0][i / 4][i % 4] = Activate(sums[0][i / 4][i % 4], sums[1][i / 4][i % 4], p.glu);
   }
   WriteRound(p, pass, kept, first_output, sums[0]);
   if (!gated) WriteRound(p, pass, kept, first_output + kRoundOutputs, sums[1]);

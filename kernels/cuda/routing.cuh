@@ -50,7 +50,8 @@ __device__ inline void SelectForRow(const Router& router, const RouterInputs& in
                                     float* merits, Assignment* all_assignments) {
   const auto experts = static_cast<int>(inputs.logits.cols);
   Assignment* assignments = all_assignments + row * router.experts_per_token();
-  if (Lane() == 0) assignments[router.experts_per_token() - 1] = {experts, row, 1};
+  if (Lane() == 0)
+    assignments[router.experts_per_token() - 1] = {experts, row, SharedWeight(inputs, row)};
   if (!router.routes()) return;
 
   const int64_t source = RoutedAs(inputs, row);

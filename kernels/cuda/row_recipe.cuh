@@ -9,6 +9,18 @@ namespace ringlet::kernels::cuda {
 // A norm's bits depend on the threads that share it, so all blocks that apply a recipe have these.
 inline constexpr int kRecipeThreads = 128;
 
+__device__ inline void NormHead(float* head, const RowRecipe& recipe) {
+  if (recipe.norm_bias.size > 0) {
+    float sum = 0;
+    for (int64_t i = Thread(); i < recipe.normed; i += Threads()) sum += head[i];
+    const float mean = BlockReduce(sum, Plus()) / static_cast<float>(recipe.normed);
+    for (int64_t i = Thread(); i < recipe.normed; i += Threads()) head[i] -= mean;
+  }
+  Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
+  for (int64_t i = Thread(); i < recipe.norm_bias.size; i += Threads())
+    head[i] += recipe.norm_bias[i];
+}
+
 __device__ inline void ApplyRope(float* head, const RowRecipe& recipe, int32_t position) {
   const int64_t pairs = recipe.frequencies.size;
   for (int64_t i = Thread(); i < pairs; i += Threads()) {
@@ -17,10 +29,10 @@ __device__ inline void ApplyRope(float* head, const RowRecipe& recipe, int32_t p
     const float cos = recipe.rope_scale * std::cos(angle);
     const float sin =
         (recipe.inverse_rope ? -recipe.rope_scale : recipe.rope_scale) * std::sin(angle);
-    float* pair = head + recipe.head_dim - 2 * (pairs - i);
-    const float first = pair[0];
-    pair[0] = first * cos - pair[1] * sin;
-    pair[1] = first * sin + pair[1] * cos;
+    const RopePair pair = RopePairOf(recipe, i);
+    const float first = head[pair.first];
+    head[pair.first] = first * cos - head[pair.second] * sin;
+    head[pair.second] = first * sin + head[pair.second] * cos;
   }
 }
 
@@ -46,7 +58,7 @@ struct Recipe {
 
   // Shared memory has room for `rounding.bytes`.
   __device__ void Apply(float* head, int32_t position) const {
-    if (steps.normed > 0) Normalise(head, steps.norm.data, steps.epsilon, steps.normed, head);
+    if (steps.normed > 0) NormHead(head, steps);
     __syncthreads();
     ApplyRope(head, steps, position);
     if (steps.hadamard) Hadamard(head, static_cast<int>(steps.head_dim));
@@ -68,7 +80,7 @@ __device__ inline void WriteToWindow(const SlidingWindow& recent, DeviceSpan<con
   std::byte* place = WindowPlace(recent, rows, r);
   if (place == nullptr) return;
   const int64_t bytes = recent.format.bytes();
-  for (int64_t i = Thread(); i < bytes; i += Threads()) place[i] = recent.fresh[r * bytes + i];
+  CopyInBlock(place, recent.fresh + r * bytes, bytes);
 }
 
 __device__ inline void NormAndRopeHead(float* head, int64_t head_dim, DeviceSpan<const float> norm,

@@ -1,6 +1,7 @@
 // RMSNorm, RoPE and other operations along one row, or one head of it, with a block for each.
 #include "kernels/cuda/exchange.cuh"
 #include "kernels/cuda/row_recipe.cuh"
+#include "kernels/ops/rules/activations.h"
 #include "kernels/ops/rules/rows.h"
 
 namespace ringlet::kernels::cuda {
@@ -77,6 +78,24 @@ __global__ void NormAcrossHeadsKernel(Matrix<float> x, int64_t head_dim,
   for (int64_t i = Thread(); i < x.cols; i += Threads()) row[i] = row[i] * factor * weight[i];
 }
 
+__global__ void GateRowsKernel(Matrix<const float> x, OutputGate gate, TypedOutput y) {
+  FollowPreviousKernel();
+  const float* values = x.Row(blockIdx.x);
+  const float* logits = gate.logits.Row(blockIdx.x + 1) - x.cols;
+  const bool normed = gate.norm.size > 0;
+  const float factor = normed ? InverseRms(values, x.cols, gate.epsilon) : 1;
+  for (int64_t i = Thread(); i < x.cols; i += Threads()) {
+    const float open = gate.silu ? Silu(logits[i]) : Sigmoid(logits[i]);
+    SetValue(y, blockIdx.x, i, values[i] * factor * (normed ? gate.norm[i] : 1) * open);
+  }
+}
+
+__global__ void TakeColumnsKernel(Matrix<const float> x, float scale, Matrix<float> y) {
+  FollowPreviousKernel();
+  for (int64_t i = Thread(); i < y.cols; i += Threads())
+    y.Row(blockIdx.x)[i] = scale * x.Row(blockIdx.x)[i];
+}
+
 __global__ void GatherRowsKernel(TypedInput x, const LogitRequest* requests, Matrix<float> y) {
   FollowPreviousKernel();
   const int32_t row = requests[blockIdx.x].row;
@@ -139,6 +158,15 @@ void NormAcrossHeads(CudaBackend& gpu, Matrix<float> x, int64_t head_dim,
          head_dim, squares, first_column, heads, weight.data, epsilon);
 }
 
+void GateRows(CudaBackend& gpu, Matrix<const float> x, const OutputGate& gate, TypedOutput y) {
+  Launch(gpu.stream(), GateRowsKernel, {.x = x.rows, .threads = ThreadsFor(x.cols)}, x, gate, y);
+}
+
+void TakeColumns(CudaBackend& gpu, Matrix<const float> x, float scale, Matrix<float> y) {
+  Launch(gpu.stream(), TakeColumnsKernel, {.x = y.rows, .threads = ThreadsFor(y.cols)}, x, scale,
+         y);
+}
+
 void GatherRows(CudaBackend& gpu, TypedInput x, DeviceSpan<const LogitRequest> requests,
                 Matrix<float> y) {
   Launch(gpu.stream(), GatherRowsKernel, {.x = requests.size, .threads = ThreadsFor(x.cols)}, x,
@@ -157,6 +185,8 @@ void BindRows(CudaBackend& gpu) {
   gpu.NormAndRope.Bind(NormAndRope, gpu);
   gpu.SumSquares.Bind(SumSquares, gpu);
   gpu.NormAcrossHeads.Bind(NormAcrossHeads, gpu);
+  gpu.GateRows.Bind(GateRows, gpu);
+  gpu.TakeColumns.Bind(TakeColumns, gpu);
   gpu.GatherRows.Bind(GatherRows, gpu);
 }
 

@@ -52,9 +52,16 @@ inline bool IsReadInPlace(TypedInput x, int64_t cols) {
          reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
 }
 
-__device__ inline float SwiGlu(float gate, float up, float limit) {
-  gate = Min(gate, limit);
-  return gate * Reciprocal(1 + std::exp(-gate)) * Min(Max(up, -limit), limit);
+// cap * tanh(x / cap).
+__device__ inline float SoftCap(float x, float cap) {
+  return cap * (2 * Reciprocal(1 + std::exp(-2 * x * Reciprocal(cap))) - 1);
+}
+
+__device__ inline float Activate(float gate, float up, const Glu& glu) {
+  gate = Min(gate, glu.limit);
+  const float sigmoid = Reciprocal(1 + std::exp(-gate));
+  if (glu.is_situ()) return SoftCap(gate, glu.gate_cap) * sigmoid * SoftCap(up, glu.up_cap);
+  return gate * sigmoid * Min(Max(up, -glu.limit), glu.limit);
 }
 
 }  // namespace ringlet::kernels::cuda

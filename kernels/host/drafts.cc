@@ -45,12 +45,26 @@ void KeepConfident(HostBackend& host, const Guesses& guesses, DeviceSpan<float> 
     DraftWhileLikely(guesses, i, confidences.data, sequences);
 }
 
+void FollowRows(HostBackend&, DeviceSpan<const TokenRow> rows, const NextTokens& tokens,
+                DeviceSpan<TokenRow> y) {
+  for (int64_t r = 0; r < y.size; ++r) y[r] = FollowingRow(rows, tokens, r);
+}
+
+void KeepLastRows(HostBackend&, Matrix<const float> x, DeviceSpan<const TokenRow> rows,
+                  DeviceSpan<const int32_t> lengths, Matrix<float> kept) {
+  for (int64_t r = 0; r < x.rows; ++r) {
+    if (IsLastRow(rows[r], lengths)) std::copy_n(x.Row(r), x.cols, kept.Row(rows[r].slot));
+  }
+}
+
 }  // namespace
 
 void BindDrafts(HostBackend& host) {
   host.RecordTokens.Bind(RecordTokens, host);
   host.LookUpDrafts.Bind(LookUpDrafts, host);
   host.KeepConfident.Bind(KeepConfident, host);
+  host.FollowRows.Bind(FollowRows, host);
+  host.KeepLastRows.Bind(KeepLastRows, host);
 }
 
 }  // namespace ringlet::kernels

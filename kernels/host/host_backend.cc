@@ -35,6 +35,7 @@ HostBackend::HostBackend() {
   BindRouting(*this);
   BindRows(*this);
   BindSampling(*this);
+  BindStreams(*this);
 }
 
 void HostBackend::AttachArena(std::shared_ptr<const Mapping> arena) {

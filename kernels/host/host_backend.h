@@ -45,6 +45,8 @@ class HostBackend : public Backend {
   // y = RMSNorm(x) * weight. `weight` may be null, and y may be x.
   virtual void Normalise(const float* x, const float* weight, float epsilon, int64_t count,
                          float* y) = 0;
+  // y may be x.
+  virtual void Sigmoids(const float* x, int64_t count, float* y) = 0;
   // As UnpackRow.
   virtual void Widen(const quant::RowFormat& format, const std::byte* row, float* y) = 0;
 
@@ -78,6 +80,12 @@ void BindHyperConnections(HostBackend& host);
 void BindRouting(HostBackend& host);
 void BindRows(HostBackend& host);
 void BindSampling(HostBackend& host);
+void BindStreams(HostBackend& host);
+
+// WriteKvCache, for a cache that KvRow addresses.
+void WriteKvRows(HostBackend& host, Matrix<const float> keys, Matrix<const float> values,
+                 DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                 const KvCache& cache);
 
 // Device::RunExchange, on the calling thread.
 void RunSums(HostBackend& host, const transport::Exchange& exchange, transport::Arena arena,

@@ -123,7 +123,10 @@ void EngramGate(HostBackend& host, Matrix<float> residual, Matrix<float> memory,
       float match = 0;
       host.Dots({copy, 1, hidden}, {key, 1, hidden}, {&match, 1, 1});
       match *= InverseRms(host, copy, hidden, epsilon) / std::sqrt(static_cast<float>(hidden));
-      host.Combine(EngramGateOf(match), memory.Row(r) + residual.cols, 1, copy, hidden, copy);
+      const float gate = EngramGateOf(match);
+      const float* value = memory.Row(r) + residual.cols;
+      host.Combine(gate, value, 1, copy, hidden, copy);
+      host.Combine(gate, value, 0, value, hidden, key);
     }
   });
 }

@@ -3,12 +3,24 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "kernels/host/host_backend.h"
 #include "quant/hadamard.h"
 
 namespace ringlet::kernels {
 namespace {
+
+void NormHead(HostBackend& host, const RowRecipe& recipe, float* head) {
+  const int64_t count = recipe.normed;
+  const bool layer_norm = recipe.norm_bias.size > 0;
+  if (layer_norm) {
+    const float mean = std::accumulate(head, head + count, 0.0F) / static_cast<float>(count);
+    for (float& value : std::span(head, count)) value -= mean;
+  }
+  host.Normalise(head, recipe.norm.data, recipe.epsilon, count, head);
+  if (layer_norm) host.Combine(1, recipe.norm_bias.data, 1, head, count, head);
+}
 
 void PrepareRows(HostBackend& host, Matrix<float> x, const RowRecipe& recipe,
                  DeviceSpan<const TokenRow> rows) {
@@ -19,14 +31,13 @@ void PrepareRows(HostBackend& host, Matrix<float> x, const RowRecipe& recipe,
     host.RopeCosSin({&shifted, 1}, recipe.frequencies, recipe.rope_scale,
                     {cos_sin.data(), 1, 2 * pairs});
     for (float* head = x.Row(r); head < x.Row(r + 1); head += recipe.head_dim) {
-      if (recipe.normed > 0)
-        host.Normalise(head, recipe.norm.data, recipe.epsilon, recipe.normed, head);
-      float* pair = head + recipe.head_dim - 2 * pairs;
-      for (int64_t i = 0; i < pairs; ++i, pair += 2) {
+      if (recipe.normed > 0) NormHead(host, recipe, head);
+      for (int64_t i = 0; i < pairs; ++i) {
+        const auto [first, second] = RopePairOf(recipe, i);
         const float cos = cos_sin[i];
         const float sin = recipe.inverse_rope ? -cos_sin[pairs + i] : cos_sin[pairs + i];
-        std::tie(pair[0], pair[1]) =
-            std::pair(pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos);
+        std::tie(head[first], head[second]) = std::pair(head[first] * cos - head[second] * sin,
+                                                        head[first] * sin + head[second] * cos);
       }
       if (recipe.hadamard) quant::Hadamard(head, recipe.head_dim);
       if (recipe.rounding.coded == 0) continue;
@@ -73,11 +84,12 @@ void CompressKv(HostBackend& host, const CompressorState& compressor,
           return reinterpret_cast<const float*>(RecentRow(recent, rows, r, t)) + half;
         };
         const float* values = row(compressor.values);
-        const float* gates = row(compressor.gates);
+        const float* gates = compressor.gates.format.width > 0 ? row(compressor.gates) : nullptr;
         const int64_t biased = t % ratio * compressor.gates.format.width + half;
         for (int64_t c = 0; c < y.cols; ++c) {
           visit(c, values[c],
-                gates[c] + (compressor.bias.size > 0 ? compressor.bias[biased + c] : 0));
+                (gates != nullptr ? gates[c] : 0) +
+                    (compressor.bias.size > 0 ? compressor.bias[biased + c] : 0));
         }
       }
     };
@@ -104,6 +116,18 @@ void WriteCompressedKv(HostBackend& host, Matrix<const float> x, DeviceSpan<cons
   });
 }
 
+void ExpandSelection(HostBackend& host, Matrix<const ScoredIndex> pools, int64_t pool_tokens,
+                     DeviceSpan<const TokenRow> rows, Matrix<ScoredIndex> tokens) {
+  host.ForEach(tokens.rows, [&](int64_t r) {
+    const int count = SelectedCount(pools, r);
+    for (int place = 0; place < tokens.cols; ++place) {
+      tokens.Row(r)[place] = {.id =
+                                  ExpandedToken(pools.Row(r), count, static_cast<int>(pool_tokens),
+                                                rows[r].position, place)};
+    }
+  });
+}
+
 void CopySnapshot(HostBackend&, DeviceSpan<const SnapshotPiece> pieces, const SnapshotCopy& copy) {
   for (int64_t i = 0; IsDue(copy) && i < pieces.size; ++i) {
     const auto [to, from] = CopyOf(pieces[i], copy);
@@ -113,6 +137,21 @@ void CopySnapshot(HostBackend&, DeviceSpan<const SnapshotPiece> pieces, const Sn
 
 }  // namespace
 
+void WriteKvRows(HostBackend& host, Matrix<const float> keys, Matrix<const float> values,
+                 DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
+                 const KvCache& cache) {
+  const quant::RowFormat& format = cache.format;
+  host.ForEach(rows.size, [&](int64_t r) {
+    for (int64_t head = 0; rows[r].slot != TokenRow::kNoSlot && head < cache.heads; ++head) {
+      for (const int half : {0, 1}) {
+        quant::PackRow(
+            format, (half == 0 ? keys : values).Row(r) + head * format.width,
+            KvRow(cache, pages.Row(rows[r].slot), head, half, rows[r].position, format.bytes()));
+      }
+    }
+  });
+}
+
 void BindKvCache(HostBackend& host) {
   host.PrepareRows.Bind(PrepareRows, host);
   host.QuantizeRows.Bind(QuantizeRows, host);
@@ -120,6 +159,7 @@ void BindKvCache(HostBackend& host) {
   host.WriteWindow.Bind(WriteWindow, host);
   host.CompressKv.Bind(CompressKv, host);
   host.WriteCompressedKv.Bind(WriteCompressedKv, host);
+  host.ExpandSelection.Bind(ExpandSelection, host);
   host.CopySnapshot.Bind(CopySnapshot, host);
 }
 

@@ -56,7 +56,7 @@ void SelectExperts(HostBackend&, const Router& router, const RouterInputs& input
   const Matrix<const float> logits = inputs.logits;
   for (int32_t row = 0; row < logits.rows; ++row) {
     const std::span all(&choices[row * router.experts_per_token()], router.experts_per_token());
-    all.back() = {.expert = static_cast<int32_t>(logits.cols), .weight = 1};
+    all.back() = {.expert = static_cast<int32_t>(logits.cols), .weight = SharedWeight(inputs, row)};
     if (!router.routes()) continue;
     const std::span assignments = all.first(router.top_k);
     const int64_t source = RoutedAs(inputs, row);

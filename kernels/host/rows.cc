@@ -56,6 +56,30 @@ void NormAcrossHeads(HostBackend& host, Matrix<float> x, int64_t head_dim,
   });
 }
 
+void GateRows(HostBackend& host, Matrix<const float> x, const OutputGate& gate, Matrix<float> y) {
+  constexpr int64_t kRows = 16;
+  host.ForEach(DivideUp(x.rows, kRows), [&](int64_t task) {
+    for (int64_t r = task * kRows; r < std::min(x.rows, (task + 1) * kRows); ++r) {
+      std::array<float, quant::kMaxRowWidth> normed;
+      const float* values = x.Row(r);
+      if (gate.norm.size > 0) {
+        host.Normalise(values, gate.norm.data, gate.epsilon, x.cols, normed.data());
+        values = normed.data();
+      }
+      const float* logits = gate.logits.Row(r + 1) - x.cols;
+      float* gated = y.Row(r);
+      host.Sigmoids(logits, x.cols, gated);
+      for (int64_t i = 0; i < x.cols; ++i) gated[i] *= values[i] * (gate.silu ? logits[i] : 1);
+    }
+  });
+}
+
+void TakeColumns(HostBackend&, Matrix<const float> x, float scale, Matrix<float> y) {
+  for (int64_t r = 0; r < y.rows; ++r) {
+    for (int64_t i = 0; i < y.cols; ++i) y.Row(r)[i] = scale * x.Row(r)[i];
+  }
+}
+
 void WidenSums(HostBackend& host, Matrix<const int64_t> sums, Matrix<float> y) {
   host.ForEach(y.rows, [&](int64_t r) {
     for (int64_t i = 0; i < y.cols; ++i) y.Row(r)[i] = FromFixed(sums.Row(r), y.cols, i);
@@ -76,6 +100,8 @@ void BindRows(HostBackend& host) {
   host.RopeCosSin.Bind(RopeCosSin, host);
   host.SumSquares.Bind(SumSquares, host);
   host.NormAcrossHeads.Bind(NormAcrossHeads, host);
+  host.GateRows.Bind(GateRows, host);
+  host.TakeColumns.Bind(TakeColumns, host);
   host.WidenSums.Bind(WidenSums, host);
   host.GatherRows.Bind(GatherRows, host);
 }

@@ -14,14 +14,12 @@ struct HeadLayout {
   Extent<QueryHeads> queries;
   Extent<KvHeads> kv;
   int64_t group = 1;
-};
 
-// A row of these is an indexer's selection: by rising id, then padded with kNone.
-struct ScoredIndex {
-  static constexpr int32_t kNone = -1;
-
-  float score = 0;
-  int32_t id = kNone;
+  // Both are counted from the rank's first.
+  constexpr Extent<QueryHeads> OwnQueriesOf(int64_t kv_head) const {
+    const int64_t first = (kv.begin + kv_head) * group - queries.begin;
+    return {first < 0 ? 0 : first, first + group < queries.size() ? first + group : queries.size()};
+  }
 };
 
 // Scores compressed KV row j as the sum over the heads h of
@@ -65,6 +63,12 @@ struct AttentionOps : virtual OpTable {
   Op<void(const Indexer& indexer, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
           Matrix<ScoredIndex> selection)>
       IndexerTopK{this, "IndexerTopK"};
+
+  // From a selection of pools of consecutive tokens to one of their tokens, and of those after the
+  // last whole pool. `tokens` has (pools.cols + 1) * pool_tokens - 1 columns.
+  Op<void(Matrix<const ScoredIndex> pools, int64_t pool_tokens, DeviceSpan<const TokenRow> rows,
+          Matrix<ScoredIndex> tokens)>
+      ExpandSelection{this, "ExpandSelection"};
 
   // Dense or sparse MLA of queries [rows, heads * width], into y [rows, heads * value_width].
   // `sinks` is empty, or has for each head a score that joins the softmax and has no value.

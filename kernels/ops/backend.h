@@ -7,6 +7,7 @@
 #endif
 #include "kernels/ops/attention.h"
 #include "kernels/ops/candidates.h"
+#include "kernels/ops/delta_rule.h"
 #include "kernels/ops/device.h"
 #include "kernels/ops/drafts.h"
 #include "kernels/ops/engram.h"
@@ -17,6 +18,7 @@
 #include "kernels/ops/moe.h"
 #include "kernels/ops/rows.h"
 #include "kernels/ops/sampling.h"
+#include "kernels/ops/streams.h"
 
 namespace ringlet::kernels {
 
@@ -35,7 +37,9 @@ class Backend : public Device,
                 public MoeOps,
                 public KvCacheOps,
                 public AttentionOps,
+                public DeltaRuleOps,
                 public HyperConnectionOps,
+                public StreamOps,
                 public EngramOps,
                 public SamplingOps,
                 public DraftOps,

@@ -11,9 +11,8 @@ Weight Device::AllocateWeightFor(WeightKernel kernel, const quant::WeightFormat&
   return weight;
 }
 
-KvCache Device::AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim) {
-  return {dtype, pages, heads, head_dim,
-          AllocateBytes(pages * heads * layout().kv_page_bytes(dtype, head_dim))};
+KvCache Device::AllocateCache(const quant::RowFormat& format, int64_t pages, int64_t heads) {
+  return {format, pages, heads, AllocateBytes(pages * heads * layout().kv_page_bytes(format))};
 }
 
 void Device::Fork(FunctionRef<void()> enqueue) {

@@ -69,7 +69,7 @@ class Device : public virtual OpTable {
   // `kernel` is the fastest one or, to check that against, the general one.
   virtual Weight AllocateWeightFor(WeightKernel kernel, const quant::WeightFormat& format,
                                    int64_t rows, int64_t cols);
-  KvCache AllocateCache(DType dtype, int64_t pages, int64_t heads, int64_t head_dim);
+  KvCache AllocateCache(const quant::RowFormat& format, int64_t pages, int64_t heads);
   // Lets the device reach the arena of a ring's links, which then counts as allocated.
   virtual void AttachArena(std::shared_ptr<const Mapping> arena) = 0;
   // With the layout's padding.

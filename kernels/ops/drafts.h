@@ -26,6 +26,14 @@ struct Guesses {
   const float* least_chance = nullptr;
 };
 
+// The tokens that follow a step's rows. Each of `next` is one, or Sampled(i) for chosen[i].
+struct NextTokens {
+  static constexpr int32_t Sampled(int32_t request) { return ~request; }
+
+  DeviceSpan<const int32_t> next;
+  DeviceSpan<const ScoredToken> chosen;
+};
+
 // Speculative decoding: what fills Sequences::drafts.
 struct DraftOps : virtual OpTable {
   // Stores the tokens of the rows that are not idle.
@@ -40,6 +48,15 @@ struct DraftOps : virtual OpTable {
   // is the chance that all are accepted, is at least `least_chance`.
   Op<void(const Guesses& guesses, DeviceSpan<float> confidences, const Sequences& sequences)>
       KeepConfident{this, "KeepConfident"};
+
+  // y = the rows, each with its next token. One whose sample does not count becomes idle.
+  Op<void(DeviceSpan<const TokenRow> rows, const NextTokens& tokens, DeviceSpan<TokenRow> y)>
+      FollowRows{this, "FollowRows"};
+
+  // kept[slot] = the row of x at the last position of the slot's length, where `rows` has that.
+  Op<void(TypedInput x, DeviceSpan<const TokenRow> rows, DeviceSpan<const int32_t> lengths,
+          Matrix<float> kept)>
+      KeepLastRows{this, "KeepLastRows"};
 };
 
 }  // namespace ringlet::kernels

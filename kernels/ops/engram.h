@@ -20,6 +20,7 @@ struct EngramHash {
   DeviceSpan<const int64_t> multipliers;  // By distance from the present token.
   DeviceSpan<const SubTable> sub_tables;  // This rank's.
   Matrix<int32_t> history;                // [slots, kept]; position p is at p % kept.
+  bool pad_restarts = false;  // An earlier pad token counts as the start of the sequence.
 };
 
 struct EngramOps : virtual OpTable {

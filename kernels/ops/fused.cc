@@ -12,8 +12,8 @@ void Publish(const Device& device, const OpenSum& sum, Matrix<float> y) {
 void RopeAndWriteInParts(Backend& parts, const Qkv& qkv, Matrix<const float> cos_sin,
                          DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                          const KvCache& cache) {
-  parts.NormAndRope(qkv.queries, cache.head_dim, qkv.query_norm, qkv.epsilon, cos_sin);
-  parts.NormAndRope(qkv.keys, cache.head_dim, qkv.key_norm, qkv.epsilon, cos_sin);
+  parts.NormAndRope(qkv.queries, cache.format.width, qkv.query_norm, qkv.epsilon, cos_sin);
+  parts.NormAndRope(qkv.keys, cache.format.width, qkv.key_norm, qkv.epsilon, cos_sin);
   parts.WriteKvCache(qkv.keys, qkv.values, rows, pages, cache);
 }
 
@@ -33,7 +33,7 @@ void PrepareInParts(Backend& parts, std::span<const RowJob> jobs, Matrix<const i
     if (cache != nullptr) parts.WriteCompressedKv(x, rows, pages, *cache);
   }
   for (const SlidingWindow& window : writes.windows) {
-    if (window.format.width > 0) parts.WriteWindow(window, writes.rows);
+    if (window.format.width * window.kept > 0) parts.WriteWindow(window, writes.rows);
   }
 }
 

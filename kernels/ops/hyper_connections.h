@@ -43,7 +43,7 @@ struct HyperConnectionOps : virtual OpTable {
       HcMean{this, "HcMean"};
 
   // A row of `memory` is a key for each copy and then a value, which is added to each copy as far
-  // as that matches its key. The keys are overwritten.
+  // as that matches its key. Each key is replaced by what was added.
   Op<void(Matrix<float> residual, Matrix<float> memory, DeviceSpan<const float> query_weight,
           DeviceSpan<const float> key_weight, float epsilon)>
       EngramGate{this, "EngramGate"};

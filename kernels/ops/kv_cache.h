@@ -11,20 +11,24 @@ namespace ringlet::kernels {
 
 // What is done to each head of a row, in this order.
 struct RowRecipe {
+  // Which channels RoPE turns, a pair for each frequency.
+  enum class Pairs { kLastAdjacent, kFirstAdjacent, kFirstHalves };
+
   int64_t head_dim = 0;
 
   int64_t normed = 0;            // RMSNorm of this many leading channels.
   DeviceSpan<const float> norm;  // Its weight, or empty for none.
   float epsilon = 0;
 
-  // RoPE on the trailing channels, in adjacent pairs, one pair for each frequency.
-  DeviceSpan<const float> frequencies;
+  DeviceSpan<const float> frequencies;  // Of RoPE.
   float rope_scale = 1;
   int32_t position_offset = 0;
   bool inverse_rope = false;
 
   bool hadamard = false;
   quant::RowFormat rounding;  // Unless it codes no channel, values are rounded as if it held them.
+  Pairs pairs = Pairs::kLastAdjacent;
+  DeviceSpan<const float> norm_bias;  // Unless it is empty, the norm is a LayerNorm.
 };
 
 // The last few rows of each sequence. Those of the running step are apart until WriteWindow, so
@@ -46,8 +50,8 @@ struct CompressedKv {
 
 // A compressor pools the tokens of a KV row by a softmax of their gates, channel by channel.
 struct CompressorState {
-  SlidingWindow values;  // F32, as are the gates.
-  SlidingWindow gates;
+  SlidingWindow values;          // F32, as are the gates.
+  SlidingWindow gates;           // With no width, the tokens weigh the same.
   DeviceSpan<const float> bias;  // [ratio, width] for the gates, or empty.
   int64_t ratio = 1;
   // Values are twice as wide as a KV row. It takes the second halves of its own tokens, and the
@@ -78,7 +82,7 @@ struct SnapshotCopy {
 // What fills the KV cache. Each matrix has the first rows of the step, and `pages` is the block
 // table.
 struct KvCacheOps : virtual OpTable {
-  // Stores keys and values [rows, cache.heads * head_dim] at the rows' positions.
+  // Stores keys and values [rows, cache.heads * cache.format.width] at the rows' positions.
   Op<void(Matrix<const float> keys, Matrix<const float> values, DeviceSpan<const TokenRow> rows,
           Matrix<const int32_t> pages, const KvCache& cache)>
       WriteKvCache{this, "WriteKvCache"};

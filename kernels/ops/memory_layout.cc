@@ -21,17 +21,19 @@ constexpr MemoryLayout kCpuLayout = {
     // Whole cache lines, and one more for AddressSanitizer to guard.
     .padded = [](int64_t bytes) { return RoundUp(bytes, 64) + 64; },
     .tuned_weight_bytes = [](const Weight& weight) { return PanelLayoutOf(weight).bytes(); },
-    // Values lie in panels, as a matrix's outputs do.
+    // Plain values lie in panels, as a matrix's outputs do.
     .kv_page_bytes =
-        [](DType dtype, int64_t head_dim) {
-          return kPageTokens * (head_dim + RoundUp(head_dim, kPanelRows)) * BytesOf(dtype);
+        [](const quant::RowFormat& format) {
+          if (format.coded > 0) return kPageTokens * 2 * format.bytes();
+          return kPageTokens * (format.width + RoundUp(format.width, kPanelRows)) *
+                 BytesOf(format.dtype);
         }};
 
 constexpr MemoryLayout kCudaLayout = {
     .padded = [](int64_t bytes) { return RoundUp(std::max<int64_t>(bytes, 1), 256); },
     .tuned_weight_bytes = [](const Weight& weight) { return cuda::WeightLayout(weight).bytes; },
-    .kv_page_bytes = [](DType dtype,
-                        int64_t head_dim) { return kPageTokens * 2 * head_dim * BytesOf(dtype); },
+    .kv_page_bytes =
+        [](const quant::RowFormat& format) { return kPageTokens * 2 * format.bytes(); },
     .activation_dtype = DType::kBf16};
 
 }  // namespace ringlet::kernels

@@ -15,7 +15,7 @@ struct MemoryLayout {
   // Of a matrix that has values, for a kernel other than the general one. `data` is not read.
   int64_t (*tuned_weight_bytes)(const Weight& weight);
   // One page of one KV head's keys and values.
-  int64_t (*kv_page_bytes)(DType dtype, int64_t head_dim);
+  int64_t (*kv_page_bytes)(const quant::RowFormat& format);
   // What its GEMMs round their inputs to, if they may, and so a type that any TypedMatrix may have.
   DType activation_dtype = DType::kF32;
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/ops/glu.h"
 #include "kernels/ops/op.h"
 #include "kernels/ops/router.h"
 #include "kernels/ops/rows.h"
@@ -17,6 +18,8 @@ struct RouterInputs {
   // [vocabulary, top-k]. Unless it is empty, it selects the experts, by the tokens of `rows`.
   DeviceSpan<const int32_t> table;
   DeviceSpan<const TokenRow> rows;  // It may be empty if the table is, and none is idle.
+  // For each row, or empty. Their sigmoids are then the shared expert's weights.
+  DeviceSpan<const float> shared_logits;
 };
 
 // A step's tokens, grouped by expert: expert e has assignments [offsets[e], offsets[e + 1]), by
@@ -71,11 +74,10 @@ struct MoeOps : virtual OpTable {
   Op<void(const Router& router, const Routing& routing, DeviceSpan<uint64_t> digest)> GroupByExpert{
       this, "GroupByExpert"};
 
-  // hidden[a] = silu(gate * x[row]) * (up * x[row]) for each assignment a, after the gate's result
-  // is clamped to `limit` from above and up's from both sides. hidden.cols is at least the widest
-  // expert's channels; the columns past an expert's own are for ExpertsDown alone. Neither is of
-  // 16 bits unless every matrix TakesRoundedInputs.
-  Op<void(TypedInput x, const Routing& routing, const ExpertTable& experts, float limit,
+  // hidden[a] = glu(gate * x[row], up * x[row]) for each assignment a. hidden.cols is at least the
+  // widest expert's channels; the columns past an expert's own are for ExpertsDown alone. Neither
+  // is of 16 bits unless every matrix TakesRoundedInputs.
+  Op<void(TypedInput x, const Routing& routing, const ExpertTable& experts, Glu glu,
           TypedOutput hidden)>
       ExpertsUp{this, "ExpertsUp"};
 

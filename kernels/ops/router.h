@@ -23,7 +23,7 @@ struct Router {
   // scored by the sum of its best two.
   int64_t groups = 1;
   int64_t kept_groups = 1;
-  bool shared_expert = false;  // One more, after the routed ones, that every row has with weight 1.
+  bool shared_expert = false;  // One more, after the routed ones, that every row has.
 
   constexpr bool routes() const { return score != Score::kNone; }
   constexpr int64_t experts_per_token() const { return top_k + (shared_expert ? 1 : 0); }

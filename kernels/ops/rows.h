@@ -36,7 +36,15 @@ struct TokenRow {
   constexpr bool idle() const { return token == kIdle; }
 };
 
-// Operations on each row by itself: RMSNorm and RoPE.
+// An output gate. A row of x is one head.
+struct OutputGate {
+  Matrix<const float> logits;    // Their last columns, as many as x has.
+  bool silu = false;             // Otherwise their sigmoids.
+  DeviceSpan<const float> norm;  // RMSNorm's weight, for up to kMaxRowWidth, or empty for none.
+  float epsilon = 0;
+};
+
+// Operations on each row by itself: RMSNorm, RoPE and gates.
 struct RowOps : virtual OpTable {
   // Replaces each TokenRow::Ahead and kContinue by what it stands for.
   Op<void(DeviceSpan<TokenRow> rows, const Sequences& sequences)> ResolveRows{this, "ResolveRows"};
@@ -71,6 +79,12 @@ struct RowOps : virtual OpTable {
   Op<void(Matrix<float> x, int64_t head_dim, Matrix<const float> squares, int64_t first_column,
           int64_t heads, DeviceSpan<const float> weight, float epsilon)>
       NormAcrossHeads{this, "NormAcrossHeads"};
+
+  // y = the normed x, times its gate.
+  Op<void(Matrix<const float> x, const OutputGate& gate, TypedOutput y)> GateRows{this, "GateRows"};
+
+  // y = scale * the first columns of x. y may be x.
+  Op<void(Matrix<const float> x, float scale, Matrix<float> y)> TakeColumns{this, "TakeColumns"};
 };
 
 }  // namespace ringlet::kernels

@@ -59,13 +59,23 @@ struct Weight {
   WeightKernel kernel = WeightKernel::kPlain;
 };
 
+// A row of these is an indexer's selection: by rising id, then padded with kNone.
+struct ScoredIndex {
+  static constexpr int32_t kNone = -1;
+
+  float score = 0;
+  int32_t id = kNone;
+};
+
 // One layer's paged KV cache, in pages of kPageTokens, arranged as the back end likes.
 struct KvCache {
-  DType dtype = DType::kBf16;
+  quant::RowFormat format;  // Of one head's key, or value.
   int64_t pages = 0;
   int64_t heads = 0;
-  int64_t head_dim = 0;
   std::byte* data = nullptr;
+  // If it has columns, the only tokens that each row of the step reads. Whether it has any may
+  // decide the arrangement.
+  Matrix<const ScoredIndex> selection;
 };
 
 }  // namespace ringlet::kernels

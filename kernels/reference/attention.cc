@@ -52,46 +52,23 @@ void KeepBest(std::vector<ScoredIndex> all, std::span<ScoredIndex> kept) {
   std::ranges::copy(all, kept.begin());
 }
 
-// The KV cache is [page, token, key or value, head, channel].
-enum class Half { kKey, kValue };
-std::byte* CachedHead(const KvCache& cache, const int32_t* pages, int64_t position, Half half,
-                      int64_t head) {
-  const int64_t token = pages[position / kPageTokens] * kPageTokens + position % kPageTokens;
-  const int64_t row = (token * 2 + static_cast<int>(half)) * cache.heads + head;
-  return cache.data + row * cache.head_dim * BytesOf(cache.dtype);
-}
-
-void WriteKvCache(ReferenceBackend&, Matrix<const float> keys, Matrix<const float> values,
-                  DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
-                  const KvCache& cache) {
-  for (int64_t r = 0; r < rows.size; ++r) {
-    if (rows[r].slot == TokenRow::kNoSlot) continue;
-    const int32_t* table = pages.Row(rows[r].slot);
-    std::byte* key = CachedHead(cache, table, rows[r].position, Half::kKey, 0);
-    std::byte* value = CachedHead(cache, table, rows[r].position, Half::kValue, 0);
-    for (int64_t i = 0; i < keys.cols; ++i) {
-      StoreElement(cache.dtype, key, i, keys.Row(r)[i]);
-      StoreElement(cache.dtype, value, i, values.Row(r)[i]);
-    }
-  }
-}
-
 void PagedAttention(ReferenceBackend&, Matrix<const float> queries, const HeadLayout& heads,
                     float scale, DeviceSpan<const TokenRow> rows, Matrix<const int32_t> pages,
                     const KvCache& cache, Matrix<float> y) {
+  const quant::RowFormat& format = cache.format;
   for (int64_t r = 0; r < rows.size; ++r) {
     for (int64_t h = 0; h < heads.queries.size(); ++h) {
       const int64_t kv_head = (heads.queries.begin + h) / heads.group - heads.kv.begin;
-      const auto cached = [&](Half half) {
-        std::vector<Row> all(rows[r].position + 1);
-        for (int64_t t = 0; t < std::ssize(all); ++t) {
-          all[t] = Unpacked({cache.head_dim, cache.dtype},
-                            CachedHead(cache, pages.Row(rows[r].slot), t, half, kv_head));
-        }
+      const auto cached = [&](int half) {
+        std::vector<Row> all;
+        ForKvTokens(cache, rows, r, [&](int position) {
+          all.push_back(Unpacked(format, KvRow(cache, pages.Row(rows[r].slot), kv_head, half,
+                                               position, format.bytes())));
+        });
         return all;
       };
-      AttendTo(queries.Row(r) + h * cache.head_dim, cached(Half::kKey), cached(Half::kValue), scale,
-               -kInfinity, std::span(y.Row(r) + h * cache.head_dim, cache.head_dim));
+      AttendTo(queries.Row(r) + h * format.width, cached(0), cached(1), scale, -kInfinity,
+               std::span(y.Row(r) + h * format.width, format.width));
     }
   }
 }
@@ -145,7 +122,7 @@ void MlaAttention(ReferenceBackend&, Matrix<const float> queries, const MlaKv& a
 }  // namespace
 
 void BindAttention(ReferenceBackend& host) {
-  host.WriteKvCache.Bind(WriteKvCache, host);
+  host.WriteKvCache.Bind(WriteKvRows, host);
   host.PagedAttention.Bind(PagedAttention, host);
   host.IndexerTopK.Bind(IndexerTopK, host);
   host.MlaAttention.Bind(MlaAttention, host);

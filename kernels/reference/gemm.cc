@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/rules/activations.h"
 #include "kernels/ops/rules/fixed_sums.h"
 #include "kernels/reference/reference_backend.h"
 
@@ -88,7 +89,7 @@ void GroupedLinear(ReferenceBackend&, Matrix<const float> x, const LinearGroups&
 }
 
 void ExpertsUp(ReferenceBackend&, Matrix<const float> x, const Routing& routing,
-               const ExpertTable& experts, float limit, Matrix<float> hidden) {
+               const ExpertTable& experts, Glu glu, Matrix<float> hidden) {
   for (int64_t e = 0; e < experts.size; ++e) {
     const int64_t first = routing.offsets[e];
     const int64_t assignments = routing.offsets[e + 1] - first;
@@ -97,9 +98,8 @@ void ExpertsUp(ReferenceBackend&, Matrix<const float> x, const Routing& routing,
     const std::vector<double> ups = Times(assignments, input, experts[e].up);
     const int64_t channels = experts[e].gate.rows;
     for (int64_t i = 0; i < assignments * channels; ++i) {
-      const double gate = std::min<double>(gates[i], limit);
-      hidden.Row(first + i / channels)[i % channels] = static_cast<float>(
-          gate / (1 + std::exp(-gate)) * std::clamp<double>(ups[i], -limit, limit));
+      hidden.Row(first + i / channels)[i % channels] =
+          static_cast<float>(GateFactor(glu, gates[i]) * UpFactor(glu, ups[i]));
     }
   }
 }

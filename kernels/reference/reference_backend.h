@@ -33,6 +33,7 @@ class ReferenceBackend : public HostBackend {
   void Combine(float a, const float* x, float b, const float* z, int64_t count, float* y) override;
   void Normalise(const float* x, const float* weight, float epsilon, int64_t count,
                  float* y) override;
+  void Sigmoids(const float* x, int64_t count, float* y) override;
   void Widen(const quant::RowFormat& format, const std::byte* row, float* y) override;
   void AddFloats(std::span<const Addend> addends, int64_t count, void* publish, bool publish_bf16,
                  float* keep) override;
@@ -45,11 +46,13 @@ class ReferenceBackend : public HostBackend {
 
 // Each binds the kernels in the file of its name.
 void BindAttention(ReferenceBackend& host);
+void BindDeltaRule(ReferenceBackend& host);
 void BindGemm(ReferenceBackend& host);
 void BindRowOperations(ReferenceBackend& host);
 
 inline ReferenceBackend::ReferenceBackend() {
   BindAttention(*this);
+  BindDeltaRule(*this);
   BindGemm(*this);
   BindRowOperations(*this);
 }

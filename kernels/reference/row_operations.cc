@@ -68,6 +68,10 @@ void ReferenceBackend::Normalise(const float* x, const float* weight, float epsi
   }
 }
 
+void ReferenceBackend::Sigmoids(const float* x, int64_t count, float* y) {
+  for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(1 / (1 + std::exp(-double{x[i]})));
+}
+
 void ReferenceBackend::Widen(const quant::RowFormat& format, const std::byte* row, float* y) {
   quant::UnpackRow(format, row, y);
 }

@@ -6,6 +6,7 @@
 #include "kernels/ops/views.h"
 #include "model/checkpoint/formats/announced.h"
 #include "model/checkpoint/layout.h"
+#include "model/checkpoint/stored_hashing.h"
 #include "model/release.h"
 #include "text/model_folder.h"
 
@@ -17,7 +18,9 @@ namespace fs = std::filesystem;
 std::unique_ptr<StoredMatrix> FindAs(Catalogue& catalogue, const ModelDescription& model,
                                      const TensorSpec& spec, const Spelling& spelling,
                                      const std::string& name) {
-  if (spec.holding == Holding::kVector) return FindVector(catalogue, name, spelling.shape);
+  if (spec.holding == Holding::kVector)
+    return FindVector(catalogue, name, spelling.shape, spelling.first_row * spelling.shape.back());
+  if (spec.holding == Holding::kConstants) return FindConstants(catalogue, name, spelling.shape);
   if (spec.holding == Holding::kIndices) {
     return FindIndices(catalogue, name, spelling.shape, model.layers[spec.layer].experts.experts);
   }
@@ -29,7 +32,7 @@ std::unique_ptr<StoredMatrix> FindAs(Catalogue& catalogue, const ModelDescriptio
 // A lookup needs rows that can be decoded alone.
 bool CanLookUp(const TensorSpec& spec, const quant::WeightFormat& format) {
   return spec.holding == Holding::kOnDisk
-             ? quant::RowFormatOf(format, spec.cols).has_value()
+             ? TableRowsOf(format, spec.cols).has_value()
              : kernels::CanEmbed(kernels::FastestKernelFor(format.encoding));
 }
 
@@ -37,8 +40,8 @@ bool CanLookUp(const TensorSpec& spec, const quant::WeightFormat& format) {
 std::unique_ptr<StoredMatrix> Find(Catalogue& catalogue, const ModelDescription& model,
                                    TensorSpec& spec) {
   for (const Spelling& spelling : spec.spellings) {
-    for (const char* prefix : {"", "model."}) {  // transformers adds it to names that lack it.
-      auto stored = FindAs(catalogue, model, spec, spelling, prefix + spelling.name);
+    for (const std::string& name : model.NamesFor(spelling.name)) {
+      auto stored = FindAs(catalogue, model, spec, spelling, name);
       if (!stored) continue;
       const bool looked_up = spec.is_embedding() || spec.holding == Holding::kOnDisk;
       if (looked_up && !CanLookUp(spec, stored->format)) {
@@ -157,6 +160,8 @@ Checkpoint::Checkpoint(const fs::path& folder, const CheckpointOptions& options)
   stored_ = FindAll(catalogue, model_, folder);
   unused_ = catalogue.NeverTaken();
   FindTables(folder, options);
+  for (size_t table = 0; model_.engram && table < model_.engram->tables.size(); ++table)
+    model_.engram->hashing[table] = StoredHashing(*this, table);
   NoteUsedFiles();
 }
 
@@ -207,12 +212,20 @@ std::vector<const WeightFile*> Checkpoint::files() const {
   return used;
 }
 
-std::vector<RowPlane> Checkpoint::PlanesOf(size_t index) const {
+std::vector<RowPlane> Checkpoint::PlanesOf(size_t table) const {
   std::vector<RowPlane> planes;
-  for (const Part& part : stored(index).parts) {
-    const WeightFile& file = files_[part.file];
-    planes.push_back(
-        {&file.input(), part.offset, part.bytes / model_.tensors[index].rows, file.stamp()});
+  size_t index = model_.engram->tables[table];
+  for (int64_t first = 0; const TensorSpec& shard : ShardsOf(model_, table)) {
+    for (const Part& part : stored(index++).parts) {
+      const WeightFile& file = files_[part.file];
+      planes.push_back(
+          {&file.input(), part.offset, part.bytes / shard.rows, file.stamp(), first, shard.rows});
+    }
+    if (shard.format.encoding == quant::Encoding::kTensorFp8) {
+      planes.back().row_bytes = 1;
+      planes.back().constant = std::byte{quant::CeilingToE8m0(1)};
+    }
+    first += shard.rows;
   }
   return planes;
 }

@@ -65,8 +65,8 @@ class Checkpoint {
     for (const WeightFile& file : files_) PageCache::Evict(file.input());
   }
 
-  // For a tensor that stays on disk.
-  std::vector<RowPlane> PlanesOf(size_t index) const;
+  // Of an Engram table, shard by shard.
+  std::vector<RowPlane> PlanesOf(size_t table) const;
 
  private:
   std::vector<FileHeader> OpenFiles(const std::vector<std::filesystem::path>& paths);

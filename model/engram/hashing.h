@@ -12,6 +12,7 @@ struct EngramHashing {
   int64_t heads = 0;
   std::vector<int64_t> primes;       // The rows of each sub-table.
   std::vector<int64_t> multipliers;  // By distance from the present token.
+  float scale = 1;                   // Of every row, if the table is per-tensor FP8.
 
   int64_t rows() const;
 

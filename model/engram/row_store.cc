@@ -69,9 +69,9 @@ class RowStore::Shared {
         max_request_rows_(max_request_rows),
         cache_(SlotsFor(cache_rows, max_request_rows)) {
     for (const RowPlane& plane : planes) {
-      CheckFits(plane, table_rows);
+      if (!plane.constant) CheckFits(plane, std::min(plane.rows, table_rows));
       planes_.push_back({plane, UncachedFile(*plane.file)});
-      row_bytes_ += plane.row_bytes;
+      if (plane.first_row == 0) row_bytes_ += plane.row_bytes;
     }
     slots_.resize(SlotsFor(cache_rows, max_request_rows) * row_bytes_);
     scratch_.resize(ReadersFor(max_request_rows) * UncachedFile::ScratchFor(row_bytes_));
@@ -186,16 +186,21 @@ class RowStore::Shared {
   std::optional<Failure> ReadRow(int64_t row, std::span<std::byte> into,
                                  std::span<std::byte> scratch) {
     for (const Plane& plane : planes_) {
+      if (row < plane.first_row || row - plane.first_row >= plane.rows) continue;
       const std::span part = into.first(plane.row_bytes);
       into = into.subspan(plane.row_bytes);
+      if (plane.constant) {
+        std::ranges::fill(part, *plane.constant);
+        continue;
+      }
       if (plane.resident) {
         std::copy_n(&plane.resident->at((row - plane.first_resident) * plane.row_bytes),
                     plane.row_bytes, part.begin());
         continue;
       }
       ++reads_;
-      if (const auto cause =
-              plane.uncached.ReadAt(plane.offset + row * plane.row_bytes, part, scratch))
+      if (const auto cause = plane.uncached.ReadAt(
+              plane.offset + (row - plane.first_row) * plane.row_bytes, part, scratch))
         return Failure{&plane.uncached, *cause};
     }
     return std::nullopt;

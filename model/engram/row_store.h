@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,12 +13,16 @@
 
 namespace ringlet::model {
 
-// A table is one or two planes (values, scales), and a row is their bytes joined.
+// Each shard of a table is one or two planes (values, scales), and a row is their bytes joined.
 struct RowPlane {
   const InputFile* file = nullptr;  // Needed only while the store is constructed.
-  int64_t offset = 0;               // Of row 0.
+  int64_t offset = 0;               // Of the shard's first row.
   int64_t row_bytes = 0;
   FileStamp stamp;  // Of the content that was checked.
+  // The shard's rows of the table.
+  int64_t first_row = 0;
+  int64_t rows = INT64_MAX;
+  std::optional<std::byte> constant;  // If it is set, every byte is this, and none is read.
   // Unless it is null, a copy of all the rows that will be asked for, from `first_resident` on. It
   // spares each row a read.
   std::shared_ptr<const std::vector<std::byte>> resident;

@@ -38,6 +38,52 @@ int64_t RequirePairs(const Config& config, std::string_view key, int64_t channel
                 fmt::format("comes to {}, but channels rotate in pairs. Correct it.", channels));
 }
 
+std::vector<std::string> ReadLayerTypes(const Config& config, std::string_view key,
+                                        Config::Keys known) {
+  std::vector<std::string> types = config.Texts(key);
+  for (const std::string& type : types) {
+    if (std::ranges::count(known, type) == 0) RefuseFeature(config, key, type);
+  }
+  const int64_t layers = config.Size({"num_hidden_layers"}, kMaxLayers);
+  if (std::ssize(types) >= layers) return types;
+  config.Refuse(key,
+                fmt::format("has {} items, for {} layers. Correct it or download the file again.",
+                            types.size(), layers));
+}
+
+void ReadLinearLayers(const Config& config, const AttentionBlock& linear, ModelDescription& model) {
+  const bool listed = config.Has("layer_types");
+  // Whether the others have an indexer is the family's to say, whoever named them.
+  const std::vector<std::string> types =
+      listed ? ReadLayerTypes(config, "layer_types",
+                              {"linear_attention", "full_attention", "indexed_attention",
+                               "deepseek_sparse_attention", "qwen_sparse_attention"})
+             : std::vector<std::string>{};
+  const int64_t interval = config.Size({"full_attention_interval"}, kMaxLayers, 4);
+  for (int64_t i = 0; i < std::ssize(model.layers); ++i) {
+    if (listed ? types[i] == "linear_attention" : (i + 1) % interval != 0)
+      model.layers[i].attention = linear;
+  }
+}
+
+int64_t ReadTopPools(const Config& config, std::string_view key, int64_t pool) {
+  const int64_t tokens = config.Size({key}, kMaxRowsRead);
+  if (tokens % pool == 0) return tokens / pool;
+  config.Refuse(key,
+                fmt::format("is {}, which is not whole pools of {}. Correct it.", tokens, pool));
+}
+
+Rotary RequireWithinIndexHead(const Config& config, std::string_view key, Rotary rotary) {
+  if (config.Size({key}, kMaxHeadDim) >= rotary.channels()) return rotary;
+  config.Refuse(key, "is less than the channels that rotate. Correct it.");
+}
+
+HyperConnections ReadHyperConnections(const Config& config) {
+  return {.hc_mult = config.Size({"hc_mult"}, kMaxHcMult),
+          .iterations = config.Size({"hc_sinkhorn_iters"}, 1000),
+          .epsilon = static_cast<float>(config.Positive("hc_eps"))};
+}
+
 AttentionBlock ReadAttention(const Config& config, GroupedQueryAttention::Norm norm) {
   AttentionBlock attention;
   attention.heads = config.Size({"num_attention_heads"}, kMaxHeads);
@@ -65,9 +111,11 @@ ExpertsBlock ReadExperts(const Config& config, std::string_view width_key,
                          kernels::Router::Score score) {
   const int64_t experts =
       config.Size({"num_experts", "num_local_experts", "n_routed_experts"}, kernels::kMaxExperts);
-  return {.channels = config.Size({width_key}, kMaxChannels),
-          .experts = experts,
-          .router = {.score = score, .top_k = config.Size({"num_experts_per_tok"}, experts)}};
+  return {
+      .channels = config.Size({width_key}, kMaxChannels),
+      .experts = experts,
+      .router = {.score = score,
+                 .top_k = config.Size({"num_experts_per_tok", "num_experts_per_token"}, experts)}};
 }
 
 ExpertsBlock ReadDeepseekExperts(const Config& config, kernels::Router::Score score) {

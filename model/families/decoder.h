@@ -11,6 +11,7 @@ inline constexpr int64_t kMaxHeads = 512;
 inline constexpr int64_t kMaxHeadDim = 1024;
 inline constexpr int64_t kMaxChannels = 1 << 20;
 inline constexpr int64_t kMaxPositions = 1 << 30;
+inline constexpr int64_t kMaxRowsRead = 1 << 16;  // In a sliding window or an indexer's top-k.
 
 // For a key that, if present, must have the one value that we implement.
 void RequireText(const Config& config, std::string_view key, std::string_view value);
@@ -18,6 +19,21 @@ void RequireFlag(const Config& config, std::string_view key, bool value);
 
 // Refuses an odd count, which `key` gave.
 int64_t RequirePairs(const Config& config, std::string_view key, int64_t channels);
+
+// A list with one of `known` for each layer.
+std::vector<std::string> ReadLayerTypes(const Config& config, std::string_view key,
+                                        Config::Keys known);
+
+// Gives `linear` to the layers that `layer_types` or `full_attention_interval` says have it.
+void ReadLinearLayers(const Config& config, const AttentionBlock& linear, ModelDescription& model);
+
+// An indexer's top-k, from `key`, which counts tokens.
+int64_t ReadTopPools(const Config& config, std::string_view key, int64_t pool);
+
+// Refuses more channels that turn than the index head has, whose width `key` gives.
+Rotary RequireWithinIndexHead(const Config& config, std::string_view key, Rotary rotary);
+
+HyperConnections ReadHyperConnections(const Config& config);
 
 AttentionBlock ReadAttention(const Config& config,
                              GroupedQueryAttention::Norm norm = GroupedQueryAttention::Norm::kNone);

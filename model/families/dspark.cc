@@ -14,11 +14,6 @@ namespace {
 constexpr int64_t kMaxBlocks = 16;
 
 DraftModel ReadDraftModel(const Config& config, const ModelDescription& model) {
-  if (!config.Has("dspark_block_size")) {
-    config.Refuse("dspark_block_size",
-                  "is missing, so this checkpoint has no DSpark drafter. Give --speculative-config "
-                  "the method ngram.");
-  }
   DraftModel drafter{.first_layer = std::ssize(model.layers),
                      .block = config.Size({"dspark_block_size"}, kMaxDrafts),
                      .taps = config.Integers("dspark_target_layer_ids"),
@@ -38,10 +33,8 @@ DraftModel ReadDraftModel(const Config& config, const ModelDescription& model) {
 }
 
 Layer ReadBlock(const Config& config, const Layer& like, int64_t block) {
-  Layer layer = ReadSparseDecoder(config).layers.front();
-  auto& attention = std::get<SparseAttention>(layer.attention.kind);
-  attention.window_rows = std::get<SparseAttention>(like.attention.kind).window_rows;
-  attention.draft_block = block;
+  Layer layer = WindowLayerLike(config, like);
+  std::get<SparseAttention>(layer.attention.kind).draft_block = block;
   ExpertsBlock& experts = layer.experts;
   experts.experts = config.Size({"dspark_n_routed_experts"}, kernels::kMaxExperts);
   experts.router.top_k = config.Size({"dspark_num_experts_per_tok"}, experts.experts);

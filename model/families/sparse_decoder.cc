@@ -12,7 +12,6 @@ namespace ringlet::model {
 namespace {
 
 constexpr int64_t kMaxRatio = 4096;
-constexpr int64_t kMaxRowsRead = 1 << 16;  // In a sliding window or an indexer's top-k.
 
 // transformers keeps each of the two RoPEs in a section of `rope_parameters`.
 Rotary ReadSparseRope(const Config& config, bool compressed) {
@@ -55,15 +54,22 @@ ModelDescription ReadSparseDecoder(const Config& config) {
   RequireText(config, "scoring_func", "sqrtsoftplus");
   ExpertsBlock experts = ReadDeepseekExperts(config, kernels::Router::Score::kSqrtSoftplus);
   if (config.Number("swiglu_limit") != 0) {
-    experts.limit = static_cast<float>(config.Positive("swiglu_limit"));
+    experts.glu.limit = static_cast<float>(config.Positive("swiglu_limit"));
   }
   config.Positive("rms_norm_eps");  // Required here, where it may be far from the usual one.
   ModelDescription model = ReadBackbone(config, {ReadWindowAttention(config), experts});
   model.fp8_activations = true;
-  model.hyper_connections = {.hc_mult = config.Size({"hc_mult"}, kMaxHcMult),
-                             .iterations = config.Size({"hc_sinkhorn_iters"}, 1000),
-                             .epsilon = static_cast<float>(config.Positive("hc_eps"))};
+  model.hyper_connections = ReadHyperConnections(config);
   return model;
+}
+
+Layer WindowLayerLike(const Config& config, const Layer& like) {
+  Layer layer = ReadSparseDecoder(config).layers.front();
+  auto& attention = std::get<SparseAttention>(layer.attention.kind);
+  const auto& model_attention = std::get<SparseAttention>(like.attention.kind);
+  attention.window_rows = model_attention.window_rows;
+  attention.query_norm = model_attention.query_norm;
+  return layer;
 }
 
 std::vector<Compression> ReadCompression(const Config& config, int64_t layers) {
@@ -97,9 +103,7 @@ SparseAttention& Compress(const Config& config, Layer& layer, int64_t ratio) {
 
 void AddIndexer(const Config& config, SparseAttention& attention) {
   const int64_t head_dim = config.Size({"index_head_dim"}, kMaxHeadDim);
-  if (head_dim < attention.rotary.channels()) {
-    config.Refuse("index_head_dim", "is less than the channels that rotate. Correct it.");
-  }
+  RequireWithinIndexHead(config, "index_head_dim", attention.rotary);
   attention.indexer = {.heads = config.Size({"index_n_heads"}, kMaxHeads),
                        .head_dim = head_dim,
                        .top_k = config.Size({"index_topk"}, kMaxRowsRead)};

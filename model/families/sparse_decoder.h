@@ -11,6 +11,9 @@ namespace ringlet::model {
 // A model with hyper-connections whose layers have only a sliding window, and no tensors yet.
 ModelDescription ReadSparseDecoder(const Config& config);
 
+// For a drafter: a layer with only a window, which it treats as `like` does.
+Layer WindowLayerLike(const Config& config, const Layer& like);
+
 struct Compression {
   int64_t ratio = 0;
   bool indexed = false;  // As transformers names the layer or, failing that, if the ratio is 4.

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "model/families/sparse_decoder.h"
-#include "model/families/table_writer.h"
+#include "model/families/tensor_table.h"
 
 namespace ringlet::model {
 namespace {
@@ -11,19 +11,6 @@ using Axis = Split::Axis;
 // The `.weight` of a module in attention, as DeepSeek and as transformers name it.
 Names InAttention(std::string_view published, std::string_view resaved) {
   return {fmt::format("attn.{}.weight", published), fmt::format("self_attn.{}.weight", resaved)};
-}
-
-void AddHcWeights(TableWriter& writer, HcUse use, std::string_view published,
-                  std::string_view resaved) {
-  const HyperConnections& connections = *writer.model().hyper_connections;
-  const int64_t outputs = use == kForHead ? connections.hc_mult : connections.coefficients();
-  const auto add = [&](Role role, std::string_view leaf, const std::vector<int64_t>& shape) {
-    const Names names = {fmt::format("{}{}", published, leaf), fmt::format("{}{}", resaved, leaf)};
-    writer.AddVector(role, names, shape, {}, Precision::kF32).index = use;
-  };
-  add(Role::kHcFunction, "fn", {outputs, connections.hc_mult * writer.model().hidden});
-  add(Role::kHcBase, "base", {outputs});
-  add(Role::kHcScale, "scale", {use == kForHead ? 1 : 3});
 }
 
 struct CompressorRoles {
@@ -131,24 +118,26 @@ void AddEngram(TableWriter& layer, int64_t table_rows) {
 
 void AddSparseLayer(TableWriter& layer) {
   const ExpertNames names = {
-      .norms = {"ffn_norm.weight", "post_attention_layernorm.weight"},
       .routers = {"ffn.gate.weight", "mlp.gate.weight"},
       .biases = {"ffn.gate.bias", "mlp.gate.e_score_correction_bias"},
       .tables = {"ffn.gate.tid2eid", "mlp.gate.tid2eid"},
       .separate = {{"ffn.experts.", ExpertNames::kNumbered}},
       .stacked = {{"mlp.experts.gate_up_proj", "mlp.experts.down_proj"}},
       .shared = {{"ffn.shared_experts.", ExpertNames::kNumbered}, {"mlp.shared_experts."}}};
-  AddHcWeights(layer, kForAttention, "hc_attn_", "attn_hc.");
+  AddHcWeights(layer, kForAttention, Precision::kF32);
   AddSparseAttention(layer);
-  AddHcWeights(layer, kForExperts, "hc_ffn_", "ffn_hc.");
+  AddHcWeights(layer, kForExperts, Precision::kF32);
+  layer.AddNorm(Role::kExpertsNorm, {"ffn_norm.weight", "post_attention_layernorm.weight"},
+                layer.model().hidden);
   layer.AddExperts(names);
 }
 
 ModelDescription WithSparseTensors(ModelDescription model) {
   TableWriter top(model);
-  top.AddEnds({"embed.weight", "embed_tokens.weight"}, {"norm.weight"},
-              {"head.weight", "lm_head.weight"});
-  if (!model.hyper_connections->lagged) AddHcWeights(top, kForHead, "hc_head_", "hc_head.hc_");
+  top.AddEmbedding({"embed.weight", "embed_tokens.weight"});
+  top.AddNorm(Role::kFinalNorm, {"norm.weight"}, model.hidden);
+  top.AddHead({"head.weight", "lm_head.weight"});
+  if (!model.hyper_connections->lagged) AddHcWeights(top, kForHead, Precision::kF32);
   for (int64_t i = 0; i < std::ssize(model.layers); ++i) {
     TableWriter layer(model, i, fmt::format("layers.{}.", i));
     for (size_t t = 0; model.engram && t < model.engram->layers.size(); ++t) {

@@ -25,6 +25,12 @@ TensorSpec& TableWriter::AddMatrix(Role role, const Names& names, int64_t rows, 
   return model_.tensors.back();
 }
 
+TensorSpec& TableWriter::AddNorm(Role role, const Names& names, int64_t size, Split split) {
+  TensorSpec& norm = AddVector(role, names, {size}, split);
+  norm.less_one = model_.zero_centred_norms;
+  return norm;
+}
+
 void TableWriter::AddSpelling(std::string_view name, std::vector<int64_t> shape,
                               int64_t first_row) {
   model_.tensors.back().spellings.push_back(
@@ -33,7 +39,6 @@ void TableWriter::AddSpelling(std::string_view name, std::vector<int64_t> shape,
 
 void TableWriter::AddExperts(const ExpertNames& names) {
   const ExpertsBlock& block = layer().experts;
-  AddVector(Role::kExpertsNorm, names.norms, {model_.hidden});
   if (!block.router.routes()) return AddExpert(0, {{"mlp."}}, "", {});
   AddMatrix(Role::kRouter, names.routers, block.experts, model_.hidden, {}, names.router_precision);
   if (block.router_bias) {
@@ -47,6 +52,14 @@ void TableWriter::AddExperts(const ExpertNames& names) {
     AddExpert(e, names.separate, std::to_string(e) + ".", names.stacked);
   }
   if (block.router.shared_expert) AddExpert(block.experts, names.shared, "", {});
+  if (block.gated_shared)
+    AddMatrix(Role::kSharedGate, names.shared_gates, 1, model_.hidden, {}, Precision::kPlain);
+  if (block.latent == 0) return;
+  AddMatrix(Role::kLatentDown, {names.latent + "down_proj.weight"}, block.latent, model_.hidden, {},
+            Precision::kPlain);
+  AddNorm(Role::kLatentNorm, {names.latent + "norm.weight"}, block.latent);
+  AddMatrix(Role::kLatentUp, {names.latent + "up_proj.weight"}, model_.hidden, block.latent, {},
+            Precision::kPlain);
 }
 
 void TableWriter::AddExpert(int64_t expert, const std::vector<ExpertNames::Modules>& modules,
@@ -54,11 +67,12 @@ void TableWriter::AddExpert(int64_t expert, const std::vector<ExpertNames::Modul
                             const std::vector<ExpertNames::Stacked>& stacked) {
   const ExpertsBlock& block = layer().experts;
   const int64_t channels = block.ChannelsOf(expert);
+  const int64_t width = block.latent > 0 && expert < block.experts ? block.latent : model_.hidden;
   constexpr std::array kRoles = {Role::kGate, Role::kUp, Role::kDown};
   for (int64_t i = 0; i < std::ssize(kRoles); ++i) {
     const bool down = kRoles[i] == Role::kDown;
-    const int64_t rows = down ? model_.hidden : channels;
-    const int64_t cols = down ? channels : model_.hidden;
+    const int64_t rows = down ? width : channels;
+    const int64_t cols = down ? channels : width;
     AddMatrix(kRoles[i], {}, rows, cols, {Split::Axis::kChannels, down},
               number.empty() ? Precision::kLinear : Precision::kRoutedExpert)
         .index = expert;
@@ -76,13 +90,15 @@ void TableWriter::AddExpert(int64_t expert, const std::vector<ExpertNames::Modul
   }
 }
 
-void TableWriter::AddEnds(const Names& embedding, const Names& norm, const Names& head) {
-  const Split by_token{Split::Axis::kVocabulary};
-  AddMatrix(Role::kEmbedding, embedding, model_.vocabulary, model_.hidden, by_token,
+void TableWriter::AddEmbedding(const Names& names) {
+  AddMatrix(Role::kEmbedding, names, model_.vocabulary, model_.hidden, {Split::Axis::kVocabulary},
             Precision::kPlain);
-  AddVector(Role::kFinalNorm, norm, {model_.hidden});
+}
+
+void TableWriter::AddHead(const Names& names) {
   if (model_.tied_head) return;
-  AddMatrix(Role::kHead, head, model_.vocabulary, model_.hidden, by_token, Precision::kPlain);
+  AddMatrix(Role::kHead, names, model_.vocabulary, model_.hidden, {Split::Axis::kVocabulary},
+            Precision::kPlain);
 }
 
 }  // namespace ringlet::model

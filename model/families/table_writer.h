@@ -28,7 +28,6 @@ struct ExpertNames {
     std::string_view down;     // [experts, hidden, channels]
   };
 
-  Names norms = {"post_attention_layernorm.weight"};
   Names routers;
   Precision router_precision = Precision::kPlain;
   Names biases;
@@ -36,6 +35,8 @@ struct ExpertNames {
   std::vector<Modules> separate;
   std::vector<Stacked> stacked;
   std::vector<Modules> shared;
+  Names shared_gates;
+  std::string latent;  // The prefix of the projections round latent experts.
 };
 
 // Adds the tensors that share a prefix: one layer's, or the model's own. A reference that it
@@ -46,18 +47,21 @@ class TableWriter {
       : model_(model), layer_(layer), prefix_(std::move(prefix)) {}
 
   const ModelDescription& model() const { return model_; }
+  int64_t number() const { return layer_; }
   const Layer& layer() const { return model_.layers[layer_]; }
 
   TensorSpec& AddVector(Role role, const Names& names, const std::vector<int64_t>& shape,
                         Split split = {}, Precision precision = Precision::kPlain);
   TensorSpec& AddMatrix(Role role, const Names& names, int64_t rows, int64_t cols, Split split = {},
                         Precision precision = Precision::kLinear);
+  // An RMSNorm of the kind that the model has throughout.
+  TensorSpec& AddNorm(Role role, const Names& names, int64_t size, Split split = {});
   // For the tensor that was added last.
   void AddSpelling(std::string_view name, std::vector<int64_t> shape, int64_t first_row = 0);
 
   void AddExperts(const ExpertNames& names);
-  // The embedding, the final norm and the LM head.
-  void AddEnds(const Names& embedding, const Names& norm, const Names& head);
+  void AddEmbedding(const Names& names);
+  void AddHead(const Names& names);  // Unless it is tied.
 
  private:
   void AddExpert(int64_t expert, const std::vector<ExpertNames::Modules>& modules,

@@ -31,6 +31,8 @@ struct AttentionTraits {
   std::optional<int64_t> window;
   // It can cache every row of a step and compute the output of only the first ones.
   bool narrows;
+  // It has a state in place of a KV cache, and can roll back only as many tokens as may be drafted.
+  bool recurrent = false;
 };
 
 }  // namespace ringlet::model

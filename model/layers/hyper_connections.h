@@ -10,7 +10,8 @@ struct HyperConnections {
   int64_t hc_mult = 0;     // The copies.
   int64_t iterations = 0;  // Of Sinkhorn's.
   float epsilon = 0;
-  bool lagged = false;  // A sublayer reads the residual by the weights of the one before it.
+  bool lagged = false;     // A sublayer reads the residual by the weights of the one before it.
+  bool mean_head = false;  // The LM head reads the mean of the copies.
 
   int64_t coefficients() const { return hc_mult * (2 + hc_mult); }
 };

@@ -9,7 +9,7 @@ AttentionTraits LatentAttention::traits() const {
   return {.output_groups = false,
           .trained_kv_format = false,
           .all_reduces = 1,
-          .max_rollback = std::nullopt,
+          .max_rollback = PooledIndexer::MaxRollback(indexer),
           .window = std::nullopt,
           .narrows = false};
 }
@@ -18,7 +18,7 @@ Buffers LatentAttention::buffers(const RankSetup& rank, int64_t layer) const {
   using enum Buffer::Scope;
   const int64_t heads = rank.shard.layers[layer].heads.size();
   const quant::RowFormat kv = kv_format(rank.engine);
-  return {
+  Buffers buffers = {
       {"kv_cache", kPage, kPageTokens * kv.bytes()},
       Buffer::Of<float>("frequencies", kFixed, std::ssize(rotary.frequencies)),
       Buffer::Of<kernels::LinearGroup>("into_latent", kFixed, heads),
@@ -29,7 +29,11 @@ Buffers LatentAttention::buffers(const RankSetup& rank, int64_t layer) const {
       Buffer::Scratch("absorbed", heads * kv.width),
       Buffer::Scratch("attended", heads * latent),
       Buffer::Typed("values", rank.engine, heads * value_dim),
+      Buffer::Scratch("ungated", gated ? heads * value_dim : 0),
+      Buffer::Scratch("gate", gated ? heads * value_dim : 0),
   };
+  PooledIndexer::AddBuffers(indexer, rank.engine, buffers);
+  return buffers;
 }
 
 }  // namespace ringlet::model

@@ -88,6 +88,52 @@ constexpr std::string_view kWhole = R"(
   "engram_layer_ids": [1, 14], "compress_ratios": [0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
   2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])";
 
+constexpr std::string_view kMtp = R"("num_nextn_predict_layers": 1)";
+
+// Enough index heads that scores seldom tie at zero, and a top-k that short prompts overflow.
+constexpr std::string_view kDsa = R"(
+  "index_n_heads": 16, "index_head_dim": 32, "index_topk": 12, "num_nextn_predict_layers": 1)";
+constexpr std::string_view kGlm = R"(
+  "n_group": 1, "topk_group": 1, "n_routed_experts": 7, "rope_scaling": null,
+  "indexer_types": ["full", "shared", "full"])";
+constexpr std::string_view kGlmFlash = R"(
+  "n_group": 1, "topk_group": 1, "n_routed_experts": 7, "rope_scaling": null, "qk_rope_head_dim": 0,
+  "layer_types": ["linear_attention", "deepseek_sparse_attention", "linear_attention"],
+  "linear_attn_config": {"num_heads": 5, "head_dim": 64, "short_conv_kernel_size": 4,
+  "gate_lower_bound": -5.0}, "index_kpool": 4, "swiglu_limit": 1.5, "hc_mult": 4,
+  "hc_sinkhorn_iters": 20, "hc_eps": 1e-06)";
+
+// GLM-5.3-Flash, but for the number of layers and of experts.
+constexpr std::string_view kGlmSlice = R"(
+  "hidden_size": 4096, "vocab_size": 154880, "max_position_embeddings": 1048576,
+  "num_hidden_layers": 4, "first_k_dense_replace": 0, "intermediate_size": 12288,
+  "layer_types": ["linear_attention", "linear_attention", "linear_attention", "full_attention"],
+  "linear_attn_config": {"num_heads": 64, "head_dim": 128, "short_conv_kernel_size": 4,
+  "gate_lower_bound": -5.0}, "num_attention_heads": 64, "q_lora_rank": 1536, "kv_lora_rank": 512,
+  "qk_nope_head_dim": 256, "v_head_dim": 256, "index_n_heads": 32, "index_head_dim": 128,
+  "index_topk": 2048, "n_routed_experts": 32, "num_experts_per_tok": 8,
+  "moe_intermediate_size": 2048, "swiglu_limit": 10.0,
+  "quantization_config": {"ignore": ["lm_head", "*self_attn*", "*shared_experts*"]})";
+
+constexpr std::string_view kQwen35 = R"(
+  "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+  "num_attention_heads": 10, "num_key_value_heads": 2, "head_dim": 64, "partial_rotary_factor": 0.25,
+  "linear_num_key_heads": 3, "linear_num_value_heads": 9, "linear_key_head_dim": 32,
+  "linear_value_head_dim": 48, "linear_conv_kernel_dim": 4, "num_experts": 7,
+  "moe_intermediate_size": 160, "shared_expert_intermediate_size": 96, "mtp_num_hidden_layers": 1)";
+constexpr std::string_view kQwen4 = R"(
+  "output_gate_type": "sigmoid", "hc_count": 4, "hc_lowrank": 24, "indexer_n_heads": 16,
+  "indexer_head_dim": 32, "indexer_budget": 12, "indexer_compress_ratio": 4, "ple_layer_ids": [3],
+  "ple_embed_dim": 96, "ple_conv_kernel_size": 4, "ngram_size": 3, "heads_per_ngram": 2,
+  "ngram_vocab_size_base": 100, "make_ngram_vocab_size_divisible_by": 16, "split_ngram_parts": 5)";
+
+constexpr std::string_view kKimi = R"(
+  "rope_scaling": null, "num_experts": 7, "num_shared_experts": 2, "routed_expert_hidden_size": 96,
+  "hidden_act": "situ", "activation_situ_beta": 1.5, "activation_situ_linear_beta": 2.5,
+  "mla_use_output_gate": true, "attn_res_block_size": 2, "linear_attn_config": {"num_heads": 5,
+  "head_dim": 32, "short_conv_kernel_size": 4, "gate_lower_bound": -5.0, "use_full_rank_gate": true,
+  "kda_layers": [1, 2]})";
+
 constexpr std::string_view kBench = R"(
   "hidden_size": 2048, "num_hidden_layers": 8, "intermediate_size": 6144, "vocab_size": 32000,
   "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128,
@@ -128,6 +174,24 @@ constexpr std::array kPresets = {
            {kTinyPacked, kTinySparse, kV41, kDspark}},
     Preset{
         "deepseek-v41-slice", "deepseek_v41", "DeepseekV41", "mxfp4", {kTinySparse, kV41, kSlice}},
+    Preset{"tiny-deepseek-v3-mtp", "deepseek_v3", "DeepseekV3", "fp8", {kTinyPacked, kV3, kMtp}},
+    Preset{"tiny-deepseek-v32", "deepseek_v32", "DeepseekV32", "fp8", {kTinyPacked, kV3, kDsa}},
+    Preset{"tiny-deepseek-v4-mtp",
+           "deepseek_v4",
+           "DeepseekV4",
+           "mxfp4-128",
+           {kTinyPacked, kTinySparse, kV4, kMtp}},
+    Preset{"tiny-glm", "glm_moe_dsa", "GlmMoeDsa", "fp8", {kTinyPacked, kV3, kDsa, kGlm}},
+    Preset{"tiny-glm-flash",
+           "glm5_next",
+           "Glm5Next",
+           "nvfp4-experts",
+           {kTinyPacked, kV3, kDsa, kGlmFlash}},
+    Preset{"glm-flash-slice", "glm5_next", "Glm5Next", "nvfp4", {kV3, kGlmFlash, kGlmSlice}},
+    Preset{"tiny-qwen35", "qwen3_5", "Qwen3_5", "bf16", {kTinyPacked, kQwen35}},
+    Preset{"tiny-qwen35-moe", "qwen3_5_moe", "Qwen3_5Moe", "fp8", {kTinyPacked, kQwen35}},
+    Preset{"tiny-qwen4", "qwen4_exp", "Qwen4Exp", "nvfp4-experts", {kTinyPacked, kQwen35, kQwen4}},
+    Preset{"tiny-kimi-k3", "kimi_k3", "KimiK3", "bf16", {kTinyPacked, kV3, kKimi}},
     Preset{"bench-moe", "qwen3_moe", "Qwen3Moe", "mxfp4-all", {kBench}},
     Preset{"bench-moe-bf16", "qwen3_moe", "Qwen3Moe", "bf16", {kBench}},
 };
@@ -179,7 +243,9 @@ SynthModel SynthPreset(std::string_view preset, std::string_view format) {
     const Json names = {{"model_type", known.model_type},
                         {"architectures", {fmt::format("{}ForCausalLM", known.architecture)}}};
     Json config = Join(Join(names, {kCommon}), known.members);
-    const Json quantization = QuantizationOf(format.empty() ? known.format : format);
+    Json quantization = QuantizationOf(format.empty() ? known.format : format);
+    if (format.empty()) quantization.update(config.value("quantization_config", Json::object()));
+    config.erase("quantization_config");
     if (!quantization.empty()) config["quantization_config"] = quantization;
     return {config.dump(2) + "\n", format == "mxfp4-csf"};
   }

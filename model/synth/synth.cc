@@ -51,8 +51,15 @@ constexpr std::string_view kChatTemplate = R"(
 // Sized so that activations stay near 1 and routing depends on the token.
 void SetSizeOfValues(const TensorSpec& spec, RandomMatrix& matrix) {
   const bool looked_up = spec.is_embedding() || spec.holding == Holding::kOnDisk;
-  if (spec.flat() && spec.role != Role::kHcFunction) {
-    matrix.centre = 1;
+  const auto is = [&](std::initializer_list<Role> roles) {
+    return std::ranges::count(roles, spec.role) > 0;
+  };
+  if (is({Role::kQueryFilter, Role::kKeyFilter, Role::kValueFilter, Role::kEngramFilter})) {
+    matrix.spread = 0.5F;
+  } else if (spec.flat() && !is({Role::kHcFunction, Role::kDepthProjection})) {
+    const bool centred = spec.less_one || is({Role::kLogRates, Role::kIndexNormBias});
+    // With that bias, a recurrent state remembers dozens of tokens.
+    matrix.centre = is({Role::kForgetBias}) ? -4 : centred ? 0 : 1;
     matrix.spread = 0.25F / std::sqrt(3.0F);
   } else {
     matrix.spread = 1 / std::sqrt(static_cast<float>(looked_up ? 8 : matrix.wanted.cols()));
@@ -68,6 +75,13 @@ std::vector<RandomPart> PartsOf(const ModelDescription& model, const TensorSpec&
     return {PartOf<int64_t>(spelling.name, "I64", spelling.shape, 8, [=](int64_t i) {
       return static_cast<int64_t>((Mix(stream, i / top_k) % experts + i % top_k) % experts);
     })};
+  }
+  if (spec.holding == Holding::kConstants) {
+    const auto table =
+        std::ranges::find(model.engram->layers, spec.layer) - model.engram->layers.begin();
+    return {PartOf<int64_t>(spelling.name, "I64", spelling.shape, 8,
+                            [values = ConstantsOf(model.engram->hashing[table], spec.role)](
+                                int64_t i) { return values[i]; })};
   }
   const quant::WeightFormat format =
       spec.transposed ? quant::Transposed(spec.format).value_or(spec.format) : spec.format;
@@ -146,7 +160,7 @@ void WriteContainer(const Parts& parts, const std::string& family, const fs::pat
 
 int64_t WriteSyntheticModel(const SynthModel& synth, uint64_t seed, const fs::path& folder) {
   const Config config = Config::Parse(synth.config_json, "config.json");
-  ModelDescription model = Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
+  ModelDescription model = Describe(config, /*with_drafter=*/ShipsDrafter(config));
   for (TensorSpec& spec : model.tensors) {
     if (synth.csf_container && spec.format.encoding == quant::Encoding::kMxfp4) {
       spec.format.encoding = quant::Encoding::kMxfp4Csf;

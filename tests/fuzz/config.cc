@@ -71,7 +71,7 @@ void Run(std::string_view bytes) {
   const model::Config config = model::Config::Parse(text, "config.json");
   if (IsLarge(config)) return;
   model::ModelDescription model =
-      model::Describe(config, /*with_drafter=*/config.Has("dspark_block_size"));
+      model::Describe(config, /*with_drafter=*/model::ShipsDrafter(config));
   if (model.family == "deepseek_v41") model::ApplyRelease(model, "1017");
   CheckNumbers(model);
   CheckTensors(model);
@@ -97,8 +97,9 @@ std::vector<std::string> Seeds() {
     seeds.push_back(ReadTestData("models" / family / "config.json"));
   }
   seeds.back() += '\0' + ReadTestData("models/qwen3_moe/generation_config.json");
-  for (const char* preset :
-       {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41", "tiny-dspark"}) {
+  for (const char* preset : {"tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41",
+                             "tiny-dspark", "tiny-deepseek-v4-mtp", "tiny-glm", "tiny-glm-flash",
+                             "tiny-qwen35", "tiny-qwen4", "tiny-kimi-k3"}) {
     seeds.push_back(model::SynthPreset(preset).config_json);
   }
   for (const char* format : {"mxfp4-all", "mxfp4-ct", "exl3", "nvfp4-mixed", "int4", "gptq"}) {

@@ -160,7 +160,7 @@ struct AttentionCase {
     Backend& backend = rig.backend;
     const int64_t width = heads.kv.size() * head_dim;
     const KvCache cache =
-        backend.AllocateCache(dtype, std::ssize(pages), heads.kv.size(), head_dim);
+        backend.AllocateCache({head_dim, dtype}, std::ssize(pages), heads.kv.size());
     const Matrix<int32_t> table = Shaped(backend.Store<int32_t>(pages), kSlots, kPagesEach);
     // What the pages' last users left in them.
     const Matrix<float> stale = rig.Output(std::ssize(every_row), width);
@@ -316,7 +316,7 @@ TEST_F(BackendTest, ExpertsUp) {
         const Routing routing = shape.Route(rig, first, count);
         const Matrix<float> hidden = rig.Output(routing.assignments.size, shape.widest);
         rig.backend.ExpertsUp(RowsOf(x, first, count), routing, experts,
-                              rig.magnitudes ? INFINITY : limit, hidden);
+                              {rig.magnitudes ? INFINITY : limit}, hidden);
         const Floats values = rig.Fetch(hidden.Flat());
         for (int64_t p = 0;
              const Routing::Assignment& assignment : rig.Fetch(routing.assignments)) {

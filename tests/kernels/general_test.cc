@@ -89,7 +89,7 @@ TEST_P(GeneralKernelTest, Experts) {
       rig.backend.Route({Router::Score::kSoftmax, 2}, {rig.Input(rows, 2)}, routing,
                         rig.backend.Allocate<uint64_t>(1));
       const Matrix<float> hidden = rig.Output(2 * rows, kChannels);
-      rig.backend.ExpertsUp(rig.Input(rows, kHidden), routing, experts, 1, hidden);
+      rig.backend.ExpertsUp(rig.Input(rows, kHidden), routing, experts, {1}, hidden);
       const Matrix<float> y = rig.Output(2 * rows, kHidden);
       rig.backend.ExpertsDown(hidden, routing, experts, y.Top(rows));
       const Matrix<int64_t> sums = SumsLike(rig, y.Top(rows));

@@ -33,6 +33,7 @@ struct WithSharedKernels final : HostBackend {
   void Dots(Matrix<const float>, Matrix<const float>, Matrix<float>) override {}
   void Combine(float, const float*, float, const float*, int64_t, float*) override {}
   void Normalise(const float*, const float*, float, int64_t, float*) override {}
+  void Sigmoids(const float*, int64_t, float*) override {}
   void Widen(const quant::RowFormat&, const std::byte*, float*) override {}
   void AddFloats(std::span<const Addend>, int64_t, void*, bool, float*) override {}
   std::pair<float, float> MaxAndSumExp(const float*, int64_t) override { return {}; }

@@ -1,5 +1,6 @@
 set(engine ringlet_worker ringlet_coordinator ringlet_allocations)
-set(exact engine/exact_test.cc engine/owned_rows_test.cc speculative/speculation_test.cc)
+set(exact engine/exact_test.cc engine/owned_rows_test.cc speculative/mtp_test.cc
+          speculative/speculation_test.cc)
 set(vectors engine/dry_run_test.cc engine/format_vectors_test.cc layers/deepseek_v41_vectors_test.cc)
 
 ringlet_test(worker

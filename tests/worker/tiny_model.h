@@ -70,8 +70,15 @@ inline void ExpectClose(std::span<const ScoredToken> got, std::span<const Scored
 }
 
 inline constexpr std::array kFamilyPresets = {
-    "tiny-llama",   "tiny-qwen2",       "tiny-qwen3",       "tiny-moe",         "tiny-granitemoe",
-    "tiny-minimax", "tiny-deepseek-v3", "tiny-deepseek-v4", "tiny-deepseek-v41"};
+    "tiny-llama",        "tiny-qwen2",        "tiny-qwen3",       "tiny-moe",
+    "tiny-granitemoe",   "tiny-minimax",      "tiny-deepseek-v3", "tiny-deepseek-v4",
+    "tiny-deepseek-v41", "tiny-deepseek-v32", "tiny-glm",         "tiny-glm-flash",
+    "tiny-qwen35",       "tiny-qwen35-moe",   "tiny-qwen4",       "tiny-kimi-k3"};
+
+// One for each way in which MTP's layer and its input are made.
+inline constexpr std::array kMtpPresets = {
+    "tiny-deepseek-v3-mtp", "tiny-deepseek-v4-mtp", "tiny-glm",
+    "tiny-glm-flash",       "tiny-qwen35-moe",      "tiny-qwen4"};
 
 // A small model on ranks that are threads.
 class TinyModel {

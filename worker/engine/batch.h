@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ops/delta_rule.h"
 #include "kernels/ops/rows.h"
 #include "worker/collective/collective.h"
 
@@ -36,6 +37,11 @@ struct Batch {
   }
   DeviceSpan<const kernels::TokenRow> own_rows() const {
     return Own(Matrix<const kernels::TokenRow>{rows.data, rows.size, 1}).Flat();
+  }
+
+  // A sequence has a row at least, so no more than these can have begun.
+  kernels::SequenceRows sequences() const {
+    return {rows, first_row, offsets.First(std::min(offsets.size, first_row + rows.size + 1))};
   }
 
   // Gives every rank the rows that their owners have made.

@@ -79,7 +79,7 @@ class CountingBackend final : public kernels::ReferenceBackend {
         AddGemm(groups.blocks[g].weight, static_cast<double>(y.rows), 1, operation);
     });
     Count(GroupByExpert, [this](auto& router, auto&, auto) { router_ = router; });
-    Count(ExpertsUp, [this](auto x, auto&, auto experts, float, auto hidden) {
+    Count(ExpertsUp, [this](auto x, auto&, auto experts, auto, auto hidden) {
       AddExperts(experts, x.rows, TotalBytes(x, hidden),
                  {&kernels::Expert::gate, &kernels::Expert::up});
     });
@@ -98,11 +98,12 @@ class CountingBackend final : public kernels::ReferenceBackend {
 
   void CountAttention() {
     Count(PagedAttention, [this](auto queries, auto&, float, auto rows, auto, auto& cache, auto y) {
-      const double keys =
-          KeysOf(rows, y.rows, [](const TokenRow& row) { return row.position + 1; });
+      const int64_t most = cache.selection.cols > 0 ? cache.selection.cols : INT64_MAX;
+      const double keys = KeysOf(rows, y.rows, [&](const TokenRow& row) {
+        return std::min<int64_t>(row.position + 1, most);
+      });
       Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y))
-          .decode_bytes =
-          keys * static_cast<double>(2 * cache.heads * cache.head_dim * BytesOf(cache.dtype));
+          .decode_bytes = keys * static_cast<double>(2 * cache.heads * cache.format.bytes());
     });
     Count(MlaAttention, [this](auto queries, auto& kv, auto, float, auto rows, auto, auto y) {
       const double keys = KeysOf(rows, y.rows, [&](const TokenRow& row) {
@@ -116,6 +117,11 @@ class CountingBackend final : public kernels::ReferenceBackend {
       Add(2 * keys * static_cast<double>(queries.cols + y.cols), TotalBytes(queries, y))
           .decode_bytes = recent * static_cast<double>(kv.recent.format.bytes()) +
                           (keys - recent) * static_cast<double>(kv.compressed.format.bytes());
+    });
+    Count(DeltaRule, [this](auto& state, auto&, auto y) {
+      const auto values = static_cast<double>(y.rows * state.states.cols);
+      Add(7 * values, TotalBytes(y) + static_cast<double>(y.rows * state.tokens.format.bytes()))
+          .decode_bytes = 8 * values;
     });
     Count(IndexerTopK, [this](auto& indexer, auto rows, auto, auto selection) {
       const int64_t most = indexer.pool == kernels::PoolUse::kUses
@@ -137,6 +143,14 @@ class CountingBackend final : public kernels::ReferenceBackend {
     Count(AddAndNorm, [=](auto residual, auto...) { over(residual, 6, 4); });
     Count(NormAndRope, [=](auto x, auto...) { over(x, 7, 2); });
     Count(PrepareRows, [=](auto x, auto&&...) { over(x, 7, 2); });
+    Count(PrepareDelta, [=](auto&, auto, auto y) { over(y, 12, 2); });
+    Count(GateRows, [=](auto x, auto&&...) { over(x, 8, 3); });
+    Count(NormStreams, [=](auto, auto, auto, auto, auto y, auto) { over(y, 4, 2); });
+    Count(MixStreams, [=](auto x, auto...) { over(x, 6, 2); });
+    Count(AddToStreams, [=](auto x, auto...) { over(x, 2, 2); });
+    Count(MixDepths, [=](auto, auto update, auto& mix, auto) {
+      over(update, 7 * (mix.entry + 1), static_cast<int>(mix.entry + 4));
+    });
     Count(HcCoefficients, [=, this](auto x, auto& weights, auto y) {
       over(x, 2 * y.cols + 2, 1);
       counts_.operations.back().decode_bytes = 4 * static_cast<double>(weights.function.size);

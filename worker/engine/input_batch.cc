@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/error.h"
+#include "kernels/ops/drafts.h"
 
 namespace ringlet::worker {
 namespace {
@@ -27,10 +28,11 @@ int64_t BucketOf(int64_t rows) {
 InputBatch::InputBatch(const model::ModelDescription& model, const model::EngineConfig& engine)
     : engine_(engine),
       vocabulary_(model.vocabulary),
-      max_rollback_(model.max_rollback()),
+      max_rollback_(model.MaxRollback(engine)),
       shortcut_(model::Shortcut::Of(model)),
       slots_(engine.max_num_seqs) {
   rows_.reserve(engine.max_num_batched_tokens);
+  next_tokens_.reserve(engine.max_num_batched_tokens);
   requests_.reserve(engine.max_num_batched_tokens);
   outputs_.reserve(engine.max_num_batched_tokens);
   masked_rows_.reserve(engine.sampled_rows());
@@ -54,6 +56,7 @@ std::span<Draft> InputBatch::OpenDrafts(const Step& step) {
 
 void InputBatch::Read(const Step& step) {
   rows_.clear();
+  next_tokens_.clear();
   requests_.clear();
   masked_rows_.clear();
   outputs_.clear();
@@ -75,6 +78,7 @@ void InputBatch::PadToBucket() {
   if (requests_.size() != rows_.size()) return;
   const int64_t size = std::min(BucketOf(deep_rows_), engine_.max_num_batched_tokens);
   for (int32_t position = 0; deep_rows_ < size; ++deep_rows_, ++position) {
+    next_tokens_.push_back(kernels::NextTokens::Sampled(static_cast<int32_t>(requests_.size())));
     requests_.push_back({.row = static_cast<int32_t>(deep_rows_), .sampling = {.temperature = 0}});
     rows_.push_back({kernels::TokenRow::kNoSlot, kernels::TokenRow::kIdle, position});
   }
@@ -94,6 +98,7 @@ void InputBatch::Check(const Step::Run& run, int64_t position, int64_t rows) con
                 run.first_page + std::ssize(run.pages) <= engine_.pages_per_sequence());
   RequireOfStep(run.outputs() <= run.rows() && AllBelow(run.pages, engine_.cache_pages));
   RequireOfStep(AllBelow(run.tokens, vocabulary_) && AllBelow(run.targets, vocabulary_));
+  RequireOfStep(run.next_token >= 0 && run.next_token < vocabulary_);
 }
 
 void InputBatch::Add(const Step::Run& run, int32_t drafts) {
@@ -110,12 +115,14 @@ void InputBatch::Add(const Step::Run& run, int32_t drafts) {
     const auto row = static_cast<int32_t>(rows_.size());
     rows_.push_back(continues ? TokenRow{run.slot, TokenRow::kContinue, TokenRow::Ahead(i)}
                               : TokenRow{run.slot, run.tokens[i], run.position + i});
+    next_tokens_.push_back(i + 1 < std::ssize(run.tokens) ? run.tokens[i + 1] : run.next_token);
     if (i < std::ssize(run.targets)) {
       requests_.push_back({row, run.targets[i], {}, run.top_logprobs});
       outputs_.push_back({run.slot, run.top_logprobs});
     }
     if (!run.sample || i < run.rows() - 1) continue;
     const int32_t draft = continues ? i : 0;
+    next_tokens_.back() = kernels::NextTokens::Sampled(static_cast<int32_t>(requests_.size()));
     requests_.push_back({row, kernels::LogitRequest::kSample, run.sampling, run.top_logprobs, draft,
                          run.save.empty() ? 0 : run.save_at});
     if (run.constrained) {

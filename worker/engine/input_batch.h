@@ -33,6 +33,8 @@ class InputBatch {
   void PadToBucket();
 
   std::span<const kernels::TokenRow> rows() const { return rows_; }
+  // For each row, as in kernels::NextTokens.
+  std::span<const int32_t> next_tokens() const { return next_tokens_; }
   // As in Batch. There are as many whatever the step.
   std::span<const int32_t> offsets() const { return offsets_; }
   // The first so many go through every layer.
@@ -62,6 +64,7 @@ class InputBatch {
   std::optional<model::Shortcut> shortcut_;
   std::vector<Slot> slots_;
   std::vector<kernels::TokenRow> rows_;
+  std::vector<int32_t> next_tokens_;
   std::vector<int32_t> offsets_;
   std::vector<kernels::LogitRequest> requests_;
   std::vector<int32_t> masked_rows_;

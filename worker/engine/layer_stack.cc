@@ -5,12 +5,14 @@ namespace ringlet::worker {
 // The stages of one step. Each half goes through them in the order in which they are declared.
 class LayerStack::Pass {
  public:
-  Pass(const LayerStack& stack, std::span<Batch> halves, Narrowing narrowing, Observer observe)
+  Pass(const LayerStack& stack, std::span<Batch> halves, Narrowing narrowing, Observer observe,
+       Entry entry)
       : stack_(stack),
         backend_(stack.backend_),
         halves_(halves),
         narrowing_(narrowing),
         observe_(observe),
+        entry_(entry),
         sublayers_(std::ssize(stack.sublayers_)) {}
 
   void RunWhole() {
@@ -58,7 +60,9 @@ class LayerStack::Pass {
     const kernels::TypedOutput input = batch.Of(stack_.normed_);
     const Matrix<const float> residual = stack_.residual_->Advance(
         batch, next,
-        next == 0 ? kernels::Update{batch.Own(update)} : batch.reducer->Collect(batch, update),
+        next == 0
+            ? kernels::Update{entry_(batch, batch.Own(update))}
+            : stack_.sublayers_[next - 1]->Conclude(batch, batch.reducer->Collect(batch, update)),
         batch.Own(input));
     if (next == sublayers_) return;
     if (next % 2 == 0) observe_(next / 2, batch, residual);
@@ -103,6 +107,7 @@ class LayerStack::Pass {
   std::span<Batch> halves_;
   Narrowing narrowing_;
   Observer observe_;
+  Entry entry_;
   int64_t sublayers_;
 };
 
@@ -125,9 +130,9 @@ LayerStack::LayerStack(const LayerContext& context, LayerRange range, EngramMemo
   }
 }
 
-kernels::TypedOutput LayerStack::Run(std::span<Batch> halves, Narrowing narrowing,
-                                     Observer observe) const {
-  Pass pass(*this, halves, narrowing, observe);
+kernels::TypedOutput LayerStack::Run(std::span<Batch> halves, Narrowing narrowing, Observer observe,
+                                     Entry entry) const {
+  Pass pass(*this, halves, narrowing, observe, entry);
   halves.size() == 1 ? pass.RunWhole() : pass.RunOverlapped();
   return normed_;
 }
@@ -138,14 +143,6 @@ Matrix<const float> LayerStack::Unnormed(const Batch& batch) const {
 
 void LayerStack::Remember(const Batch& batch, Matrix<const float> x) const {
   for (const auto& sublayer : sublayers_) sublayer->Remember(batch, x);
-}
-
-void LayerStack::Reset(int64_t slot) {
-  for (const auto& sublayer : sublayers_) sublayer->Reset(slot);
-}
-
-void LayerStack::Commit(DeviceSpan<const int32_t> slots, DeviceSpan<const int32_t> lengths) {
-  for (const auto& sublayer : sublayers_) sublayer->Commit(slots, lengths);
 }
 
 kernels::Weight HeadOf(const RankModel& rank) {

@@ -17,6 +17,8 @@ std::unique_ptr<Drafter> MakeDrafter(const LayerContext& context, const Batch& e
                               context.memory.Of(PartKind::kDrafter));
     case Speculation::Method::kDspark:
       return MakeDsparkDrafter(context, empty_batch, std::move(run_graph));
+    case Speculation::Method::kMtp:
+      return MakeMtpDrafter(context, empty_batch, std::move(run_graph));
     case Speculation::Method::kNone:
       break;
   }
@@ -80,8 +82,6 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
   drafter_ = drafter ? std::move(drafter)
                      : MakeDrafter({rank, memory_}, empty_batch_,
                                    std::bind_front(&ModelRunner::RunGraph, this));
-  states_ = {&layers_};
-  if (drafter_) states_.push_back(drafter_.get());
   if (engine_.snapshot_pages > 0) snapshots_.emplace(backend_, memory_, engine_);
 
   staged_slots_.reserve(slots);
@@ -92,7 +92,7 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
 
 void ModelRunner::Launch(const Step& step, bool counts_experts) {
   RINGLET_CHECK(launched() < kMostLaunched);
-  const DeviceSpan<const int32_t> drafting = ProposeDrafts(step);
+  ProposeDrafts(step);
   input_.Read(step);
   // Decode steps repeat a few shapes and are too short to hide launch costs: use a CUDA graph.
   const bool only_decodes = step.only_decodes();
@@ -101,13 +101,13 @@ void ModelRunner::Launch(const Step& step, bool counts_experts) {
   if (!input_.masked_rows().empty()) masker_.Plan(step, input_.masked_rows());
 
   backend_.Upload(requests_, input_.requests());
+  if (drafter_) drafter_->Expect(input_.next_tokens());
   Batch whole = empty_batch_;
   whole.rows = backend_.Upload(rows_, input_.rows());
   whole.offsets = backend_.Upload(offsets_, input_.offsets());
   const auto enqueue = [&] { Enqueue(whole, only_decodes); };
   only_decodes ? RunGraph(GraphKey(), enqueue) : enqueue();
 
-  for (SequenceState* state : states_) state->Commit(drafting, sequences_.lengths);
   // Before the result, since what a step has reported must outlast the ring.
   for (const Step::Run& run : step.runs) {
     if (snapshots_) snapshots_->SaveIfDue(run, sequences_.lengths);
@@ -137,33 +137,28 @@ void ModelRunner::LookAhead(const Step& step) const {
   }
 }
 
-DeviceSpan<const int32_t> ModelRunner::ProposeDrafts(const Step& step) {
+void ModelRunner::ProposeDrafts(const Step& step) {
   const std::span<Draft> drafts = input_.OpenDrafts(step);
-  if (drafts.empty()) return {};
+  if (drafts.empty()) return;
   staged_slots_.clear();
   for (const Draft& draft : drafts) staged_slots_.push_back(draft.slot);
   const DeviceSpan<const int32_t> slots = backend_.Upload(drafting_slots_, staged_slots_);
   drafter_->Propose({drafts, slots, step.least_chance, sequences_});
   // To a GPU an idle row costs next to nothing, and a wait costs much. For a CPU it is the reverse.
-  if (backend_.queue() != nullptr) return slots;
+  if (backend_.queue() != nullptr) return;
   backend_.Download(drafted_.data(), sequences_.drafts.Flat());
   for (Draft& draft : drafts) {
     const int32_t* first = &drafted_[draft.slot * sequences_.drafts.cols];
     draft.most = static_cast<int32_t>(
         std::find(first, first + draft.most, kernels::TokenRow::kIdle) - first);
   }
-  return slots;
 }
 
 void ModelRunner::Prepare(const Step::Run& run) {
   const Matrix<int32_t> table = sequences_.pages;
   backend_.Upload(table.Flat().Slice(run.slot * table.cols + run.first_page, std::ssize(run.pages)),
                   run.pages);
-  if (!run.restore.empty()) {
-    snapshots_->Restore(run);
-  } else if (!run.tokens.empty() && run.position == 0) {
-    for (SequenceState* state : states_) state->Reset(run.slot);
-  }
+  if (!run.restore.empty()) snapshots_->Restore(run);
   if (!run.penalties) return;
   std::ranges::fill(staged_penalties_, PenaltyState{});
   for (const auto& [token, state] : *run.penalties) {
@@ -225,6 +220,7 @@ void ModelRunner::Enqueue(const Batch& whole, bool only_decodes) {
   }
   ChooseTokens(hidden, whole,
                masked ? masker_.End(std::ssize(input_.requests())) : Matrix<const uint32_t>());
+  if (drafter_) drafter_->Follow({halves, hidden, results_.chosen, sequences_.lengths});
 }
 
 void ModelRunner::ChooseTokens(kernels::TypedInput hidden, const Batch& whole,

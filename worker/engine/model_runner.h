@@ -50,8 +50,7 @@ class ModelRunner {
   int64_t engram_reads() const { return engram_ ? engram_->reads() : 0; }
 
  private:
-  // Returns the slots that may have drafts.
-  DeviceSpan<const int32_t> ProposeDrafts(const Step& step);
+  void ProposeDrafts(const Step& step);
   // Puts in a run's slot what it continues from.
   void Prepare(const Step::Run& run);
   // Of the step's CUDA graph, for Device::RunGraph.
@@ -79,7 +78,6 @@ class ModelRunner {
   Batch empty_batch_;
   std::array<Batch, 2> halves_;
   std::unique_ptr<Drafter> drafter_;  // May be null.
-  std::vector<SequenceState*> states_;
   std::optional<Snapshots> snapshots_;
 
   kernels::Sequences sequences_;

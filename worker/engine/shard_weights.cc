@@ -82,7 +82,8 @@ ShardWeights::ShardWeights(kernels::Backend& backend, const model::Checkpoint& c
     const Region region = model::RegionOf(tensor, shard);
     if (tensor.flat()) {
       abort.Check();
-      const std::vector<float> values = quant::Unpack(stored.Read(region, reader));
+      std::vector<float> values = quant::Unpack(stored.Read(region, reader));
+      if (tensor.less_one) std::ranges::for_each(values, [](float& value) { ++value; });
       reader.Clear();
       if (tensor.holding == model::Holding::kVector) {
         vectors_[key] = backend.Store<float>(values);
@@ -138,8 +139,8 @@ ShardWeights ShardWeights::WithoutTables() const {
 // A table's scales are a tensor of their own, and would otherwise cost each row a second read.
 void ShardWeights::KeepScales(const model::Shard& shard, const transport::AbortSignal& abort) {
   for (size_t table = 0; model_.engram && table < model_.engram->tables.size(); ++table) {
+    if (!model::KeepsScales(model_, table)) continue;
     std::vector<model::RowPlane> planes = PlanesOf(table);
-    if (planes.size() == 1) continue;
     const auto rows = model_.engram->RowsOf(table, shard.engram);
     planes.back().MakeResident(rows.begin, rows.size(), [&] { abort.Check(); });
     host_bytes_ += rows.size() * planes.back().row_bytes;
@@ -150,7 +151,7 @@ void ShardWeights::KeepScales(const model::Shard& shard, const transport::AbortS
 std::vector<model::RowPlane> ShardWeights::PlanesOf(size_t table) const {
   if (checkpoint_ == nullptr) return {};
   // Anew each time, since a file that has been checked again has another stamp.
-  std::vector<model::RowPlane> planes = checkpoint_->PlanesOf(model_.engram->tables[table]);
+  std::vector<model::RowPlane> planes = checkpoint_->PlanesOf(table);
   if (const auto kept = scales_.find(table); kept != scales_.end()) {
     planes.back().resident = kept->second.resident;
     planes.back().first_resident = kept->second.first_resident;

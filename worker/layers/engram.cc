@@ -1,6 +1,7 @@
 #include "worker/layers/engram.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace ringlet::worker {
 namespace {
@@ -34,10 +35,25 @@ EngramMemory::Table::Table(const LayerContext& context, size_t index)
   const Extent<SubTables> own = context.shard.engram;
   const PartBuffers& buffers =
       context.memory.Of(model::PartKind::kEngram, static_cast<int64_t>(index));
-  hash = {buffers.Span<int32_t>("token_map"), engram.pad_token,
+  hash = {buffers.Span<int32_t>("token_map"),
+          engram.pad_token,
           buffers.Fill("multipliers", hashing.multipliers),
           buffers.Fill("sub_tables", SubTablesOf(engram, index, own)),
-          buffers.Rows<int32_t>("history")};
+          buffers.Rows<int32_t>("history"),
+          engram.pad_restarts};
+  if (engram.filter_taps > 0) {
+    const std::vector<kernels::LinearGroup> groups = {
+        {projection},
+        {context.weights.MatrixOf(model::Role::kEngramValue, layer), 0, projection.rows}};
+    projections = {groups, buffers.Fill("projections", groups)};
+    filter_norm = context.weights.VectorOf(model::Role::kEngramFilterNorm, layer);
+    filter = {{{projection.rows},
+               engram.KeptFilterInputs(context.engine),
+               buffers.Bytes("kept_filter_inputs")},
+              context.weights.VectorOf(model::Role::kEngramFilter, layer),
+              engram.filter_taps,
+              engram.filter_dilation()};
+  }
   wanted = buffers.HostSpan<int64_t>("wanted");
   wanted_count = buffers.HostSpan<int64_t>("wanted_count").data();
   arrived = buffers.HostSpan<std::byte>("arrived");
@@ -53,10 +69,14 @@ EngramMemory::EngramMemory(const LayerContext& context)
       engram_(*context.model.engram),
       own_(context.shard.engram),
       epsilon_(context.model.norm_epsilon),
-      token_map_(context.token_map.begin(), context.token_map.end()) {
+      token_map_(context.token_map.begin(), context.token_map.end()),
+      hidden_(context.model.hidden) {
   const auto valid = [&](int32_t token) { return token >= 0 && token < engram_.mapped_vocabulary; };
-  if (std::ssize(token_map_) != context.model.vocabulary ||
-      !std::ranges::all_of(token_map_, valid)) {
+  if (engram_.mapped_vocabulary == 0) {
+    token_map_.resize(context.model.vocabulary);
+    std::iota(token_map_.begin(), token_map_.end(), 0);
+  } else if (std::ssize(token_map_) != context.model.vocabulary ||
+             !std::ranges::all_of(token_map_, valid)) {
     throw Error("The coordinator's token map is not this model's. Please report this.");
   }
   const PartBuffers& shared = context.memory.Of(model::PartKind::kEngram);
@@ -64,6 +84,7 @@ EngramMemory::EngramMemory(const LayerContext& context)
   packed_ = shared.Bytes("engram_packed");
   rows_ = shared.Span("engram_rows");
   keys_and_value_ = shared.Span("keys_and_value");
+  filter_inputs_ = shared.Rows("normed_streams");
   for (size_t i = 0; i < engram_.layers.size(); ++i) tables_.emplace_back(context, i);
 }
 
@@ -78,6 +99,8 @@ void EngramMemory::Prefetch(std::span<const int32_t> tokens, int64_t position) {
     for (size_t i = 0; i < tokens.size(); ++i) {
       std::shift_right(ngram.begin(), ngram.end(), 1);
       ngram.front() = token_map_[tokens[i]];
+      if (engram_.pad_restarts && ngram[1] == engram_.pad_token)
+        std::fill(ngram.begin() + 1, ngram.end(), engram_.pad_token);
       if (position > 0 && i + 1 < ngram.size()) continue;
       table.hashing.RowsOf(ngram, numbers);
       hints.insert(hints.end(), numbers.begin() + own_.begin, numbers.begin() + own_.end);
@@ -129,15 +152,34 @@ void EngramMemory::AddTo(int64_t layer, const Batch& batch, Matrix<float> residu
   const Table& table = TableOf(layer);
   const Matrix<std::byte> packed = PackedRows(table, batch);
 
+  const bool filters = engram_.filter_taps > 0;
   for (int64_t first = 0; first < residual.rows; first += model::Engram::kBandRows) {
     const int64_t count = std::min(model::Engram::kBandRows, residual.rows - first);
     backend_.DequantizeRows(batch.Own(packed).Row(first), table.format,
                             Shaped(rows_, count * engram_.rows_per_token(), engram_.head_dim));
-    const Matrix<float> memory = Shaped(keys_and_value_, count, table.projection.rows);
-    backend_.Linear(Shaped(rows_, count, table.projection.cols), table.projection, {}, 1, memory);
+    const Matrix<float> rows = Shaped(rows_, count, table.projection.cols);
+    if (table.hashing.scale != 1) backend_.TakeColumns(rows, table.hashing.scale, rows);
+    const Matrix<float> memory = Shaped(keys_and_value_, count, residual.cols + hidden_);
+    filters ? backend_.GroupedLinear(rows, table.projections, memory)
+            : backend_.Linear(rows, table.projection, {}, 1, memory);
     backend_.EngramGate(residual.Slice(first, count), memory, table.query_weight, table.key_weight,
                         epsilon_);
+    if (!filters) continue;
+    backend_.NormStreams(memory, hidden_, table.filter_norm, epsilon_,
+                         batch.OwnOf(filter_inputs_).Slice(first, count), 0);
   }
+  if (filters) AddFiltered(table, batch, residual);
+}
+
+// A row's filter reads rows that other ranks own.
+void EngramMemory::AddFiltered(const Table& table, const Batch& batch,
+                               Matrix<float> residual) const {
+  const Matrix<float> inputs = batch.Of(filter_inputs_);
+  batch.Share(inputs);
+  kernels::ShortConv filter = table.filter;
+  filter.inputs.fresh = reinterpret_cast<std::byte*>(inputs.data);
+  backend_.AddConvolved(filter, batch.rows, batch.own_rows().data - batch.rows.data, residual);
+  if (filter.inputs.kept > 0) backend_.WriteWindow(filter.inputs, batch.rows);
 }
 
 int64_t EngramMemory::reads() const {

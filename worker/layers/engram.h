@@ -54,9 +54,14 @@ class EngramMemory {
     kernels::Weight projection;
     DeviceSpan<const float> query_weight;
     DeviceSpan<const float> key_weight;
+    // With a filter, the keys and the value have a matrix each.
+    kernels::LinearGroups projections;
+    DeviceSpan<const float> filter_norm;
+    kernels::ShortConv filter;
   };
 
   void StartReads();
+  void AddFiltered(const Table& table, const Batch& batch, Matrix<float> residual) const;
   Table& TableOf(int64_t layer) { return *std::ranges::find(tables_, layer, &Table::layer); }
   Matrix<std::byte> PackedRows(const Table& table, const Batch& batch) const;
 
@@ -70,6 +75,8 @@ class EngramMemory {
   std::byte* packed_;
   DeviceSpan<float> rows_;
   DeviceSpan<float> keys_and_value_;
+  Matrix<float> filter_inputs_;
+  int64_t hidden_;
 };
 
 }  // namespace ringlet::worker

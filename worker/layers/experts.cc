@@ -1,91 +1,110 @@
-#include <vector>
-
-#include "worker/layers/linear.h"
-#include "worker/layers/sublayer.h"
+#include "worker/layers/expert_group.h"
 
 namespace ringlet::worker {
 namespace {
-
-using model::Role;
 
 // Tensor-parallel MoE: a row's owner routes it, and every rank runs its own channels of the top-k
 // experts.
 class Experts final : public Sublayer {
  public:
   Experts(const model::ExpertsBlock& block, const LayerContext& context, int64_t layer)
-      : backend_(context.backend), block_(block) {
-    const ShardWeights& weights = context.weights;
-    const PartBuffers& buffers = context.memory.Of(model::PartKind::kExperts, layer);
-    router_ = {weights.MatrixOf(Role::kRouter, layer), buffers.Rows("router_logits")};
-    router_bias_ = weights.VectorOf(Role::kRouterBias, layer);
-    router_table_ = weights.IndicesOf(Role::kRouterTable, layer);
-    routing_ = {buffers.Span<int32_t>("offsets"),
-                buffers.Span<kernels::Routing::Assignment>("assignments"),
-                {},
-                buffers.Span<int64_t>("token_counts")};
-    choices_ = buffers.Rows<kernels::Routing::Assignment>("choices");
-    hidden_ = buffers.Typed("hidden", context.engine);
-
-    std::vector<kernels::Expert> experts(block.experts_in_all());
-    for (int64_t e = 0; e < std::ssize(experts); ++e) {
-      experts[e] = {weights.MatrixOf(Role::kGate, layer, e), weights.MatrixOf(Role::kUp, layer, e),
-                    weights.MatrixOf(Role::kDown, layer, e)};
-    }
-    experts_ = {experts, buffers.Fill("experts", experts), block.router.shared_expert};
-  }
+      : experts_(context, layer, model::kJointExperts, block.router, 0) {}
 
   void Project(const Batch& batch, kernels::TypedInput x) const override {
-    const Matrix<float> logits = batch.OwnOf(router_.output);
-    const kernels::LinearJob job{.x = x, .weight = router_.weight, .y = logits};
-    const kernels::RouterInputs inputs{logits, router_bias_, router_table_, batch.own_rows()};
-    if (batch.share == 0)
-      return backend_.LinearAndRoute(job, block_.router, inputs, RoutingOf(batch), batch.digest);
-    backend_.Linears({&job, 1});
-    backend_.SelectExperts(block_.router, inputs, batch.OwnOf(choices_).Flat());
+    experts_.Route(batch, x);
   }
 
   void Share(const Batch& batch, kernels::TypedOutput x) const override {
-    batch.Share(batch.Of(choices_));
+    experts_.Share(batch);
+    Sublayer::Share(batch, x);
+  }
+
+  void Compute(const Batch& batch, kernels::TypedInput x) const override { experts_.Up(batch, x); }
+
+  void Output(const Batch& batch, Matrix<float> partial) const override {
+    experts_.Down(batch, *batch.reducer, partial);
+  }
+
+ private:
+  ExpertGroup experts_;
+};
+
+// The routed experts' sum is normed, so it crosses the links by itself, ahead of the shared
+// expert's. A row's owner then projects it back.
+class LatentExperts final : public Sublayer {
+ public:
+  LatentExperts(const model::ExpertsBlock& block, const LayerContext& context, int64_t layer)
+      : backend_(context.backend),
+        routed_(context, layer, model::kJointExperts, block.joint_router(), 0),
+        shared_(context, layer, model::kSharedExpert, {}, block.experts),
+        norm_(context.weights.VectorOf(model::Role::kLatentNorm, layer)),
+        epsilon_(context.model.norm_epsilon) {
+    const PartBuffers& buffers = context.memory.Of(model::PartKind::kExperts, layer);
+    down_ = {context.weights.MatrixOf(model::Role::kLatentDown, layer),
+             buffers.Rows("latent_input")};
+    up_ = {context.weights.MatrixOf(model::Role::kLatentUp, layer), buffers.Rows("whole_update")};
+    partial_ = buffers.Rows("latent_partial");
+    normed_ = buffers.Rows("latent_sum");
+    reducer_ = context.engine.exact
+                   ? MakeExactReducer(backend_, buffers.Rows<int64_t>("latent_exact_sums"))
+                   : MakeFloatReducer(backend_);
+  }
+
+  void Project(const Batch& batch, kernels::TypedInput x) const override {
+    routed_.Route(batch, x);
+    backend_.Linears(std::array{down_.OwnJob(batch, x)});
+  }
+
+  void Share(const Batch& batch, kernels::TypedOutput x) const override {
+    routed_.Share(batch);
+    batch.ShareInputs(batch.Of(down_.output));
     Sublayer::Share(batch, x);
   }
 
   void Compute(const Batch& batch, kernels::TypedInput x) const override {
-    if (batch.share > 0) backend_.GroupByExpert(block_.router, RoutingOf(batch), batch.digest);
-    backend_.ExpertsUp(x, RoutingOf(batch), experts_, block_.limit, HiddenOf(batch));
+    const Matrix<float> partial = partial_.Top(x.rows);
+    routed_.Up(batch, batch.Of(down_.output));
+    routed_.Down(batch, *reducer_, partial);
+    reducer_->Sum(batch, partial);
+    const kernels::Update sum = reducer_->Collect(batch, partial);
+    Complete(backend_, sum);
+    backend_.NormStreams(sum.values, norm_.size, norm_, epsilon_, batch.OwnOf(normed_), 0);
+
+    Batch all_own = batch;  // Any rank can route to the one expert.
+    all_own.share = 0;
+    shared_.Route(all_own, x);
+    shared_.Up(all_own, x);
   }
 
   void Output(const Batch& batch, Matrix<float> partial) const override {
-    batch.reducer->ExpertsDown(batch, HiddenOf(batch), RoutingOf(batch), experts_, partial);
+    shared_.Down(batch, *batch.reducer, partial);
+  }
+
+  kernels::Update Conclude(const Batch& batch, const kernels::Update& sum) const override {
+    Complete(backend_, sum);
+    backend_.Linear(batch.OwnOf(normed_), up_.weight, sum.values.Flat(), 1,
+                    batch.OwnOf(up_.output));
+    return {batch.OwnOf(up_.output)};
   }
 
  private:
-  kernels::Routing RoutingOf(const Batch& batch) const {
-    kernels::Routing routing = routing_;
-    routing.scratch = batch.Of(choices_).Flat();
-    routing.assignments.size = routing.scratch.size;
-    return routing;
-  }
-
-  kernels::TypedOutput HiddenOf(const Batch& batch) const {
-    return {hidden_.dtype, hidden_.data, batch.rows.size * choices_.cols,
-            hidden_.cols / choices_.cols};
-  }
-
   kernels::Backend& backend_;
-  const model::ExpertsBlock& block_;
-  Linear router_;
-  DeviceSpan<const float> router_bias_;
-  DeviceSpan<const int32_t> router_table_;
-  kernels::Routing routing_;  // For the largest step.
-  Matrix<kernels::Routing::Assignment> choices_;
-  kernels::TypedOutput hidden_;
-  kernels::ExpertTable experts_;
+  ExpertGroup routed_;
+  ExpertGroup shared_;
+  DeviceSpan<const float> norm_;
+  float epsilon_;
+  Linear down_;
+  Linear up_;
+  Matrix<float> partial_;
+  Matrix<float> normed_;
+  std::unique_ptr<Reducer> reducer_;
 };
 
 }  // namespace
 
 std::unique_ptr<Sublayer> MakeSublayer(const model::ExpertsBlock& kind, const LayerContext& context,
                                        int64_t layer) {
+  if (kind.latent > 0) return std::make_unique<LatentExperts>(kind, context, layer);
   return std::make_unique<Experts>(kind, context, layer);
 }
 

@@ -1,8 +1,8 @@
 #include <array>
 #include <vector>
 
-#include "worker/layers/linear.h"
-#include "worker/layers/sublayer.h"
+#include "worker/layers/heads.h"
+#include "worker/layers/token_selector.h"
 
 namespace ringlet::worker {
 namespace {
@@ -17,7 +17,8 @@ class Latent final : public Sublayer {
       : backend_(context.backend),
         block_(context.model.layers[layer].attention),
         kind_(kind),
-        epsilon_(context.model.norm_epsilon) {
+        epsilon_(kind.norm_epsilon),
+        selector_(kind.indexer, context, layer) {
     const ShardWeights& weights = context.weights;
     const PartBuffers& buffers = context.memory.Of(model::PartKind::kAttention, layer);
     frequencies_ = buffers.Fill("frequencies", kind.rotary.frequencies);
@@ -25,6 +26,8 @@ class Latent final : public Sublayer {
     query_down_ = {weights.MatrixOf(Role::kQueryDown, layer), buffers.Rows("low_rank_queries")};
     query_ = {weights.MatrixOf(Role::kQuery, layer), buffers.Rows("queries")};
     key_ = {weights.MatrixOf(Role::kKey, layer), buffers.Rows("latent")};
+    gate_ = {weights.MatrixOf(Role::kOutputGate, layer), buffers.Rows("gate")};
+    ungated_ = buffers.Rows("ungated");
     output_ = weights.MatrixOf(Role::kOutput, layer);
     query_norm_ = weights.VectorOf(Role::kQueryNorm, layer);
     key_norm_ = weights.VectorOf(Role::kKeyNorm, layer);
@@ -46,12 +49,16 @@ class Latent final : public Sublayer {
   }
 
   void Project(const Batch& batch, kernels::TypedInput x) const override {
-    backend_.Linears(std::array{key_.OwnJob(batch, x), query_down_.OwnJob(batch, x)});
+    const auto [index_key, index_gate, index_weights] = selector_.Projections(batch, x);
+    backend_.Linears(std::array{key_.OwnJob(batch, x), query_down_.OwnJob(batch, x), index_key,
+                                index_gate, index_weights});
   }
 
   void Share(const Batch& batch, kernels::TypedOutput x) const override {
     batch.Share(batch.Of(key_.output));
-    kind_.query_rank > 0 ? batch.Share(batch.Of(query_down_.output)) : Sublayer::Share(batch, x);
+    selector_.Share(batch);
+    if (kind_.query_rank > 0) batch.Share(batch.Of(query_down_.output));
+    if (kind_.query_rank == 0 || kind_.gated) Sublayer::Share(batch, x);
   }
 
   void Compute(const Batch& batch, kernels::TypedInput x) const override {
@@ -66,20 +73,29 @@ class Latent final : public Sublayer {
                                    .recipe = {low.cols, low.cols, query_norm_, epsilon_},
                                    .rows = batch.rows}},
         batch.block_table, {});
+    selector_.Select(batch, low);
+    if (kind_.gated) gate_.Run(backend_, x);
     const Matrix<float> queries =
         query_.Run(backend_, kind_.query_rank > 0 ? kernels::TypedInput(low) : x);
-    backend_.PrepareRows(queries, Recipe(block_.head_dim, {}), batch.rows);
+    if (frequencies_.size > 0)
+      backend_.PrepareRows(queries, Recipe(block_.head_dim, {}), batch.rows);
 
     const Matrix<float> absorbed = absorbed_.Top(x.rows);
     backend_.GroupedLinear(queries, into_latent_, absorbed);
     backend_.MlaAttention(absorbed,
-                          {.width = width, .value_width = kind_.latent, .compressed = cache_}, {},
-                          block_.scale, batch.rows, batch.block_table, attended_.Top(x.rows));
+                          {.width = width,
+                           .value_width = kind_.latent,
+                           .compressed = cache_,
+                           .selection = selector_.SelectionOf(batch)},
+                          {}, block_.scale, batch.rows, batch.block_table, attended_.Top(x.rows));
   }
 
   void Output(const Batch& batch, Matrix<float> partial) const override {
     const kernels::TypedOutput values = values_.Top(partial.rows);
-    backend_.GroupedLinear(attended_.Top(partial.rows), out_of_latent_, values);
+    const Matrix<float> ungated = ungated_.Top(partial.rows);
+    backend_.GroupedLinear(attended_.Top(partial.rows), out_of_latent_,
+                           kind_.gated ? ungated : values);
+    if (kind_.gated) GateHeads(backend_, ungated, kind_.value_dim, {gate_.output}, values);
     batch.reducer->Linear(batch, values, output_, kind_.value_dim, partial);
   }
 
@@ -92,11 +108,13 @@ class Latent final : public Sublayer {
   const model::AttentionBlock& block_;
   const model::LatentAttention& kind_;
   float epsilon_;
+  TokenSelector selector_;
   DeviceSpan<const float> frequencies_;
   kernels::CompressedKv cache_;
   Linear query_down_;
   Linear query_;
   Linear key_;
+  Linear gate_;
   kernels::Weight output_;
   DeviceSpan<const float> query_norm_;
   DeviceSpan<const float> key_norm_;
@@ -104,6 +122,7 @@ class Latent final : public Sublayer {
   kernels::LinearGroups out_of_latent_;
   Matrix<float> absorbed_;
   Matrix<float> attended_;
+  Matrix<float> ungated_;
   kernels::TypedOutput values_;
 };
 

@@ -6,23 +6,13 @@
 namespace ringlet::worker {
 namespace {
 
-std::vector<DeviceSpan<const float>> InputNorms(const LayerContext& context, LayerRange range) {
-  std::vector<DeviceSpan<const float>> norms;
-  for (int64_t layer = range.first; layer < range.end; ++layer) {
-    norms.push_back(context.weights.VectorOf(model::Role::kAttentionNorm, layer));
-    norms.push_back(context.weights.VectorOf(model::Role::kExpertsNorm, layer));
-  }
-  norms.push_back(context.weights.VectorOf(model::Role::kFinalNorm, range.first));
-  return norms;
-}
-
 class PlainResidual final : public Residual {
  public:
   PlainResidual(const LayerContext& context, LayerRange range)
       : backend_(context.backend),
         model_(context.model),
-        norms_(InputNorms(context, range)),
-        biases_(norms_.size()),
+        readings_(ReadingsOf(context, range)),
+        biases_(readings_.size()),
         state_(context.memory.Of(model::PartKind::kStack, range.first).Rows("residual")) {
     for (int64_t layer = range.first; layer < range.end; ++layer) {
       biases_[2 * (layer - range.first) + 1] =
@@ -35,19 +25,15 @@ class PlainResidual final : public Residual {
     const Matrix<float> state = batch.OwnOf(state_);
     if (next == 0) backend_.Zero(state.Flat());
     backend_.SumAndNorm(state, update, biases_[next],
-                        next == 0 ? model_.embedding_scale : model_.residual_scale, norms_[next],
-                        model_.norm_epsilon, input);
+                        next == 0 ? model_.embedding_scale : model_.residual_scale,
+                        readings_[next].norm, model_.norm_epsilon, input);
     return state;
-  }
-
-  Matrix<const float> Unnormed(const Batch& batch, Matrix<float>) const override {
-    return batch.OwnOf(state_);
   }
 
  private:
   kernels::Backend& backend_;
   const model::ModelDescription& model_;
-  std::vector<DeviceSpan<const float>> norms_;
+  std::vector<Reading> readings_;
   std::vector<DeviceSpan<const float>> biases_;  // Added here, so that they count once.
   Matrix<float> state_;
 };
@@ -59,22 +45,18 @@ class HyperResidual final : public Residual {
         model_(context.model),
         connections_(*model_.hyper_connections),
         memory_(memory),
-        norms_(InputNorms(context, range)) {
+        readings_(ReadingsOf(context, range)) {
     const PartBuffers& buffers = context.memory.Of(model::PartKind::kStack, range.first);
     residual_ = buffers.Rows("residual");
     coefficients_ = {buffers.Span("attention_coefficients"), buffers.Span("experts_coefficients")};
-    const auto add = [&](int64_t layer, model::HcUse use) {
+    // The head's are empty if the hyper-connections lag, or it reads the mean.
+    for (const auto& [layer, use, norm] : readings_) {
       weights_.push_back({connections_.hc_mult,
                           context.weights.VectorOf(model::Role::kHcFunction, layer, use),
                           context.weights.VectorOf(model::Role::kHcBase, layer, use),
                           context.weights.VectorOf(model::Role::kHcScale, layer, use),
                           connections_.iterations, connections_.epsilon, model_.norm_epsilon});
-    };
-    for (int64_t layer = range.first; layer < range.end; ++layer) {
-      add(layer, model::kForAttention);
-      add(layer, model::kForExperts);
     }
-    add(range.first, model::kForHead);  // Empty if the hyper-connections lag.
   }
 
   Matrix<const float> Advance(const Batch& batch, int64_t next, const kernels::Update& update,
@@ -82,15 +64,20 @@ class HyperResidual final : public Residual {
     const Matrix<float> residual = batch.OwnOf(residual_);
     const bool remembers = memory_ != nullptr && memory_->Precedes(next);
     if (connections_.lagged && !remembers) {
-      backend_.SumAndMix(residual, update, Coefficients(batch, next - 1), norms_[next],
+      backend_.SumAndMix(residual, update, Coefficients(batch, next - 1), readings_[next].norm,
                          model_.norm_epsilon, input);
       return residual;
     }
     Complete(backend_, update);
     backend_.HcPost(residual, update.values, Coefficients(batch, next - 1));
     if (remembers) memory_->AddTo(next / 2, batch, residual);
+    if (connections_.mean_head && readings_[next].use == model::kForHead) {
+      backend_.HcMean(residual, model_.hidden, update.values, 0);
+      backend_.HcPre(update.values, {}, readings_[next].norm, model_.norm_epsilon, input);
+      return residual;
+    }
     if (!connections_.lagged) Weigh(batch, next);
-    backend_.HcPre(residual, ReadBy(batch, next), norms_[next], model_.norm_epsilon, input);
+    backend_.HcPre(residual, ReadBy(batch, next), readings_[next].norm, model_.norm_epsilon, input);
     return residual;
   }
 
@@ -122,7 +109,7 @@ class HyperResidual final : public Residual {
   const model::ModelDescription& model_;
   model::HyperConnections connections_;
   EngramMemory* memory_;
-  std::vector<DeviceSpan<const float>> norms_;
+  std::vector<Reading> readings_;
   std::vector<kernels::HcWeights> weights_;
   Matrix<float> residual_;
   std::array<DeviceSpan<float>, 2> coefficients_;  // Of consecutive sublayers.
@@ -132,9 +119,24 @@ class HyperResidual final : public Residual {
 
 std::unique_ptr<Residual> MakeResidual(const LayerContext& context, LayerRange range,
                                        EngramMemory* memory) {
-  if (context.model.hyper_connections)
-    return std::make_unique<HyperResidual>(context, range, memory);
-  return std::make_unique<PlainResidual>(context, range);
+  const model::ModelDescription& model = context.model;
+  if (model.HasPlainResidual(range.first)) return std::make_unique<PlainResidual>(context, range);
+  if (model.hyper_connections) return std::make_unique<HyperResidual>(context, range, memory);
+  return model.gated_streams ? MakeGatedResidual(context, range, memory)
+                             : MakeDepthResidual(context, range);
+}
+
+std::vector<Reading> ReadingsOf(const LayerContext& context, LayerRange range) {
+  std::vector<Reading> readings;
+  const auto add = [&](int64_t layer, model::HcUse use, model::Role norm) {
+    readings.push_back({layer, use, context.weights.VectorOf(norm, layer)});
+  };
+  for (int64_t layer = range.first; layer < range.end; ++layer) {
+    add(layer, model::kForAttention, model::Role::kAttentionNorm);
+    add(layer, model::kForExperts, model::Role::kExpertsNorm);
+  }
+  add(range.first, model::kForHead, model::Role::kFinalNorm);
+  return readings;
 }
 
 }  // namespace ringlet::worker

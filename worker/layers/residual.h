@@ -29,12 +29,28 @@ class Residual {
   // Does what needs no output of `sublayer`, while that is on the links.
   virtual void WhileSumming(const Batch& /*batch*/, int64_t /*sublayer*/) const {}
 
-  // The LM head's input before its norm, perhaps in `spare`.
-  virtual Matrix<const float> Unnormed(const Batch& batch, Matrix<float> spare) const = 0;
+  // The LM head's input before its norm, in `spare`. Only DSpark's residual has this.
+  virtual Matrix<const float> Unnormed(const Batch& /*batch*/, Matrix<float> /*spare*/) const {
+    return {};
+  }
 };
 
 // `memory` is null for a model without Engram, and must otherwise outlive the residual.
 std::unique_ptr<Residual> MakeResidual(const LayerContext& context, LayerRange range,
                                        EngramMemory* memory);
+
+std::unique_ptr<Residual> MakeGatedResidual(const LayerContext& context, LayerRange range,
+                                            EngramMemory* memory);
+std::unique_ptr<Residual> MakeDepthResidual(const LayerContext& context, LayerRange range);
+
+// Where the tensors are by which a sublayer, or the LM head, reads the residual.
+struct Reading {
+  int64_t layer;
+  model::HcUse use;
+  DeviceSpan<const float> norm;
+};
+
+// By sublayer.
+std::vector<Reading> ReadingsOf(const LayerContext& context, LayerRange range);
 
 }  // namespace ringlet::worker

@@ -85,11 +85,6 @@ class DsparkDrafter final : public Drafter {
     layers_.Remember(batch, x);
   }
 
-  void Reset(int64_t slot) override { layers_.Reset(slot); }
-  void Commit(DeviceSpan<const int32_t> slots, DeviceSpan<const int32_t> lengths) override {
-    layers_.Commit(slots, lengths);
-  }
-
  private:
   // Rows are ordered by draft block. Sampling's buffers are ordered by position in the block, and
   // within that by block.

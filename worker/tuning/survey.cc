@@ -94,7 +94,7 @@ class SurveyBackend final : public kernels::ReferenceBackend {
       grouped.inputs = x.cols;
       grouped.y = y;
     });
-    Note(ExpertsUp, [this](auto x, auto&, auto& table, float, auto hidden) {
+    Note(ExpertsUp, [this](auto x, auto&, auto& table, auto glu, auto hidden) {
       // Layers differ in which experts have a rank's odd channels, and that makes no new shape.
       uint64_t key = HashOf(table.size, router_.top_k, x.cols, hidden.cols);
       for (int format = 0; format <= static_cast<int>(kernels::TunedFormat::kNone); ++format)
@@ -104,6 +104,8 @@ class SurveyBackend final : public kernels::ReferenceBackend {
       experts.router = router_;
       experts.x = x;
       experts.hidden = hidden;
+      // A clamp would hide an error.
+      experts.glu = {.gate_cap = glu.gate_cap, .up_cap = glu.up_cap};
     });
   }
 
@@ -120,7 +122,7 @@ class SurveyBackend final : public kernels::ReferenceBackend {
       if (queries.cols == 0) return;
       Workload::Paged& paged =
           Entry(workload_.paged, HashOf(queries.cols, heads.queries.begin % heads.group,
-                                        cache.heads, cache.head_dim, cache.dtype));
+                                        cache.heads, ShapeOf(cache.format), cache.selection.cols));
       paged = {heads, cache, paged.calls + 1};
     });
     Note(IndexerTopK, [this](auto& indexer, auto, auto, auto selection) {

@@ -49,6 +49,16 @@ class LookedUp {
   int32_t last_token_;
 };
 
+constexpr TokenRow FollowingRow(DeviceSpan<const TokenRow> rows, const NextTokens& tokens,
+                                int64_t r) {
+  const int32_t token = tokens.next[r] >= 0 ? tokens.next[r] : tokens.chosen[~tokens.next[r]].id;
+  return {rows[r].slot, token < 0 ? TokenRow::kIdle : token, rows[r].position};
+}
+
+constexpr bool IsLastRow(const TokenRow& row, DeviceSpan<const int32_t> lengths) {
+  return !row.idle() && row.position + 1 == lengths[row.slot];
+}
+
 // KeepConfident for one sequence, once its confidences are known.
 RINGLET_HOST_DEVICE void DraftWhileLikely(const Guesses& guesses, int64_t sequence,
                                           const float* confidences, const Sequences& sequences) {

@@ -10,13 +10,15 @@ constexpr int64_t EngramAddress(const EngramHash& hash, DeviceSpan<const TokenRo
   const TokenRow row = rows[r];
   if (row.idle()) return sub_table.first_row;
   int64_t mixed = 0;
+  bool started = true;
   for (int64_t back = 0; back < sub_table.ngram; ++back) {
     const int64_t position = row.position - back;
-    const int32_t token = position < 0 ? hash.pad_token
+    const int32_t token = position < 0 || !started ? hash.pad_token
                           : back <= r && rows[r - back].slot == row.slot
                               ? rows[r - back].token
                               : hash.history.Row(row.slot)[position % hash.history.cols];
     mixed ^= hash.token_map[token] * hash.multipliers[back];
+    started = !(hash.pad_restarts && back > 0 && token == hash.pad_token);
   }
   return sub_table.first_row + mixed % sub_table.rows;
 }

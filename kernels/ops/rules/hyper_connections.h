@@ -5,11 +5,10 @@
 
 #include "core/host_device.h"
 #include "kernels/ops/hyper_connections.h"
+#include "kernels/ops/rules/activations.h"
 
 // What every back end's hyper-connections compute in the same way.
 namespace ringlet::kernels {
-
-RINGLET_HOST_DEVICE float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 // Coefficient `index`, from its projection of the normed residual. Those of the mixing matrix are
 // left as logits.

@@ -7,6 +7,18 @@
 // in 32 bits, since a GPU makes a call for a wider one.
 namespace ringlet::kernels {
 
+struct RopePair {
+  int64_t first, second;
+};
+
+constexpr RopePair RopePairOf(const RowRecipe& recipe, int64_t pair) {
+  const int64_t pairs = recipe.frequencies.size;
+  if (recipe.pairs == RowRecipe::Pairs::kFirstHalves) return {pair, pairs + pair};
+  const int64_t start =
+      recipe.pairs == RowRecipe::Pairs::kLastAdjacent ? recipe.head_dim - 2 * pairs : 0;
+  return {start + 2 * pair, start + 2 * pair + 1};
+}
+
 // The row at `position` of the sequence that rows[r] belongs to. `bytes` is the format's, for a
 // caller that has worked that out.
 constexpr const std::byte* RecentRow(const SlidingWindow& recent, DeviceSpan<const TokenRow> rows,
@@ -71,6 +83,46 @@ constexpr PieceCopy CopyOf(const SnapshotPiece& piece, const SnapshotCopy& copy)
   std::byte* in_slot = piece.in_first_slot + copy.slot * piece.slot_stride;
   std::byte* in_page = piece.in_first_page + copy.pages[piece.page] * piece.page_stride;
   return copy.restore ? PieceCopy{in_slot, in_page} : PieceCopy{in_page, in_slot};
+}
+
+// The places of a selection's row that come before its padding.
+constexpr int SelectedCount(Matrix<const ScoredIndex> selection, int64_t r) {
+  int selected = 0;
+  for (auto end = static_cast<int>(selection.cols); selected < end;) {
+    const int middle = (selected + end) / 2;
+    if (selection.Row(r)[middle].id == ScoredIndex::kNone) {
+      end = middle;
+    } else {
+      selected = middle + 1;
+    }
+  }
+  return selected;
+}
+
+// The token at one place of ExpandSelection's result, for a row that has selected `count` pools.
+constexpr int32_t ExpandedToken(const ScoredIndex* pools, int count, int pool_tokens,
+                                int32_t position, int place) {
+  const int pooled = count * pool_tokens;
+  if (place < pooled) return pools[place / pool_tokens].id * pool_tokens + place % pool_tokens;
+  const int32_t token = (position + 1) / pool_tokens * pool_tokens + place - pooled;
+  return token <= position ? token : ScoredIndex::kNone;
+}
+
+// In a KV cache that is [page][head][key or value][token], in rows of `bytes`.
+constexpr std::byte* KvRow(const KvCache& cache, const int32_t* pages, int64_t head, int half,
+                           int position, int64_t bytes) {
+  constexpr auto kTokens = static_cast<int>(kPageTokens);
+  const int64_t run = (pages[position / kTokens] * cache.heads + head) * 2 + half;
+  return cache.data + (run * kTokens + position % kTokens) * bytes;
+}
+
+// Calls visit(position) for each token that rows[r] attends to, in order.
+template <class Visit>
+void ForKvTokens(const KvCache& cache, DeviceSpan<const TokenRow> rows, int64_t r,
+                 const Visit& visit) {
+  const bool selected = cache.selection.cols > 0;
+  const int count = selected ? SelectedCount(cache.selection, r) : rows[r].position + 1;
+  for (int i = 0; i < count; ++i) visit(selected ? cache.selection.Row(r)[i].id : i);
 }
 
 // Calls visit(format, row) for each row that rows[r] attends to, in one fixed order.

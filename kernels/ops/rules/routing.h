@@ -5,6 +5,7 @@
 #include "core/hash.h"
 #include "core/host_device.h"
 #include "kernels/ops/moe.h"
+#include "kernels/ops/rules/activations.h"
 
 // What every back end's router computes in the same way.
 namespace ringlet::kernels {
@@ -20,6 +21,10 @@ constexpr int32_t ExpertByToken(const Router& router, const RouterInputs& inputs
   return inputs.table[(inputs.rows[r].idle() ? 0 : inputs.rows[r].token) * router.top_k + choice];
 }
 
+RINGLET_HOST_DEVICE float SharedWeight(const RouterInputs& inputs, int64_t r) {
+  return inputs.shared_logits.size > 0 ? Sigmoid(inputs.shared_logits[r]) : 1;
+}
+
 // The digest takes in the sum of these, which any number of threads can add up.
 constexpr uint64_t DigestOfChoice(int64_t place, int32_t expert) {
   return Mix(Mix(0, place), expert);
@@ -27,9 +32,9 @@ constexpr uint64_t DigestOfChoice(int64_t place, int32_t expert) {
 
 // A softmax keeps the order of the logits, so they stand for it until the top-k are known.
 RINGLET_HOST_DEVICE float ScoreOf(Router::Score score, float logit) {
-  if (score == Router::Score::kSigmoid) return 1 / (1 + std::exp(-logit));
+  if (score == Router::Score::kSigmoid) return Sigmoid(logit);
   if (score != Router::Score::kSqrtSoftplus) return logit;
-  return std::sqrt(std::max(logit, 0.0F) + std::log1p(std::exp(-std::fabs(logit))));
+  return std::sqrt(Softplus(logit));
 }
 
 // The lower group wins a tie.

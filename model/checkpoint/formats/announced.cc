@@ -44,18 +44,22 @@ quant::WeightFormat ExpertFormatOf(const ModelDescription& model, int64_t layer,
 quant::WeightFormat FormatOf(const ModelDescription& model, const TensorSpec& tensor,
                              const Announcement& said) {
   if (tensor.precision == Precision::kF32) return {DType::kF32};
-  if (tensor.flat()) return said.plain;
+  if (tensor.flat() || tensor.holding == Holding::kConstants) return said.plain;
   if (tensor.holding == Holding::kOnDisk) {
-    if (said.experts == said.plain) return said.plain;
+    if (said.experts == said.plain || tensor.precision == Precision::kPlain) return said.plain;
     return {.encoding = quant::Encoding::kFp8, .block_cols = 32, .e8m0_scales = true};
   }
-  const std::string& name = tensor.spellings.front().name;
-  if (said.except.Holds(name)) return said.plain;
+  const std::array names = model.NamesFor(tensor.spellings.front().name);
+  const bool nested = model.root != "model." && names[0].starts_with(model.root);
+  const auto listed = [&](const ModuleList& list) {
+    return list.Holds(names[0]) || (nested && list.Holds(names[1]));
+  };
+  if (listed(said.except)) return said.plain;
   const auto own =
-      std::ranges::find_if(said.modules, [&](const auto& each) { return each.first.Holds(name); });
+      std::ranges::find_if(said.modules, [&](const auto& each) { return listed(each.first); });
   const bool has_own = own != said.modules.end() &&
                        !(said.experts_win && tensor.precision == Precision::kRoutedExpert);
-  if (tensor.precision == Precision::kPlain && !said.also.Holds(name)) {
+  if (tensor.precision == Precision::kPlain && !listed(said.also)) {
     return tensor.role != Role::kHead ? said.plain : has_own ? own->second : said.head;
   }
   const quant::WeightFormat format = has_own ? own->second

@@ -8,7 +8,9 @@ namespace {
 
 class Flat : public StoredMatrix {
  public:
-  Flat(Catalogue& catalogue, const std::string& name, const Shape& shape, Catalogue::Types types) {
+  Flat(Catalogue& catalogue, const std::string& name, const Shape& shape, Catalogue::Types types,
+       int64_t first = 0)
+      : first_(first) {
     parts = {catalogue.Take(name, types, shape)};
     format.dtype = DTypeNamed(catalogue.Peek(name)->dtype).value_or(DType::kF32);
   }
@@ -16,12 +18,15 @@ class Flat : public StoredMatrix {
   quant::PackedMatrix Read(const Region& region, PartReader& reader) const override {
     const int64_t element = BytesOf(format.dtype);
     const quant::Plane values =
-        reader.Read(parts[0], region.first_row * element, region.rows, element, element);
+        reader.Read(parts[0], (first_ + region.first_row) * element, region.rows, element, element);
     if (HasNan(values, format.dtype)) reader.Refuse(parts[0], kHasNan);
     return {format, region.rows, 1, values};
   }
 
   std::vector<Region> PiecesOf(const Region& region) const override { return {region}; }
+
+ private:
+  int64_t first_;
 };
 
 // They are read as F32, which holds them exactly.
@@ -54,9 +59,16 @@ class Indices final : public Flat {
 }  // namespace
 
 std::unique_ptr<StoredMatrix> FindVector(Catalogue& catalogue, const std::string& name,
-                                         const Shape& shape) {
+                                         const Shape& shape, int64_t first) {
   if (catalogue.Peek(name) == nullptr) return nullptr;
-  return std::make_unique<Flat>(catalogue, name, shape, Catalogue::Types{"BF16", "F16", "F32"});
+  return std::make_unique<Flat>(catalogue, name, shape, Catalogue::Types{"BF16", "F16", "F32"},
+                                first);
+}
+
+std::unique_ptr<StoredMatrix> FindConstants(Catalogue& catalogue, const std::string& name,
+                                            const Shape& shape) {
+  if (catalogue.Peek(name) == nullptr) return nullptr;
+  return std::make_unique<Flat>(catalogue, name, shape, Catalogue::Types{"I64"});
 }
 
 std::unique_ptr<StoredMatrix> FindIndices(Catalogue& catalogue, const std::string& name,

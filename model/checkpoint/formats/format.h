@@ -63,9 +63,12 @@ std::unique_ptr<StoredMatrix> FindTransposed(Catalogue& catalogue, const Wanted&
 // Of a plane whose elements have `element` bytes. `reader` keeps the result.
 quant::Plane TransposePlane(const quant::Plane& plane, int64_t element, PartReader& reader);
 
-// As FindMatrix, for flat tensors. Indices must be below `limit`.
+// As FindMatrix, for flat tensors. A vector begins at element `first`. Indices must be below
+// `limit`. Constants are I64, and only their part may be used.
 std::unique_ptr<StoredMatrix> FindVector(Catalogue& catalogue, const std::string& name,
-                                         const Shape& shape);
+                                         const Shape& shape, int64_t first);
+std::unique_ptr<StoredMatrix> FindConstants(Catalogue& catalogue, const std::string& name,
+                                            const Shape& shape);
 std::unique_ptr<StoredMatrix> FindIndices(Catalogue& catalogue, const std::string& name,
                                           const Shape& shape, int64_t limit);
 

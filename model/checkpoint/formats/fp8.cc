@@ -13,8 +13,11 @@ namespace {
 
 // Empty if there is none.
 std::string Fp8ScaleName(const Catalogue& catalogue, const Wanted& wanted) {
+  // The shards of a table may have one between them.
+  const std::string of_table =
+      wanted.name.substr(0, wanted.name.rfind(".shard_")) + ".weight_scale";
   return catalogue.FirstOf(
-      {wanted.name + "_scale_inv", wanted.Sibling(".scale"), wanted.name + "_scale"});
+      {wanted.name + "_scale_inv", wanted.Sibling(".scale"), wanted.name + "_scale", of_table});
 }
 
 class Fp8 final : public StoredMatrix {

@@ -151,7 +151,7 @@ TEST_P(TunedGemmTest, Experts) {
         }
         const TypedOutput hidden = rig.Typed(rig.Output(3 * tokens, kWidest));
         rig.backend.ExpertsUp(Input(rig, tokens, kHidden, RoundsToFp8(format, tokens), mixed),
-                              routing, experts, 4, hidden);
+                              routing, experts, {4}, hidden);
         const Floats all = rig.Fetch(rig.Widened(hidden).Flat());
         Floats own;
         for (const float* row = all.data();
@@ -192,7 +192,7 @@ TEST_F(GpuTest, TunedExl3PrefillHasTheGeneralKernelsBits) {
                    backend->Allocate<uint64_t>(1));
     const Matrix<float> hidden = rig.Output(2 * 60, 128);
     const Matrix<float> y = rig.Output(60, 96);
-    backend->ExpertsUp(x.Top(60), routing, experts, 4, hidden);
+    backend->ExpertsUp(x.Top(60), routing, experts, {4}, hidden);
     backend->ExpertsDown(hidden, routing, experts, y);
     return std::pair(rig.Fetch(dense.Flat()), rig.Fetch(y.Flat()));
   };
@@ -235,8 +235,12 @@ TEST_F(GpuTest, TunedAttentionTakesThePublishedRowFormats) {
   workload.mla = {{0, mla({512, DType::kF32, 512}, {512, DType::kF32, 512, RowCode::kFineE2m1, 16},
                           45, 2, 130)},
                   {1, mla(v4, v4, 45, 4, 0)},
-                  {2, mla(latent, latent, 0, 1, 0)}};
-  workload.paged = {{0, {{{1, 6}, {0, 2}, 4}, {DType::kBf16, 0, 2, 128}, 1}}};
+                  {2, mla(latent, latent, 0, 1, 0)},
+                  {3, mla(latent, quant::Fp8Rows(576, 512), 0, 1, 70)}};
+  workload.paged = {
+      {0, {{{1, 6}, {0, 2}, 4}, {{128, DType::kBf16}, 0, 2}, 1}},
+      {1, {{{1, 6}, {0, 2}, 4}, {quant::Fp8Rows(256, 256), 0, 2}, 1}},
+      {2, {{{0, 3}, {0, 1}, 4}, {{128, DType::kBf16}, 0, 1, nullptr, {nullptr, 0, 70}}, 1}}};
   ExpectTrialsAgree(workload, KernelSlot::kAttention, 4);
 }
 
@@ -271,7 +275,7 @@ TEST_F(GpuTest, ExactModeSplitsALongContextWithTheSameBitsInAnyBatch) {
     std::iota(table.begin(), table.end(), 0);
     const DeviceSpan<TokenRow> rows = backend.Store<TokenRow>(host);
     const Matrix<int32_t> block_table = Shaped(backend.Store<int32_t>(table), 1, pages);
-    const KvCache cache = backend.AllocateCache(DType::kBf16, pages, 1, 8);
+    const KvCache cache = backend.AllocateCache({8, DType::kBf16}, pages, 1);
     const Matrix<float> keys = rig.Input(kTokens, 8);
     backend.WriteKvCache(keys, rig.Input(kTokens, 8), rows, block_table, cache);
     const Matrix<float> queries = rig.Input(5, 16);

@@ -71,6 +71,19 @@ TEST_P(ExactTest, ItAgreesWithTheReferenceAndKeepsToItsFootprint) {
   ExpectClose(got, model.Run(steps, model.Split(1), kernels::MakeReferenceBackend), kReordered);
 }
 
+TEST(ExactMode, AnFp8CacheKeepsIt) {
+  for (const char* preset : {"tiny-minimax", "tiny-deepseek-v3", "tiny-glm-flash", "tiny-qwen4"}) {
+    TinyModel model(model::SynthPreset(preset));
+    model.engine.exact = true;
+    const Tokens plain = OutputsOfOne(model, model.Split(1), MakeCpuBackend, kLength, false);
+    model.engine.fp8_cache = true;
+    const Tokens expected = OutputsOfOne(model, model.Split(1), MakeCpuBackend, kLength, false);
+    EXPECT_NE(expected, plain) << preset;
+    EXPECT_EQ(OutputsOfOne(model, model.Split(3), MakeCpuBackend, kLength, true), expected)
+        << preset;
+  }
+}
+
 TEST(ExactMode, WithoutItTheBitsDependOnTheRanks) {
   const TinyModel model(model::SynthPreset("tiny-moe"));
   EXPECT_NE(OutputsOfOne(model, model.Split(1), MakeCpuBackend, kLength, false),

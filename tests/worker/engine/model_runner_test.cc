@@ -89,6 +89,7 @@ TEST_P(FamilyTest, ARunWithNoTokensContinuesFromTheLastSample) {
 }
 
 TEST_P(FamilyTest, TokensCanBeRolledBack) {
+  model.engine.speculation.max_drafts = 10;  // A recurrent state stays so far behind.
   Step::Run wrong = Chunk(0, 0, 70);
   std::fill(wrong.tokens.begin() + 60, wrong.tokens.end(), 7);
   const Tokens corrected = Run({{1, {wrong}}, {2, {Chunk(0, 60, 62)}}, {3, {Continue(0)}}});

@@ -37,6 +37,11 @@ inline void ExpectPlansToBeExact(const MakeBackend& make_backend, bool on_gpu) {
     check(model::SynthPreset("tiny-deepseek-v41", format), {});
   }
   check(model::SynthPreset("tiny-dspark"), {.speculation = {Speculation::Method::kDspark, 5}});
+  for (const char* preset : kMtpPresets) {
+    SCOPED_TRACE(preset);
+    check(model::SynthPreset(preset),
+          {.fp8_cache = true, .speculation = {Speculation::Method::kMtp, 3}});
+  }
 }
 
 }  // namespace ringlet::worker

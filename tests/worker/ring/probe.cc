@@ -46,6 +46,8 @@ void ApplyFlag(const std::string& flag, const std::string& value, coordinator::R
     plan.placement = Choose<Placement>({{"whole", Placement::kWhole}}, value);
   } else if (flag == "--dtype") {
     plan.engine.wire = Choose<transport::Wire>({{"float32", transport::Wire::kF32}}, value);
+  } else if (flag == "--kv-cache-dtype" && value == "fp8") {
+    plan.engine.fp8_cache = true;
   } else if (flag == "--kv-cache-dtype") {
     plan.engine.cache_dtype = Choose<DType>({{"bf16", DType::kBf16}, {"f32", DType::kF32}}, value);
     plan.engine.trained_cache = false;
