@@ -82,7 +82,7 @@ demo: build
 
 # LLAMA_CPP and IK_LLAMA_CPP are the folders of those peers' programs. PARTS chooses among those of
 # bench/speed.py.
-bench: setup-test build
+bench: build-all
 	PYTHONPATH=tests $(PYTHON) bench/speed.py $(BUILD) $(PARTS) --llama-cpp '$(LLAMA_CPP)' \
 	  --ik-llama-cpp '$(IK_LLAMA_CPP)'
 
@@ -250,7 +250,7 @@ fuzz: setup-fuzz
 	$(FIXED_ADDRESSES) tests/fuzz/run.sh build-fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 model-cases: setup-oracle
-	PYTHONPATH=tests .venv-oracle/bin/python tests/oracle/make_model_cases.py
+	PYTHONPATH=tests .venv-oracle/bin/python tests/oracle/make_model_cases.py $(ONLY)
 
 setup-%:
 	@deploy/setup.sh $*

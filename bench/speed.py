@@ -4,7 +4,9 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -129,6 +131,15 @@ def limits(setup: Setup) -> None:
 def slice_limits(setup: Setup) -> None:
     model = setup.synthetic("deepseek-v41-slice", "slice-mxfp4")
     against_limits("deepseek-v41-slice", model, setup.rounds)
+
+
+def glm_slice(setup: Setup) -> None:
+    model = setup.synthetic("glm-flash-slice")
+    against_limits("glm-flash-slice", model, setup.rounds)
+    command = (setup.build / "bench/step_profile", model, str(CORES))
+    profile = subprocess.run(command, check=True, capture_output=True, text=True, timeout=3600)
+    (share,) = re.findall(r"prefill step.* ([\d.]+)% for the delta rule", profile.stdout)
+    row("glm-flash-slice, the delta rule's % of prefill", share)
 
 
 def streams(server: Server, seed: int) -> float:
@@ -257,7 +268,7 @@ def start(setup: Setup) -> None:
 
 PARTS: dict[str, Callable[[Setup], None]] = {
     part.__name__: part
-    for part in (limits, peers, tcp, scaling, control, start, smollm2, slice_limits)
+    for part in (limits, peers, tcp, scaling, control, start, smollm2, slice_limits, glm_slice)
 }
 
 

@@ -1,4 +1,4 @@
-// Shows where one rank's decode steps spend their time, by operation.
+// Shows where one rank's prefill and decode steps spend their time, by operation.
 //
 //   step_profile MODEL RANKS
 //
@@ -19,7 +19,7 @@
 namespace ringlet::bench {
 namespace {
 
-constexpr int32_t kPrompt = 128;
+constexpr int32_t kPrompt = 512;
 constexpr int32_t kSteps = 64;
 
 struct Use {
@@ -27,7 +27,7 @@ struct Use {
   double seconds = 0;
 };
 
-void Report(const std::vector<Span>& spans, double seconds) {
+void Report(std::string_view phase, int steps, const std::vector<Span>& spans, double seconds) {
   std::map<std::string, Use> uses;
   for (const Span& span : spans) {
     ++uses[span.name].calls;
@@ -36,14 +36,16 @@ void Report(const std::vector<Span>& spans, double seconds) {
   std::vector<std::pair<std::string, Use>> sorted(uses.begin(), uses.end());
   std::ranges::sort(sorted, {}, [](const auto& entry) { return -entry.second.seconds; });
   double residual = 0;
+  double delta_rule = 0;
   for (const auto& [name, use] : sorted) {
     if (name.starts_with("Hc") || name == "AddAndNorm") residual += use.seconds;
+    if (name.find("Delta") != std::string::npos) delta_rule += use.seconds;
     if (use.seconds < 0.001 * seconds) continue;
-    fmt::print("  {:16} {:4} calls {:5.1f}%\n", name, use.calls / kSteps,
+    fmt::print("  {:16} {:4} calls {:5.1f}%\n", name, use.calls / steps,
                100 * use.seconds / seconds);
   }
-  fmt::print("A step takes {:.1f} ms, of which {:.1f}% is for the residual.\n",
-             1e3 * seconds / kSteps, 100 * residual / seconds);
+  fmt::print("A {} step takes {:.1f} ms: {:.1f}% for the residual, {:.1f}% for the delta rule.\n",
+             phase, 1e3 * seconds / steps, 100 * residual / seconds, 100 * delta_rule / seconds);
 }
 
 void Profile(const std::filesystem::path& folder, int ranks) {
@@ -71,15 +73,19 @@ void Profile(const std::filesystem::path& folder, int ranks) {
   for (int32_t i = 0; i < kPrompt; ++i) {
     prompt.tokens.push_back(static_cast<int32_t>(Mix(0, i) % shard.vocabulary.end));
   }
-  pass.Run({0, {prompt}});
-  tracer.timeline().Take();
-  const TimePoint start = Clock::now();
-  std::vector<Span> spans;
-  for (int32_t i = 0; i < kSteps; ++i) {
-    pass.Run({0, {{.sample = true}}});
-    std::ranges::move(tracer.timeline().Take(), std::back_inserter(spans));
-  }
-  Report(spans, SecondsSince(start));
+  const auto measure = [&](std::string_view phase, int steps, const Step::Run& run) {
+    tracer.timeline().Take();
+    const TimePoint start = Clock::now();
+    std::vector<Span> spans;
+    for (int i = 0; i < steps; ++i) {
+      pass.Run({0, {run}});
+      std::ranges::move(tracer.timeline().Take(), std::back_inserter(spans));
+    }
+    Report(phase, steps, spans, SecondsSince(start));
+  };
+  pass.Run({0, {prompt}});  // The first use of any memory is slow.
+  measure("prefill", 3, prompt);
+  measure("decode", kSteps, {.sample = true});
 }
 
 }  // namespace

@@ -109,6 +109,22 @@ proto::ModelSource Identified(const OpenedModel& model, const model::Checkpoint&
   return source;
 }
 
+// A vision tower, or a drafter that was not asked for, is no cause for alarm.
+void ReportUnusedTensors(const model::Checkpoint& checkpoint) {
+  std::vector<std::string> unused = checkpoint.unused_tensors();
+  const auto drop = [&](std::string_view part) {
+    return std::erase_if(unused, [&](const auto& name) { return name.find(part) != name.npos; });
+  };
+  if (drop("visual.") + drop("vision") + drop("mm_projector.") > 0)
+    LogInfo("The model's vision tower is not loaded: Ringlet serves text only.");
+  drop("mtp.");
+  const std::string next_layer = fmt::format(".layers.{}.", checkpoint.model().depth());
+  if (drop(next_layer + "eh_proj.") > 0) drop(next_layer);
+  if (unused.empty()) return;
+  LogWarning("config.json has no use for {} of the checkpoint's tensors, such as {}.",
+             unused.size(), unused.front());
+}
+
 }  // namespace
 
 proto::ModelSource ServedModel::Identify(const std::stop_token& stop) const {
@@ -150,10 +166,7 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
     LogWarning("The tokenizer has {} ids and the model only {}. Prompts with the others will fail.",
                model.tokenizer.size(), model.description.vocabulary);
   }
-  if (const auto& unused = checkpoint.unused_tensors(); !unused.empty()) {
-    LogWarning("config.json has no use for {} of the checkpoint's tensors, such as {}.",
-               unused.size(), unused.front());
-  }
+  ReportUnusedTensors(checkpoint);
   model::DigestStore store(model::hub::DigestFolder());
   if (model::UndigestedBytes(checkpoint.files(), store) <= kQuickDigestBytes)
     model.source = Identified(OpenedModel(model), checkpoint, store);

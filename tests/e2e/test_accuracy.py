@@ -11,6 +11,8 @@ from support.accuracy import (
     FLOAT32,
     PRECISIONS,
     WORLD_SIZES,
+    Comparison,
+    absolute_errors,
     bounds_for,
     compare,
     complete,
@@ -18,7 +20,7 @@ from support.accuracy import (
     in_process_at,
     serve_at,
 )
-from support.cases import FAMILIES, LARGE_FAMILIES, MODELS, SMOLLM2_CASES, read_cases
+from support.cases import FAMILIES, KIMI_K3, LARGE_FAMILIES, MODELS, SMOLLM2_CASES, read_cases
 from support.damage import DAMAGES, Damage
 
 each_precision = pytest.mark.parametrize("precision", PRECISIONS, ids=str)
@@ -65,7 +67,7 @@ def test_family_agrees(family, workers, precision):
     assert not problems(MODELS / family, MODELS / family, precision, workers)
 
 
-@pytest.mark.parametrize("family", LARGE_FAMILIES)
+@pytest.mark.parametrize("family", [*LARGE_FAMILIES, "qwen3_5"])
 @pytest.mark.parametrize(
     ("workers", "chunk"),
     [(6, 512), (7, 512), (11, 512), *((n, chunk) for n in (*range(1, 9), 11) for chunk in (13, 1))],
@@ -73,6 +75,36 @@ def test_family_agrees(family, workers, precision):
 def test_large_family_agrees_in_chunks_and_token_by_token(family, workers, chunk):
     flags = ("--max-num-batched-tokens", chunk)
     assert not problems(MODELS / family, MODELS / family, FLOAT32, workers, *flags)
+
+
+@pytest.mark.skipif(not KIMI_K3.exists(), reason=f"{KIMI_K3} is absent")
+@pytest.mark.parametrize("workers", range(1, 9))
+@pytest.mark.parametrize("chunk", [512, 13, 1])
+def test_kimi_k3_agrees_with_the_code_of_its_makers(workers, chunk):
+    expected = json.loads((KIMI_K3 / "expected.json").read_text())
+    with in_process_at(FLOAT32, KIMI_K3, workers, "--max-num-batched-tokens", chunk) as server:
+        got = complete(server, expected["tokens"], 1).prompt_logprobs
+    comparison = Comparison(absolute_errors(got, expected["logprobs"]))
+    print(comparison)
+    assert not comparison.problems(FLOAT32)
+
+
+@pytest.mark.parametrize("family", ["glm5_next", "qwen3_5", "qwen3_5_moe", "qwen4_exp"])
+def test_a_recurrent_state_that_is_reset_between_steps_is_noticed(family):
+    found = problems(MODELS / family, MODELS / family, FLOAT32, 2, "--plant", "reset-state")
+    assert any(problem.startswith("decode median") for problem in found), found
+    assert not any(problem.startswith("prompt") for problem in found), found
+
+
+@pytest.mark.parametrize("family", ["deepseek_v32", "glm_moe_dsa", "glm5_next", "qwen4_exp"])
+def test_an_indexer_that_keeps_every_token_is_noticed(family, tmp_path):
+    model = shutil.copytree(MODELS / family, tmp_path / family)
+    config = json.loads((model / "config.json").read_text())
+    text = config.get("text_config", config)
+    text["index_topk" if "index_topk" in text else "indexer_budget"] = 512
+    (model / "config.json").write_text(json.dumps(config))
+    found = problems(model, MODELS / family, FLOAT32, 2)
+    assert any(problem.startswith("prompt median") for problem in found), found
 
 
 @each_precision

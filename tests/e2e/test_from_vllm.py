@@ -30,7 +30,7 @@ def server(model):
 
 
 def flags_named(message):
-    return set(re.findall(r"(--[a-z-]+) (?:\S+ )?(?:is not supported|has no method)", message))
+    return set(re.findall(r"(--[a-z-]+) (?:\S+ )?is not supported", message))
 
 
 @pytest.mark.skipif(not CASES.exists(), reason=f"{CASES} is absent")
@@ -38,7 +38,7 @@ def flags_named(message):
     ("index", "preset", "lacking"),
     [
         (0, "tiny-minimax", set()),
-        (1, "tiny-deepseek-v4", {"--kv-cache-dtype", "--speculative-config"}),
+        (1, "tiny-deepseek-v4-mtp", set()),
         (2, "tiny-dspark", {"--limit-mm-per-prompt"}),
     ],
 )

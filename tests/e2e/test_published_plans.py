@@ -81,6 +81,27 @@ def test_nvidias_nvfp4_packs_have_experts_of_four_and_a_half_bits(
     assert report["fits"] and fullest_over_mean(report) < 1.02
 
 
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("GLM-5.3-Flash", 3),
+        ("GLM-5.3-Flash-NVFP4", 2),
+        ("GLM-5.3", 7),
+        ("GLM-5.3-NVFP4", 4),
+        ("GLM-5.2", 13),
+        ("Qwen3.5-122B-A10B", 3),
+        ("Qwen3.8-Flash-Next", 3),
+        ("Kimi-K3", 16),
+    ],
+)
+def test_a_family_splits_evenly_from_the_fewest_sparks_that_hold_it(name, least):
+    assert plan(name, least - 1, "--node", "dgx-spark")["remedies"]["workers"] == least
+    for workers in range(least, max(least, 8) + 1):
+        report = plan(name, workers, "--node", "dgx-spark")
+        assert report["fits"] and not report["context_too_short"]
+        assert fullest_over_mean(report) < 1.02, workers
+
+
 def test_an_exl3_pack_is_sized_by_its_average_width():
     """The published pack of 2.9 bits has 196 GiB, with the drafter and the vision tower."""
     report = plan(f"{V41}-EXL3", 2, "--node", "gb10")

@@ -93,7 +93,7 @@ def test_a_config_file_may_give_it_as_a_map(model, tmp_path):
     ("config", "saying"),
     [
         ("ngram", "not a JSON object"),
-        ('{"method": "eagle"}', '"ngram" or "dspark"'),
+        ('{"method": "eagle"}', '"ngram", "mtp" or "dspark"'),
         ('{"method": "ngram", "num_speculative_tokens": 16}', "num_speculative_tokens.*1 to 15"),
         ('{"method": "ngram", "num_speculative_tokens": "3"}', "num_speculative_tokens"),
         ('{"method": "ngram", "prompt_lookup_max": 2, "prompt_lookup_min": 3}', "min.*1 to 2"),

@@ -105,6 +105,17 @@ def test_attention_and_the_indexer_load_no_bytes_and_call_nothing(kernels):
             assert count(tiles[0], r"LDG.*\.128"), kernel.name
 
 
+def test_the_delta_rule_keeps_its_state_in_registers(kernels):
+    """A thread has 32 cells of a state. A token takes four operations of arithmetic for each."""
+    kernel = kernels["DeltaRuleKernel"]
+    assert kernel.blocks_in_an_sm(128) >= 3 and kernel.stack_bytes == 0
+    token = min((loop for loop in kernel.loops() if count(loop, "SHFL")), key=len)
+    print(f"The delta rule: {len(token) / 32:.1f} instructions for a cell and a token")
+    assert count(token, "FFMA|FMUL") >= 4 * 32 and len(token) <= 6.5 * 32
+    assert count(token, SLOW + "|LDG|BAR") == 0 and count(token, "LDS.128") == 24
+    assert kernels["PrepareDeltaKernel"].stack_bytes == 0
+
+
 def test_eight_cached_values_take_at_most_thirty_instructions(kernels, tmp_path):
     cache = (binary().parent / "CMakeCache.txt").read_text()
     nvcc = re.findall(r"CUDAToolkit_NVCC_EXECUTABLE:FILEPATH=(.*)", cache)[0]

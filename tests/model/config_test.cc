@@ -92,7 +92,7 @@ TEST(Config, AMissingDimensionIsRefusedByName) {
 
 TEST(Config, AnUnusableValueIsRefusedByName) {
   const std::vector<std::pair<const char*, const char*>> cases = {
-      {R"({"model_type": "mamba"})", "granitemoe, llama, minimax_m2, qwen2, qwen3, qwen3_moe"},
+      {R"({"model_type": "mamba"})", "glm5_next, glm_moe_dsa, granitemoe, kimi_k3, llama"},
       {R"({"hidden_size": "72"})", R"(hidden_size is "72")"},
       {R"({"hidden_size": 72.5})", "hidden_size is 72.5"},
       {R"({"vocab_size": 0})", "vocab_size is 0"},

@@ -22,6 +22,7 @@ class PublishedConfig : public testing::Test {
       bytes += counts(tensor) ? tensor.stored_bytes() : 0;
     return bytes;
   }
+  static bool Any(const TensorSpec&) { return true; }
   static bool Resident(const TensorSpec& tensor) { return tensor.holding != Holding::kOnDisk; }
   static bool Routed(const TensorSpec& tensor) {
     return tensor.precision == Precision::kRoutedExpert;
@@ -33,7 +34,7 @@ class PublishedConfig : public testing::Test {
     int64_t sequence = 0;
     Shard whole;
     for (const Layer& layer : model.layers)
-      whole.layers.push_back({.kv_heads = {0, layer.attention.kv_heads}});
+      whole.layers.push_back({{0, layer.attention.heads}, {0, layer.attention.kv_heads}});
     for (const EnginePart& part :
          PartsOf({model, whole, {.trained_cache = true}, kernels::kCpuLayout})) {
       if (part.kind != PartKind::kAttention) continue;
@@ -80,6 +81,40 @@ TEST_F(PublishedConfig, DeepseekV41) {
   EXPECT_EQ(DiskBytesOf(model), 202'758'032'400);
   EXPECT_EQ(CacheOf(model),
             std::pair(890.0, 40 * WindowRows(128) * 528 + 3 * WindowRows(2) * 4096));
+}
+
+TEST_F(PublishedConfig, Glm) {
+  const ModelDescription model = DescribeFolder(folder / "GLM-5.3", /*with_drafter=*/true);
+  // A head's keys are one and a half blocks, so 32 rows of scales in each layer count twice.
+  constexpr int64_t kSharedScales = 79 * 32 * 4 * 4;
+  EXPECT_EQ(BytesOf(model, Any) - kSharedScales, 755'617'140'416);
+  EXPECT_EQ(CacheOf(DescribeFolder(folder / "GLM-5.3")).first, 95'232);
+}
+
+TEST_F(PublishedConfig, GlmFlash) {
+  const ModelDescription model = DescribeFolder(folder / "GLM-5.3-Flash", /*with_drafter=*/true);
+  constexpr int64_t kVisionTower = 1'127'254'016;  // As transformers builds it.
+  EXPECT_EQ(BytesOf(model, Any) + kVisionTower, 328'326'771'576);
+  EXPECT_EQ(CacheOf(DescribeFolder(folder / "GLM-5.3-Flash")).first, 11'968);
+}
+
+TEST_F(PublishedConfig, QwenFlashNext) {
+  const ModelDescription model =
+      DescribeFolder(folder / "Qwen3.8-Flash-Next", /*with_drafter=*/true);
+  constexpr int64_t kVisionTower = 897'862'112;
+  EXPECT_EQ(BytesOf(model, Any) + kVisionTower, 359'999'963'128);
+  EXPECT_EQ(CacheOf(DescribeFolder(folder / "Qwen3.8-Flash-Next")).first, 25'344);
+}
+
+TEST_F(PublishedConfig, KimiK3) {
+  const ModelDescription model = DescribeFolder(folder / "Kimi-K3");
+  // Its 27 layers, its patches, positions and last norm, and its projector.
+  constexpr int64_t kVisionTower =
+      2 * (27 * (4 * 1536 + 2 * 4096 + 2) * 1024 + (3 * 14 * 14 + 64 * 64 + 1) * 1024 +
+           4096 * (4096 + 7168) + 7168);
+  constexpr int64_t kPaddingOfRates = 69 * (128 - 96) * 4;
+  EXPECT_EQ(BytesOf(model, Any) + kPaddingOfRates + kVisionTower, 1'560'860'324'864);
+  EXPECT_EQ(CacheOf(model).first, 27'648);
 }
 
 TEST_F(PublishedConfig, Qwen3Moe) {

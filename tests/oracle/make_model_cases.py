@@ -1,6 +1,7 @@
-"""Rewrites tests/data/models from transformers. Run it with `make model-cases`."""
+"""Rewrites tests/data/models from transformers: `make model-cases`, with `ONLY="FAMILY ..."`."""
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,8 +35,8 @@ def with_leads(model: Path, case: Case) -> Case:
     return replace(case, leads=[round(lead, 6) for lead in leads])
 
 
-def main() -> None:
-    for family in FAMILIES:
+def main(only: list[str]) -> None:
+    for family in only or FAMILIES:
         folder = MODELS / family
         shutil.rmtree(folder, ignore_errors=True)
         write_random_model(family, folder, SEED)
@@ -45,9 +46,11 @@ def main() -> None:
         if family in LARGE_FAMILIES:
             cases = [with_leads(folder, case) for case in cases]
         write_cases(folder, cases)
+    if only:
+        return
     smollm2 = Path(snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.safetensors"]))
     write_cases(SMOLLM2_CASES, greedy_cases(smollm2, text_prompts(smollm2)))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

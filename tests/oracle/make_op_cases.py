@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from ops import drafts, hyper_connections, kv_cache, routing, rows, sampling
+from ops import drafts, hyper_connections, kv_cache, routing, rows, sampling, streams
 from ops.operands import Tensor
 
 FILE = Path(__file__).resolve().parents[1] / "data/ops/cases.safetensors"
@@ -17,7 +17,7 @@ SEED = 1
 def make_tensors() -> dict[str, Tensor]:
     """Each is named CHECK/CASE/FIELD. Python's ints and bools become I64, and its floats F32."""
     tensors = {"format_version": torch.tensor(FORMAT_VERSION)}
-    for group in (rows, kv_cache, hyper_connections, routing, sampling, drafts):
+    for group in (rows, kv_cache, hyper_connections, streams, routing, sampling, drafts):
         for maker in group.MAKERS:
             torch.manual_seed(SEED)
             for case, fields in maker():

@@ -1,17 +1,18 @@
-"""A small random checkpoint of each family, in shapes that no rank count or tile divides."""
+"""A small random checkpoint of each family."""
 
 import copy
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 
 from block_fp8 import quantize_folder
 from model_prompts import TEXTS
+from model_recipes import RECIPES, Recipe
+from reference_model import auto_class
 
 VOCABULARY = 389  # Three units of 128 and a ragged end.
 _TOKENS_WITH_TEXT = 380  # Published models also have more rows than tokens.
@@ -19,241 +20,16 @@ _TOKENS_WITH_TEXT = 380  # Published models also have more rows than tokens.
 _LOGIT_SPREAD = 1.4
 
 
-@dataclass(frozen=True)
-class _Recipe:
-    dtype: str
-    config: dict[str, Any]
-    max_shard_size: str = "1GB"
-    model_type: str | None = None  # Where it is not the recipe's name.
-    kept_in_float32: tuple[str, ...] = ()  # Parts of tensor names.
-    fp8_block: int | None = None
-    redraw: int = 0  # Raise it if the recorded cases meet a near tie.
-
-
-_MINIMAX_SWITCHES = dict(
-    use_qk_norm=True,
-    qk_norm_type="per_layer",
-    use_routing_bias=True,
-    scoring_func="sigmoid",
-    shared_intermediate_size=0,
-    use_mtp=True,  # Announced, as in the published config, and absent.
-    num_mtp_modules=3,
-    mtp_transformer_layers=1,
-)
-_MINIMAX_ROUTER = ("mlp.gate.", "e_score_correction_bias")
-
-_RECIPES = {
-    "llama": _Recipe(
-        "float16",
-        dict(
-            hidden_size=54,
-            num_hidden_layers=3,
-            num_attention_heads=9,
-            num_key_value_heads=3,
-            head_dim=12,
-            intermediate_size=168,
-            attention_bias=True,
-            tie_word_embeddings=True,
-            # Leaves a frequency in each of the three bands.
-            rope_parameters=dict(
-                rope_type="llama3",
-                rope_theta=10000.0,
-                factor=8.0,
-                low_freq_factor=1.0,
-                high_freq_factor=4.0,
-                original_max_position_embeddings=64,
-            ),
-        ),
-    ),
-    "qwen2": _Recipe(
-        "float32",
-        dict(
-            hidden_size=40,
-            num_hidden_layers=2,
-            num_attention_heads=28,
-            num_key_value_heads=4,
-            head_dim=8,
-            intermediate_size=104,
-            tie_word_embeddings=True,
-            rope_parameters=dict(
-                rope_type="yarn",
-                rope_theta=10000.0,
-                factor=4.0,
-                original_max_position_embeddings=128,
-            ),
-        ),
-    ),
-    "qwen3": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=56,
-            num_hidden_layers=2,
-            num_attention_heads=4,
-            num_key_value_heads=2,
-            head_dim=24,
-            intermediate_size=203,
-            rope_parameters=dict(rope_type="default", rope_theta=1000000.0),
-        ),
-        max_shard_size="100KB",
-    ),
-    "qwen3_moe": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=40,
-            num_hidden_layers=3,
-            num_attention_heads=6,
-            num_key_value_heads=2,
-            head_dim=10,
-            intermediate_size=136,
-            mlp_only_layers=[1],
-            num_experts=5,
-            num_experts_per_tok=3,
-            moe_intermediate_size=76,
-            norm_topk_prob=True,
-        ),
-    ),
-    "granitemoe": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=40,
-            num_hidden_layers=2,
-            num_attention_heads=5,
-            num_key_value_heads=1,
-            intermediate_size=104,
-            num_local_experts=5,
-            num_experts_per_tok=3,
-            tie_word_embeddings=True,
-            embedding_multiplier=1.5,
-            attention_multiplier=0.25,
-            residual_multiplier=0.7,
-            logits_scaling=1.25,
-        ),
-    ),
-    "minimax_m2": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=44,
-            num_hidden_layers=2,
-            num_attention_heads=15,
-            num_key_value_heads=5,
-            head_dim=20,
-            rotary_dim=8,
-            intermediate_size=76,
-            num_local_experts=7,
-            num_experts_per_tok=3,
-            **_MINIMAX_SWITCHES,
-        ),
-        kept_in_float32=_MINIMAX_ROUTER,
-    ),
-    "minimax_m2_fp8": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=72,  # This and the experts' width end in part of a block.
-            num_hidden_layers=2,
-            num_attention_heads=9,
-            num_key_value_heads=3,
-            head_dim=32,  # One block, as published.
-            rotary_dim=16,
-            intermediate_size=104,
-            num_local_experts=5,
-            num_experts_per_tok=3,
-            **_MINIMAX_SWITCHES,
-        ),
-        model_type="minimax_m2",
-        kept_in_float32=_MINIMAX_ROUTER,
-        fp8_block=32,
-        redraw=1,
-    ),
-    "deepseek_v3": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=40,
-            num_hidden_layers=3,
-            num_attention_heads=7,
-            num_key_value_heads=7,
-            q_lora_rank=22,
-            kv_lora_rank=26,
-            qk_nope_head_dim=14,
-            qk_rope_head_dim=8,
-            v_head_dim=10,
-            first_k_dense_replace=1,
-            intermediate_size=136,
-            n_routed_experts=15,
-            n_group=5,
-            topk_group=2,
-            num_experts_per_tok=4,
-            moe_intermediate_size=68,
-            scoring_func="sigmoid",
-            topk_method="noaux_tc",
-            rope_parameters=dict(
-                rope_type="yarn",
-                rope_theta=10000.0,
-                factor=4.0,
-                original_max_position_embeddings=128,
-                beta_fast=32.0,
-                beta_slow=1.0,
-                mscale=1.0,
-                mscale_all_dim=1.0,
-            ),
-        ),
-        kept_in_float32=("e_score_correction_bias",),
-    ),
-    "deepseek_v4": _Recipe(
-        "bfloat16",
-        dict(
-            hidden_size=40,
-            num_hidden_layers=4,
-            layer_types=[
-                "sliding_attention",
-                "compressed_sparse_attention",
-                "heavily_compressed_attention",
-                "compressed_sparse_attention",
-            ],
-            compress_rate_hca=10,
-            sliding_window=13,
-            num_attention_heads=15,
-            head_dim=80,
-            qk_rope_head_dim=16,
-            q_lora_rank=18,
-            o_groups=5,
-            o_lora_rank=10,
-            index_n_heads=17,
-            index_head_dim=32,
-            index_topk=7,
-            num_hash_layers=2,
-            n_routed_experts=5,
-            num_experts_per_tok=3,
-            moe_intermediate_size=68,
-            swiglu_limit=1.25,
-            topk_method="noaux_tc",
-            rope_parameters=dict(
-                rope_type="yarn",
-                factor=4.0,
-                original_max_position_embeddings=128,
-                beta_fast=32.0,
-                beta_slow=1.0,
-            ),
-        ),
-        kept_in_float32=("_hc.", "hc_head", "sinks", "position_bias", "e_score_correction_bias"),
-        redraw=5,
-    ),
-}
-
-
 def write_random_model(family: str, folder: Path, seed: int) -> None:
-    recipe = _RECIPES[family]
-    config = AutoConfig.for_model(
-        recipe.model_type or family,
-        vocab_size=VOCABULARY,
-        max_position_embeddings=512,
-        bos_token_id=0,
-        eos_token_id=0,
-        **copy.deepcopy(recipe.config),
-    )
-    model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    recipe = RECIPES[family]
+    config = _config(recipe.model_type or family, recipe)
+    model = auto_class(config).from_config(config).requires_grad_(False)
     generator = torch.Generator().manual_seed(seed + 1000 * recipe.redraw)
     for name, parameter in model.named_parameters():
-        parameter.normal_(*_mean_and_spread(name, parameter.shape[-1]), generator=generator)
+        mean, spread = _mean_and_spread(name, parameter.shape[-1])
+        if recipe.zero_centred_norms and "norm" in name and "linear_attn" not in name:
+            mean -= 1
+        parameter.normal_(mean, spread, generator=generator)
     _fill_routing_tables(model, generator)
     if config.model_type == "minimax_m2":
         _make_heads_unequal(model)
@@ -267,13 +43,25 @@ def write_random_model(family: str, folder: Path, seed: int) -> None:
     _train_tokenizer().save(str(folder / "tokenizer.json"), pretty=False)
 
 
+def _config(model_type: str, recipe: Recipe) -> Any:
+    text = dict(vocab_size=VOCABULARY, max_position_embeddings=512, bos_token_id=0, eos_token_id=0)
+    text |= copy.deepcopy(recipe.config)
+    if recipe.vision is None:
+        return AutoConfig.for_model(model_type, **text)
+    return AutoConfig.for_model(model_type, text_config=text, vision_config=dict(recipe.vision))
+
+
 def _mean_and_spread(name: str, inputs: int) -> tuple[float, float]:
     """The usual initial values leave norms at one, biases at zero and every block negligible."""
-    if name == "model.norm.weight":
+    if name.endswith("model.norm.weight"):
         return 0.0, 1.0  # With one sign, tied embeddings would predict the same token for ever.
+    if name.endswith("dt_bias"):
+        return -3.0, 1.0  # A state then lasts from a few tokens to a hundred.
+    if name.endswith(("A_log", "norm.bias")):
+        return 0.0, 0.3
     if "norm" in name:
         return 1.0, 0.2
-    if name.endswith(("sinks", "position_bias", "base")):
+    if name.endswith(("sinks", "position_bias", "base", "_ape")):
         return 0.0, 1.0
     if name.endswith("scale"):
         return 0.8, 0.2

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, DynamicCache
 
 from block_fp8 import dequantize_folder, is_quantized
 from support.cases import Case
@@ -16,9 +16,9 @@ class ReferenceModel:
         if is_quantized(folder):
             with TemporaryDirectory() as plain:
                 dequantize_folder(folder, Path(plain))
-                self._model = _load(Path(plain))
+                self._model = load_in_float32(Path(plain))
         else:
-            self._model = _load(folder)
+            self._model = load_in_float32(folder)
 
     def logits(self, token_ids: list[int]) -> Any:
         """[len(token_ids), vocabulary]. Row i predicts token i + 1."""
@@ -44,8 +44,13 @@ class ReferenceModel:
         return self.score(prompt, continuation)
 
 
-def _load(folder: Path) -> Any:
-    model, report = AutoModelForCausalLM.from_pretrained(
+def auto_class(config: Any) -> Any:
+    sees = hasattr(config, "vision_config")
+    return AutoModelForImageTextToText if sees else AutoModelForCausalLM
+
+
+def load_in_float32(folder: Path) -> Any:
+    model, report = auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(
         folder,
         dtype=torch.float32,
         attn_implementation="eager",

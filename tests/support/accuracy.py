@@ -142,9 +142,9 @@ def compare(completions: Sequence[Completion], cases: Sequence[Case]) -> Compari
     """Each token of a completion must have been decoded after the case's earlier tokens."""
     comparison = Comparison()
     for got, case in zip(completions, cases, strict=True):
-        comparison.prompt_errors += _errors(got.prompt_logprobs, case.prompt_logprobs)
+        comparison.prompt_errors += absolute_errors(got.prompt_logprobs, case.prompt_logprobs)
         comparison.tokens_decoded += len(case.token_ids)
-        for step, error in enumerate(_errors(got.logprobs, case.logprobs)):
+        for step, error in enumerate(absolute_errors(got.logprobs, case.logprobs)):
             if got.token_ids[step] != case.token_ids[step]:
                 lead = case.leads[step] if case.leads else math.inf
                 comparison.divergences.append((case.margins[step], lead))
@@ -157,7 +157,7 @@ def _p95(errors: list[float]) -> float:
     return sorted(errors)[math.ceil(0.95 * len(errors)) - 1]
 
 
-def _errors(got: list[float], expected: list[float]) -> list[float]:
+def absolute_errors(got: list[float], expected: list[float]) -> list[float]:
     """A NaN would pass every bound, so it counts as an infinite error."""
     pairs = zip(got, expected, strict=True)
     return [abs(a - b) if math.isfinite(a) else math.inf for a, b in pairs]

@@ -6,8 +6,12 @@ from pathlib import Path
 
 MODELS = Path(__file__).resolve().parents[1] / "data" / "models"
 # Large models in miniature. A name is a `model_type`, and may go on to say how weights are stored.
-LARGE_FAMILIES = ("minimax_m2", "minimax_m2_fp8", "deepseek_v3", "deepseek_v4")
-FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe", "granitemoe", *LARGE_FAMILIES)
+LARGE_FAMILIES = (
+    *("minimax_m2", "minimax_m2_fp8", "deepseek_v3", "deepseek_v32", "deepseek_v4"),
+    *("glm_moe_dsa", "glm5_next", "qwen3_5_moe", "qwen4_exp"),
+)
+FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_5", "granitemoe", *LARGE_FAMILIES)
+KIMI_K3 = Path(__file__).resolve().parents[3] / "shared/vectors/kimi-k3-tiny"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2_CASES = MODELS / "smollm2"  # Expected values only: the weights are downloaded.

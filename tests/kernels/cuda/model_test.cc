@@ -33,6 +33,13 @@ INSTANTIATE_TEST_SUITE_P(Families, GpuModelTest,
                              {"tiny-deepseek-v3", ""},
                              {"tiny-deepseek-v4", ""},
                              {"tiny-deepseek-v41", "mxfp4-csf"},
+                             {"tiny-deepseek-v32", ""},
+                             {"tiny-glm", ""},
+                             {"tiny-glm-flash", ""},
+                             {"tiny-qwen35", ""},
+                             {"tiny-qwen35-moe", ""},
+                             {"tiny-qwen4", ""},
+                             {"tiny-kimi-k3", ""},
                              {"tiny-deepseek-v3", "nvfp4"},
                              {"tiny-minimax", "awq"},
                              {"tiny-granitemoe", "fp8-tensor"},
@@ -50,6 +57,15 @@ worker::Steps StepsWithReplays() {
   return steps;
 }
 
+float MedianError(const worker::Tokens& got, const worker::Tokens& expected, size_t first,
+                  size_t end) {
+  std::vector<float> errors(end - first);
+  for (size_t i = first; i < end; ++i)
+    errors[i - first] = std::fabs(got[i].logprob - expected[i].logprob);
+  std::ranges::sort(errors);
+  return errors[errors.size() / 2];
+}
+
 TEST_P(GpuModelTest, ThreeRanksAgreeWithTheReference) {
   worker::ExpectClose(
       model.Run(StepsWithReplays(), model.Split(3), [] { return MakeGpuBackend(); }),
@@ -62,11 +78,7 @@ TEST_P(GpuModelTest, RoundingMovesTheMedianLittle) {
   TypeActivations();
   const worker::Tokens got =
       model.Run(steps, model.Split(1), [] { return MakeGpuBackend(Activations::kMayRound); });
-  std::vector<float> errors(got.size() - 1);
-  for (size_t i = 0; i < errors.size(); ++i)
-    errors[i] = std::fabs(got[i].logprob - expected[i].logprob);
-  std::ranges::sort(errors);
-  EXPECT_LT(errors[errors.size() / 2], 0.02);
+  EXPECT_LT(MedianError(got, expected, 0, got.size() - 1), 0.02);
 }
 
 // As the makers of FP8 models run them, it rounds the inputs of a prompt's quantised GEMMs.
@@ -111,20 +123,13 @@ TEST_P(GpuModelTest, ThreeRanksAgreeWithTheReferenceWithEachSetOfCandidates) {
   const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
   const worker::Tokens with_fp8 = model.Run(steps, model.Split(1), MakeReferenceWithFp8Inputs);
   TypeActivations();
-  const auto median_error = [&](const worker::Tokens& got, size_t first, size_t end) {
-    std::vector<float> errors;
-    for (size_t i = first; i < end; ++i)
-      errors.push_back(std::fabs(got[i].logprob - expected[i].logprob));
-    std::ranges::sort(errors);
-    return errors[errors.size() / 2];
-  };
   for (const std::string_view wishes : {"tuned", "block-scaled"}) {
     const worker::Tokens got =
         model.Run(steps, model.Split(3), [&] { return MakeGpuBackend(wishes, 2); });
     for (const auto& [first, end] : {std::pair<size_t, size_t>(0, 34), {34, got.size()}}) {
       const float allowed =
-          0.02F + (wishes == "tuned" ? 0 : 2 * median_error(with_fp8, first, end));
-      EXPECT_LT(median_error(got, first, end), allowed) << wishes << " from " << first;
+          0.02F + (wishes == "tuned" ? 0 : 2 * MedianError(with_fp8, expected, first, end));
+      EXPECT_LT(MedianError(got, expected, first, end), allowed) << wishes << " from " << first;
     }
   }
 }
@@ -162,18 +167,38 @@ TEST_F(GpuTest, DsparkDraftsAsOnTheReference) {
   ExpectDraftsAgree(model, hot, 9);
 }
 
+TEST_F(GpuTest, MtpDraftsAsOnTheReference) {
+  for (const char* preset : {"tiny-glm-flash", "tiny-qwen4"}) {
+    worker::TinyModel model(model::SynthPreset(preset), {.with_drafter = true});
+    model.engine.speculation = {Speculation::Method::kMtp, 2};
+    ExpectDraftsAgree(model, {.temperature = 8, .seed = 2}, 9);
+  }
+}
+
 // Rows are idle where prompt lookup finds nothing, and where 18 or 9 are padded to a bucket.
 TEST_F(GpuTest, IdleRowsChangeNothing) {
   const Sampling repeating{.temperature = 0, .frequency_penalty = -3};
-  for (const char* preset : {"tiny-moe", "tiny-deepseek-v4", "tiny-deepseek-v41"}) {
+  for (const char* preset : {"tiny-moe", "tiny-deepseek-v4", "tiny-deepseek-v41", "tiny-qwen35"}) {
     worker::TinyModel model(model::SynthPreset(preset));
     model.engine.speculation = {Speculation::Method::kNgram, 8, 1, 2};
     ExpectDraftsAgree(model, repeating, 12);
   }
 }
 
+// A value that is all but halfway between two of FP8's may round either way.
+TEST_F(GpuTest, AnFp8CacheAgreesWithTheReferenceInTheMedian) {
+  const worker::Steps steps = {{1, {worker::Chunk(0, 0, 36)}}, {2, {worker::Chunk(0, 36, 40)}}};
+  for (const char* preset : {"tiny-moe", "tiny-qwen4", "tiny-glm"}) {
+    worker::TinyModel model(model::SynthPreset(preset));
+    model.engine.fp8_cache = true;
+    const worker::Tokens expected = model.Run(steps, model.Split(1), MakeReferenceBackend);
+    const worker::Tokens got = model.Run(steps, model.Split(3), [] { return MakeGpuBackend(); });
+    EXPECT_LT(MedianError(got, expected, 0, got.size()), worker::kReordered) << preset;
+  }
+}
+
 TEST_F(GpuTest, OverlappedHalvesAgreeWithTheReference) {
-  for (const char* preset : {"tiny-minimax", "tiny-deepseek-v41"}) {
+  for (const char* preset : {"tiny-minimax", "tiny-deepseek-v41", "tiny-glm-flash"}) {
     worker::TinyModel model(model::SynthPreset(preset));
     model.engine.least_owned_rows = model.engine.least_overlapped_rows = 1;
     const worker::Steps steps = {{1, {worker::Chunk(0, 0, 36)}}, {2, {worker::Continue(0)}}};

@@ -133,6 +133,21 @@ void CheckWriteCompressedKv(TorchCase& c) {
   c.ExpectSame("cache", c.Fetch(cache));
 }
 
+void CheckExpandSelection(TorchCase& c) {
+  const DeviceSpan<TokenRow> rows = c.Span<TokenRow>("rows");
+  const auto selection = [&](const std::string& field) {
+    std::vector<ScoredIndex> places;
+    for (const int32_t id : c.Host<int32_t>(field)) places.push_back({.id = id});
+    return Shaped(c.backend.Store<ScoredIndex>(places), rows.size, std::ssize(places) / rows.size);
+  };
+  const Matrix<ScoredIndex> tokens = selection("tokens");
+  c.backend.Zero(tokens.Flat());
+  c.backend.ExpandSelection(selection("pools"), c.Int("pool_tokens"), rows, tokens);
+  std::vector<int32_t> ids;
+  for (const ScoredIndex& token : c.Fetch(tokens.Flat())) ids.push_back(token.id);
+  c.ExpectSame("tokens", ids);
+}
+
 void CheckHcCoefficients(TorchCase& c) {
   const Matrix<float> coefficients = c.OutputFor("coefficients");
   c.backend.HcCoefficients(c.Rows("residual"),
@@ -201,30 +216,35 @@ void CheckRoute(TorchCase& c) {
 }  // namespace
 
 TorchChecks AllTorchChecks() {
-  return {{"ResolveRows", CheckResolveRows},
-          {"RopeCosSin", CheckRopeCosSin},
-          {"SumSquares", CheckSumSquares},
-          {"NormAcrossHeads", CheckNormAcrossHeads},
-          {"WidenSums", CheckWidenSums},
-          {"GatherRows", CheckGatherRows},
-          {"PrepareRows", CheckPrepareRows},
-          {"QuantizeRows", CheckQuantizeRows},
-          {"DequantizeRows", CheckDequantizeRows},
-          {"WriteWindow", CheckWriteWindow},
-          {"CompressKv", CheckCompressKv},
-          {"WriteCompressedKv", CheckWriteCompressedKv},
-          {"HcCoefficients", CheckHcCoefficients},
-          {"HcPre", CheckHcPre},
-          {"HcPost", CheckHcPost},
-          {"HcMean", CheckHcMean},
-          {"EngramGate", CheckEngramGate},
-          {"Route", CheckRoute},
-          {"Bf16", CheckBf16},
-          {"LookUpDrafts", CheckLookUpDrafts},
-          {"KeepConfident", CheckKeepConfident},
-          {"AddressEngram", CheckAddressEngram},
-          {"Sampling", CheckSampling},
-          {"RunExchange", CheckExchange}};
+  TorchChecks checks = {{"ResolveRows", CheckResolveRows},
+                        {"RopeCosSin", CheckRopeCosSin},
+                        {"SumSquares", CheckSumSquares},
+                        {"NormAcrossHeads", CheckNormAcrossHeads},
+                        {"WidenSums", CheckWidenSums},
+                        {"GatherRows", CheckGatherRows},
+                        {"PrepareRows", CheckPrepareRows},
+                        {"QuantizeRows", CheckQuantizeRows},
+                        {"DequantizeRows", CheckDequantizeRows},
+                        {"WriteWindow", CheckWriteWindow},
+                        {"CompressKv", CheckCompressKv},
+                        {"WriteCompressedKv", CheckWriteCompressedKv},
+                        {"HcCoefficients", CheckHcCoefficients},
+                        {"HcPre", CheckHcPre},
+                        {"HcPost", CheckHcPost},
+                        {"HcMean", CheckHcMean},
+                        {"EngramGate", CheckEngramGate},
+                        {"Route", CheckRoute},
+                        {"Bf16", CheckBf16},
+                        {"LookUpDrafts", CheckLookUpDrafts},
+                        {"KeepConfident", CheckKeepConfident},
+                        {"AddressEngram", CheckAddressEngram},
+                        {"Sampling", CheckSampling},
+                        {"FollowRows", CheckFollowRows},
+                        {"KeepLastRows", CheckKeepLastRows},
+                        {"ExpandSelection", CheckExpandSelection},
+                        {"RunExchange", CheckExchange}};
+  checks.merge(StreamChecks());
+  return checks;
 }
 
 }  // namespace ringlet::kernels

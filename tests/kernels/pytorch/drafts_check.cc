@@ -33,6 +33,21 @@ void CheckKeepConfident(TorchCase& c) {
   c.ExpectSame("drafts", c.Fetch(drafts.Flat()));
 }
 
+void CheckFollowRows(TorchCase& c) {
+  std::vector<ScoredToken> chosen;
+  for (const int32_t id : c.Host<int32_t>("chosen")) chosen.push_back({id});
+  const DeviceSpan<TokenRow> rows = c.Span<TokenRow>("rows");
+  const DeviceSpan<TokenRow> y = c.backend.Allocate<TokenRow>(rows.size);
+  c.backend.FollowRows(rows, {c.Span<int32_t>("next"), c.backend.Store<ScoredToken>(chosen)}, y);
+  c.ExpectSame("y", c.Fetch(y));
+}
+
+void CheckKeepLastRows(TorchCase& c) {
+  const Matrix<float> kept = c.Rows("before");
+  c.backend.KeepLastRows(c.Rows("x"), c.Span<TokenRow>("rows"), c.Span<int32_t>("lengths"), kept);
+  c.ExpectSame("kept", c.Fetch(kept.Flat()));
+}
+
 void CheckAddressEngram(TorchCase& c) {
   Backend& backend = c.backend;
   const EngramHash hash{c.Span<int32_t>("token_map"), static_cast<int32_t>(c.Int("pad_token")),

@@ -81,10 +81,13 @@ std::vector<std::string> DisagreementsWithTorch(Backend& backend, const std::str
 // its own.
 using TorchChecks = std::map<std::string, void (*)(TorchCase&)>;
 TorchChecks AllTorchChecks();
+TorchChecks StreamChecks();
 void CheckSampling(TorchCase& c);
 void CheckExchange(TorchCase& c);
 void CheckLookUpDrafts(TorchCase& c);
 void CheckKeepConfident(TorchCase& c);
+void CheckFollowRows(TorchCase& c);
+void CheckKeepLastRows(TorchCase& c);
 void CheckAddressEngram(TorchCase& c);
 
 }  // namespace ringlet::kernels

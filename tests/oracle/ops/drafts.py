@@ -1,4 +1,4 @@
-"""Prompt lookup, the confidence head and Engram's addresses."""
+"""Prompt lookup, the confidence head, the rows of MTP and Engram's addresses."""
 
 import torch
 from transformers.generation.candidate_generator import PromptLookupCandidateGenerator
@@ -42,6 +42,20 @@ def keep_confident() -> Cases:
     yield "KeepConfident/three", operands | choice | expected
 
 
+def follow_rows() -> Cases:
+    """A next token of ~i is sample i, and a negative sample does not count."""
+    rows = token_rows([2, 2, 2, 0, 0, 1], [4, 5, 6, 30, 31, 9], [7, 8, 9, 10, 11, IDLE])
+    following, chosen = int32([8, 9, ~2, ~0, ~1, ~3]), int32([40, -1, 41, -1])
+    tokens = torch.where(following >= 0, following, chosen[(~following).clamp(min=0)])
+    y = token_rows(rows[:, 0], rows[:, 2], tokens.where(tokens >= 0, IDLE))
+    yield "FollowRows/mixed", {"rows": rows, "next": following, "chosen": chosen, "y": y}
+
+    x, before, lengths = uniform(len(rows), 21), uniform(4, 21), int32([31, 10, 7, 5])
+    kept = before.index_copy(0, torch.tensor([2, 0]), x[[2, 3]])
+    operands = {"x": x, "rows": rows, "lengths": lengths}
+    yield "KeepLastRows/mixed", operands | {"before": before, "kept": kept}
+
+
 def address_engram() -> Cases:
     """Two of the published sub-tables, for a sequence that comes in two steps."""
     multipliers = torch.tensor([76632096046245, 4839876093313, 35959672319349, 73987337458391])
@@ -57,4 +71,4 @@ def address_engram() -> Cases:
     yield "AddressEngram/two_steps", operands | step | {"addresses": torch.stack(addresses, 1)}
 
 
-MAKERS = (look_up, keep_confident, address_engram)
+MAKERS = (look_up, keep_confident, follow_rows, address_engram)

@@ -163,4 +163,26 @@ def write_compressed_kv() -> Cases:
         yield f"WriteCompressedKv/ratio_{ratio}", operands | expected
 
 
-MAKERS = (quantize_rows, prepare_rows, write_window, compress, write_compressed_kv)
+def expand_selection() -> Cases:
+    """A row has its pools' tokens, then those after its last whole pool, and then padding."""
+    pool, none = 4, -1
+    positions, pools = [1, 3, 6, 22, 23], [[], [0], [0], [1, 4], [2, 5]]
+    tokens = torch.full((len(positions), 3 * pool - 1), none)
+    for row, position, chosen in zip(tokens, positions, pools, strict=True):
+        seen = torch.arange(position + 1)
+        whole = seen // pool < (position + 1) // pool
+        kept = seen[torch.isin(seen // pool, torch.tensor(chosen)) | ~whole]
+        row[: len(kept)] = kept
+    padded = int32([chosen + [none] * (2 - len(chosen)) for chosen in pools])
+    operands = {"pools": padded, "pool_tokens": pool, "rows": token_rows(0, positions)}
+    yield "ExpandSelection/of_four", operands | {"tokens": int32(tokens)}
+
+
+MAKERS = (
+    quantize_rows,
+    prepare_rows,
+    write_window,
+    compress,
+    write_compressed_kv,
+    expand_selection,
+)

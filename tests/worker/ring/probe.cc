@@ -13,6 +13,7 @@
 #include "core/log.h"
 #include "core/os/host.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "tests/worker/ring/taps.h"
 #include "worker/executor.h"
 
 namespace ringlet {
@@ -33,7 +34,8 @@ T Choose(const std::map<std::string, T>& choices, const std::string& name) {
 }
 
 // tests/e2e/test_accuracy.py shows that these give the same bits here as in `ringlet serve`.
-void ApplyFlag(const std::string& flag, const std::string& value, coordinator::RingOptions& ring) {
+void ApplyFlag(const std::string& flag, const std::string& value, coordinator::RingOptions& ring,
+               Taps& taps) {
   using coordinator::Placement;
   coordinator::PlanOptions& plan = ring.plan;
   if (flag == "--workers") {
@@ -57,6 +59,10 @@ void ApplyFlag(const std::string& flag, const std::string& value, coordinator::R
     plan.engine.max_num_seqs = std::stoi(value);
   } else if (flag == "--max-num-batched-tokens") {
     plan.max_num_batched_tokens = std::stoi(value);
+  } else if (flag == "--mtp") {
+    plan.engine.speculation = {Speculation::Method::kMtp, std::stoi(value)};
+  } else if (flag == "--plant") {
+    taps.resets_state = Choose<bool>({{"reset-state", true}}, value);
   } else {
     throw InputError("ring_probe does not take {}.", flag);
   }
@@ -64,7 +70,8 @@ void ApplyFlag(const std::string& flag, const std::string& value, coordinator::R
 
 class ThreadWorker final : public coordinator::WorkerPort {
  public:
-  explicit ThreadWorker(coordinator::Switchboard& switchboard) : switchboard_(switchboard) {}
+  ThreadWorker(coordinator::Switchboard& switchboard, Taps& taps)
+      : switchboard_(switchboard), taps_(taps) {}
 
   void Join(coordinator::WorkerId id) {
     id_ = id;
@@ -89,9 +96,11 @@ class ThreadWorker final : public coordinator::WorkerPort {
             .memory_bytes = AvailableMemory(),
             .arithmetic = kernels::CpuBackend(1).arithmetic()};
   }
-  static std::unique_ptr<kernels::Backend> BackendFor(const proto::Assignment& assignment,
-                                                      kernels::Activations activations) {
-    return std::make_unique<kernels::CpuBackend>(assignment.threads, activations);
+  std::unique_ptr<kernels::Backend> BackendFor(const proto::Assignment& assignment,
+                                               kernels::Activations activations) {
+    auto backend = std::make_unique<kernels::CpuBackend>(assignment.threads, activations);
+    taps_.Attach(*backend);
+    return backend;
   }
 
   void Send(worker::EpochWork::Answer answer) {
@@ -99,13 +108,15 @@ class ThreadWorker final : public coordinator::WorkerPort {
   }
 
   coordinator::Switchboard& switchboard_;
+  Taps& taps_;
   coordinator::WorkerId id_{};
   std::atomic<proto::Epoch> epoch_ = 0;
   worker::Telemetry telemetry_;
   worker::HeldShard shard_{
-      [](bool) { return BackendFor({}, kernels::Activations::kF32); }, {}, telemetry_};
+      [this](bool) { return BackendFor({}, kernels::Activations::kF32); }, {}, telemetry_};
   transport::RegisteredArena arena_;
-  worker::Executor executor_{{BackendFor, "127.0.0.1", Introduction, telemetry_, shard_, arena_},
+  worker::Executor executor_{{std::bind_front(&ThreadWorker::BackendFor, this), "127.0.0.1",
+                              Introduction, telemetry_, shard_, arena_},
                              [this](worker::Control::Report done) { Send(std::move(done.body)); }};
 };
 
@@ -137,7 +148,8 @@ class Client final : public coordinator::ClientPort {
 class ThreadCluster {
  public:
   // Returns once it serves.
-  ThreadCluster(const coordinator::ServedModel& model, const coordinator::RingOptions& options)
+  ThreadCluster(const coordinator::ServedModel& model, const coordinator::RingOptions& options,
+                Taps& taps)
       : switchboard_(loop_, &model, options,
                      {[this](const coordinator::ClusterView& view) {
                         if (view.phase == coordinator::ClusterView::Phase::kServing)
@@ -145,7 +157,7 @@ class ThreadCluster {
                       },
                       [](const coordinator::Membership::GiveUp& why) { Fail(why.cause); }}) {
     for (int rank = 0; rank < options.workers; ++rank) {
-      const auto worker = std::make_shared<ThreadWorker>(switchboard_);
+      const auto worker = std::make_shared<ThreadWorker>(switchboard_, taps);
       worker->Join(ids_.emplace_back(switchboard_.Attach(worker)));
     }
     serving_.get_future().wait();
@@ -188,11 +200,15 @@ int Probe(int argc, char** argv) {
   ConfigureLog("ring_probe", LogLevel::kWarning);
   // These workers send no heartbeats. The caller sets the deadline.
   coordinator::RingOptions options{.stall_timeout = std::chrono::hours(1)};
-  for (int i = 2; i < argc; i += 2) ApplyFlag(argv[i], argv[i + 1], options);
+  Taps taps;
+  for (int i = 2; i < argc; i += 2) ApplyFlag(argv[i], argv[i + 1], options, taps);
   const coordinator::ServedModel model = coordinator::ServedModel::Open(argv[1], "main");
-  ThreadCluster cluster(model, options);
-  for (std::string line; std::getline(std::cin, line);)
-    std::cout << cluster.Complete(Json::parse(line)) << '\n' << std::flush;
+  ThreadCluster cluster(model, options, taps);
+  for (std::string line; std::getline(std::cin, line);) {
+    Json answer = cluster.Complete(Json::parse(line));
+    answer["guesses"] = taps.TakeGuesses();
+    std::cout << answer << '\n' << std::flush;
+  }
   return 0;
 }
 
