@@ -139,7 +139,7 @@ ServedModel ServedModel::Open(const std::string& name, const std::string& revisi
                     StampsOf(checkpoint),
                     checkpoint.model(),
                     model::ReadGenerationDefaults(folder, generation),
-                    text::Tokenizer(text::MetadataFile(folder, "tokenizer.json"))};
+                    text::Tokenizer(text::TokenizerFile(folder))};
   for (const std::string& path : options.engram_paths) {
     model.source.engram_paths.push_back(std::filesystem::absolute(path));
   }

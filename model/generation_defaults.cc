@@ -4,6 +4,7 @@
 
 #include "core/field_error.h"
 #include "model/config.h"
+#include "text/added_token_ids.h"
 #include "text/model_folder.h"
 
 namespace ringlet::model {
@@ -45,6 +46,13 @@ GenerationDefaults ReadGenerationDefaults(const std::filesystem::path& folder,
                            : Config::Read(text::MetadataFile(folder, "config.json"));
   for (const int64_t id : stops.Integers("eos_token_id")) {
     defaults.stop_tokens.push_back(static_cast<int32_t>(id));
+  }
+  // Qwen's config.json names the end of a document, and only its tokenizer the end of a turn.
+  if (!none.Overridden(options.overrides).Has("eos_token_id")) {
+    const std::optional<int32_t> eos = text::FindTokenizerEos(folder);
+    if (eos && std::ranges::count(defaults.stop_tokens, *eos) == 0) {
+      defaults.stop_tokens.push_back(*eos);
+    }
   }
   return defaults;
 }

@@ -9,4 +9,10 @@ std::filesystem::path MetadataFile(const std::filesystem::path& folder, std::str
   return !Present(folder / name) && Present(nested) ? nested : folder / name;
 }
 
+std::filesystem::path TokenizerFile(const std::filesystem::path& folder) {
+  const std::filesystem::path json = MetadataFile(folder, kTokenizerJsonFile);
+  const std::filesystem::path tiktoken = MetadataFile(folder, kTiktokenFile);
+  return !Present(json) && Present(tiktoken) ? tiktoken : json;
+}
+
 }  // namespace ringlet::text

@@ -17,10 +17,10 @@ namespace {
 
 constexpr const char* kConfig = "config.json";
 constexpr std::array kLayoutFiles = {kWeightIndexFile, kCsfManifestFile, kCsfContractFile};
-constexpr std::array kOptionalFiles = {"generation_config.json",     "tokenizer.json",
-                                       "tokenizer_config.json",      text::kChatTemplateFile,
-                                       text::kToolTemplateFile,      text::kDeepseekV4EncoderFile,
-                                       text::kDeepseekV41EncoderFile};
+constexpr std::array kOptionalFiles = {
+    "generation_config.json",      text::kTokenizerJsonFile,     text::kTiktokenFile,
+    "tokenizer_config.json",       text::kChatTemplateFile,      text::kToolTemplateFile,
+    text::kDeepseekV32EncoderFile, text::kDeepseekV4EncoderFile, text::kDeepseekV41EncoderFile};
 
 // What a cached snapshot is missing.
 struct Gaps {

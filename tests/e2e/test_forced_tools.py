@@ -1,12 +1,13 @@
 """Random weights are made to call tools in each family's syntax, and to end their reasoning."""
 
 import json
+import shutil
 
 import jsonschema
 import pytest
 
 from support import web
-from support.cluster import serve
+from support.cluster import ROOT, serve
 from support.reciter import make_reciter, spell
 from support.schemas import ENDING_BIAS, byte_token
 from support.synthetic import synthesize
@@ -23,6 +24,7 @@ FAMILIES = {
     "minimax": ("<minimax:tool_call>", ["<minimax:tool_call>"], ["</parameter>"]),
     "qwen-coder": ("<function=<parameter=", ["<tool_call>", "</tool_call>"], ["\n</parameter>"]),
     "glm": ("<tool_call><arg_key>", ["<tool_call>", "<arg_value>", "</arg_value>"], []),
+    "kimi": ("<|open|><|end_of_msg|>", ["<|open|>", "<|close|>", "<|sep|>"], []),
     "granite": ("<|tool_call|>", ["<|tool_call|>"], []),
     "qwen": ("<tool_call>", ["<tool_call>", "</tool_call>"], []),
     "llama": ("<|python_tag|>", ["<|python_tag|>"], []),
@@ -100,7 +102,8 @@ def names_called(message):
 def test_calls_are_forced_in_the_models_own_syntax(family, tmp_path):
     marks, controls, words = FAMILIES[family]
     bias = with_tokens(tmp_path, controls, words)
-    with serve(tmp_path, 2, "--chat-template", template(marks)) as server:
+    source = template(marks, "<|open|>response<|sep|>" if family == "kimi" else "")
+    with serve(tmp_path, 2, "--chat-template", source) as server:
         named = {"type": "function", "function": {"name": "note"}}
         for message in ask(server, bias, tools=TOOLS, tool_choice=named):
             assert names_called(message) == ["note"] and not message["content"], message
@@ -146,6 +149,24 @@ def test_a_constraint_begins_after_the_reasoning_which_a_budget_ends(tags, opene
         tag = len(web.fetch(server, "/tokenize", {"prompt": "</think>"})["tokens"])
     assert reply["usage"]["completion_tokens_details"]["reasoning_tokens"] == 9 + tag
     assert reply["choices"][0]["message"]["content"]
+
+
+def test_kimi_is_served_from_its_tiktoken_file_and_a_budget_ends_its_reasoning(tmp_path):
+    (synthesize(tmp_path) / "tokenizer.json").unlink()
+    for name in ("tiktoken.model", "tokenizer_config.json"):
+        shutil.copy(ROOT / "tests/data/tokenizer/kimi" / name, tmp_path)
+    added = json.loads((tmp_path / "tokenizer_config.json").read_text())["added_tokens_decoder"]
+    close = next(token for token in added if added[token]["content"] == "<|close|>")
+    source = template("<|open|><|end_of_msg|>", "<|open|>think<|sep|>")
+    with serve(tmp_path, 2, "--chat-template", source) as server:
+        # The model begins to close its reasoning at about the time that the budget does.
+        for budget in range(5):
+            for bias in {close: -100}, {close: 100}:
+                grammar = 'root ::= "yes" | "no"'
+                fields = {"guided_grammar": grammar, "thinking_token_budget": budget}
+                for message in ask(server, bias, **fields):
+                    assert message["content"] in ("yes", "no"), message
+                    assert "<|close|>" not in (message.get("reasoning") or ""), message
 
 
 def test_only_a_strict_tool_is_refused_for_a_keyword(model):

@@ -1,7 +1,8 @@
 set(names safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages
-          web_access expansion answer_stream kernel_choice constraints vllm_flags)
+          web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken)
 set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kChat kToolCalls kLinkFrames kHttpFields
-            kMessages kWebAccess kExpansion kAnswerStream kKernelChoice kConstraints kVllmFlags)
+            kMessages kWebAccess kExpansion kAnswerStream kKernelChoice kConstraints kVllmFlags
+            kTiktoken)
 
 if(RINGLET_FUZZ)
   # The rest of the transports need not be compiled again.

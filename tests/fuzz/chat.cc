@@ -26,18 +26,26 @@ response_format_template = "{schema}"
 tool_calls_block_name = "tool_calls"
 REASONING_EFFORT_MAX = "Think."
 )";
+constexpr std::string_view kV32Encoder = R"(
+TOOLS_SYSTEM_TEMPLATE = "{tool_schemas}"
+response_format_template = "{schema}"
+)";
 // It knows two roles and one call at a time, so most of a conversation has to be rearranged.
 constexpr const char* kPoorTemplate =
     "{{ tools | tojson }}{% for m in messages if m.role in ['user', 'assistant'] %}<|{{ m.name }}|>"
     "{{ m.tool_calls[0] | tojson if m.tool_calls else m.content | replace('E', 'e') if m.name else "
     "m.content }}{% endfor %}{# <|python_tag|> #}";
 
-const std::array<text::ChatFormat, 5>& Formats() {
-  static const std::array<text::ChatFormat, 5> formats = {
+const std::array<text::ChatFormat, 9>& Formats() {
+  static const std::array<text::ChatFormat, 9> formats = {
       text::ChatFormat(Scratch(), PutInScratch("encoder.py", kEncoder)),
       text::ChatFormat(Scratch(), "tests/data/chat/qwen3_style.jinja"),
       text::ChatFormat(Scratch(), "tests/data/chat/minimax_style.jinja"),
       text::ChatFormat(Scratch(), kPoorTemplate),
+      text::ChatFormat(Scratch(), PutInScratch("encoder_v32.py", kV32Encoder)),
+      text::ChatFormat(Scratch(), "tests/data/chat/qwen38_style.jinja"),
+      text::ChatFormat(Scratch(), "tests/data/chat/glm53_style.jinja"),
+      text::ChatFormat("tests/data/tokenizer/kimi", ""),
       text::ChatFormat(Scratch(), "{{ messages | map(attribute='content') | join }}")};
   return formats;
 }

@@ -52,7 +52,9 @@ void Run(std::string_view input) {
   if (schema.is_object()) {
     text::SchemaWriter writer(ebnf);
     const text::TaggedArguments tags{
-        [](const std::string&, bool) { return text::Literal("<"); }, text::Literal("</>"), {"</>"}};
+        [](const std::string&, std::string_view) { return text::Literal("<"); },
+        text::Literal("</>"),
+        {"</>"}};
     writer.Arguments(schema, /*strict=*/false, &tags);
     root = text::SchemaWriter(ebnf).Value(schema);
   } else {

@@ -9,10 +9,10 @@ namespace {
 namespace fs = std::filesystem;
 
 const auto& Targets() {
-  static const std::vector targets = {kSafetensors,  kCsf,          kConfig,      kTokenizer,
-                                      kJinja,        kChat,         kToolCalls,   kLinkFrames,
-                                      kHttpFields,   kMessages,     kWebAccess,   kExpansion,
-                                      kAnswerStream, kKernelChoice, kConstraints, kVllmFlags};
+  static const std::vector targets = {
+      kSafetensors,  kCsf,          kConfig,      kTokenizer, kJinja,     kChat,
+      kToolCalls,    kLinkFrames,   kHttpFields,  kMessages,  kWebAccess, kExpansion,
+      kAnswerStream, kKernelChoice, kConstraints, kVllmFlags, kTiktoken};
   return targets;
 }
 

@@ -22,7 +22,8 @@ using Ids = std::map<std::string_view, int32_t>;
 
 constexpr std::array kGrammars = {text::DsmlCalls,    text::DeepseekV3Calls, text::DeepseekV31Calls,
                                   text::MinimaxCalls, text::QwenCalls,       text::QwenCoderCalls,
-                                  text::GlmCalls,     text::GraniteCalls,    text::LlamaCalls};
+                                  text::GlmCalls,     text::GraniteCalls,    text::LlamaCalls,
+                                  text::KimiCalls};
 
 // Neighbours of one kind are joined, but for names, which come whole.
 struct Joined {
@@ -90,7 +91,8 @@ void Run(std::string_view bytes) {
       text::ReplyMarkup{.reasoning = static_cast<text::ReplyMarkup::Reasoning>((flags & 3) % 3),
                         .follows_tag = (flags & 8) != 0,
                         .calls = &grammar,
-                        .tools = (flags & 16) == 0 ? tools : text::ParameterTypes()});
+                        .tools = (flags & 16) == 0 ? tools : text::ParameterTypes(),
+                        .tags = (flags & 64) == 0 ? &text::kThinkTags : &text::kKimiTags});
   const std::string_view reply = input.rest();
   if (reply.empty()) return;
 
@@ -123,7 +125,10 @@ std::vector<std::string> Seeds() {
       "<tool_call>\n<function=f>\n<parameter=n>\n[1]\n</parameter>\n</function>\n</tool_call>",
       "<tool_call>f<arg_key>n</arg_key><arg_value>[1]</arg_value></tool_call>",
       R"(<|tool_call|>[{"name": "f", "arguments": "{\"n\": 1}"}, {"name": "g"}])",
-      R"({"type": "function", "name": "f", "parameters": {}}; <function=f>{}</function>)"};
+      R"({"type": "function", "name": "f", "parameters": {}}; <function=f>{}</function>)",
+      R"(<|open|>tools<|sep|><|open|>call tool="f&amp;" index="1"<|sep|><|open|>argument key="n" )"
+      R"(type="array"<|sep|>[1]<|close|>argument<|sep|><|close|>call<|sep|><|open|>call tool="g")"
+      "<|sep|><|open|>json<|sep|>{}<|close|>json<|sep|><|close|>call<|sep|><|close|>tools<|sep|>"};
   constexpr std::string_view kSchema =
       R"({"properties":{"n":{"anyOf":[{"$ref":"#/$defs/l"},{"enum":[1]}]}},)"
       R"("$defs":{"l":{"type":"array"}}})";
@@ -134,6 +139,10 @@ std::vector<std::string> Seeds() {
                                 i, '\0', kSchema, kCalls.at(i)));
     seeds.push_back(fmt::format("{0:c}\x22\x01{1}{1}Hm.\n{2}\n</think>", i, '\0', kCalls.at(i)));
   }
+  seeds.push_back(fmt::format(
+      "{0:c}\x62\x01{1}{1}Hm.<|close|>think<|sep|><|open|>response<|sep|>So<|close|>response<|sep|>"
+      "{2}<|close|>message<|sep|>",
+      kCalls.size() - 1, '\0', kCalls.back()));
   return seeds;
 }
 

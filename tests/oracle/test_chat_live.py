@@ -128,6 +128,8 @@ def assert_same_prompts(folder, leaving_out=()):
         switched_off = case.get("chat_template_kwargs", {}).get("thinking") is False
         if switched_off and prompt.endswith("<think>\n"):  # The template has no switch.
             prompt += "\n</think>\n\n"
+        elif switched_off and prompt.endswith("<think>"):
+            prompt += "</think>"
         ids = tokenizer.encode(prompt, add_special_tokens=False)
         assert answer == {"prompt": prompt, "ids": ids}, case
 
@@ -155,7 +157,7 @@ def test_published_templates(name):
     assert_same_prompts(folder, PUBLISHED[name])
 
 
-@pytest.mark.parametrize("name", ["qwen3", "minimax"])
+@pytest.mark.parametrize("name", ["qwen3", "qwen38", "minimax", "glm53"])
 def test_styles_of_template(name, tmp_path):
     save_tokenizer(tmp_path, style(name))
     assert_same_prompts(tmp_path)
@@ -168,7 +170,7 @@ def test_shared_templates(subtests, tmp_path):
             folder = tmp_path / path.stem
             save_tokenizer(folder, path.read_text())
             drops = {"ibm": ["tool_calls"], "meta": ["tool_calls"]}
-            drops |= {"deepseek": ["tools"], "Kimi": ["tools"]}
+            drops |= {"deepseek": ["tools"]}
             assert_same_prompts(folder, drops.get(path.stem.split("-")[0], []))
 
 

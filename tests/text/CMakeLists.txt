@@ -10,8 +10,8 @@ ringlet_test(jinja
   LIBRARIES ringlet_jinja
   LABELS threads
   THREADED *.Threads*)
-ringlet_test(chat FOLDERS chat EXCEPT chat/probe.cc LIBRARIES ringlet_chat ringlet_model LABELS shared)
+ringlet_test(chat FOLDERS chat EXCEPT chat/probe.cc LIBRARIES ringlet_chat ringlet_grammar ringlet_model LABELS shared)
 
 ringlet_probe(tokenizer ringlet_tokenizer)
 ringlet_probe(jinja ringlet_jinja)
-ringlet_probe(chat ringlet_chat)
+ringlet_probe(chat "ringlet_chat;ringlet_model_folder")

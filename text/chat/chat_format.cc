@@ -1,6 +1,7 @@
 #include "text/chat/chat_format.h"
 
 #include <utility>
+#include <vector>
 
 #include "core/error.h"
 #include "core/json_file.h"
@@ -25,15 +26,24 @@ std::unique_ptr<const PromptWriter> LoadReplacement(const std::filesystem::path&
              : LoadTemplateWriter(folder, replacement);
 }
 
-// Null if there is none.
+// The files that may define a model type's format, the usual one first.
+std::vector<const char*> EncoderFilesOf(const std::string& type) {
+  if (type == "deepseek_v32") return {kDeepseekV32EncoderFile};
+  if (type == "deepseek_v4") return {kDeepseekV4EncoderFile, kDeepseekV41EncoderFile};
+  if (type.starts_with("deepseek_v4")) return {kDeepseekV41EncoderFile, kDeepseekV4EncoderFile};
+  return {};
+}
+
+// Null if there is none. A template beside the maker's encoder is a port of it, and may be out of
+// date.
 std::unique_ptr<const PromptWriter> LoadOwnWriter(const std::filesystem::path& folder,
-                                                  bool deepseek) {
-  // A template beside DeepSeek's encoder is a port of it, and may be out of date.
-  for (const char* name : {kDeepseekV4EncoderFile, kDeepseekV41EncoderFile}) {
+                                                  const std::string& type) {
+  for (const char* name : EncoderFilesOf(type)) {
     const std::filesystem::path path = MetadataFile(folder, name);
-    if (std::error_code ignored; deepseek && exists(path, ignored)) return LoadDeepseekWriter(path);
+    if (std::error_code ignored; exists(path, ignored)) return LoadDeepseekWriter(path);
   }
-  return LoadTemplateWriter(folder, "");
+  std::unique_ptr<const PromptWriter> kimi = type == "kimi_k3" ? LoadKimiWriter(folder) : nullptr;
+  return kimi ? std::move(kimi) : LoadTemplateWriter(folder, "");
 }
 
 }  // namespace
@@ -43,16 +53,15 @@ struct ChatFormat::Parts {
     std::string remedy = "To chat, start the server with --chat-template.";
     try {
       const std::string type = ModelTypeIn(folder);
-      const bool deepseek = type.starts_with("deepseek_v4");
-      const char* encoder =
-          type == "deepseek_v4" ? kDeepseekV4EncoderFile : kDeepseekV41EncoderFile;
+      const std::vector<const char*> encoders = EncoderFilesOf(type);
+      const bool deepseek = !encoders.empty();
       if (deepseek) {
         remedy = fmt::format(
             "To chat, fetch {0} from DeepSeek's repository of the release that these weights were "
             "made from. Put it at {0} in the model's folder, or give it to --chat-template.",
-            encoder);
+            encoders.front());
       }
-      writer = LoadOwnWriter(folder, deepseek);
+      writer = LoadOwnWriter(folder, type);
       if (writer) return;
       unusable = deepseek ? "The model lacks the file that defines its chat format."
                           : fmt::format("The model has no chat template, in {} or {}.",

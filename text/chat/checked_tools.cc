@@ -47,7 +47,8 @@ Json CheckedArguments(const Json& given, const std::string& field, ArgumentStyle
 
   Json parsed = ParseArguments(TextOf(given));
   if (parsed.is_string()) parsed = ParseArguments(TextOf(parsed));  // Encoded twice.
-  return parsed.is_object() ? std::move(parsed) : Json::object({{"arguments", given}});
+  if (parsed.is_object()) return parsed;
+  return style == ArgumentStyle::kObjectOrText ? given : Json::object({{"arguments", given}});
 }
 
 // What a tool and a call have in common. The Responses and Anthropic APIs leave out the level

@@ -10,6 +10,7 @@ namespace ringlet::text {
 enum class ArgumentStyle {
   kObject,  // Text that holds no object, such as a cut call's, becomes the argument "arguments".
   kText,
+  kObjectOrText,  // Such text stays as it is.
 };
 
 // These take null or a list, and leave its items in OpenAI's shape. They throw FieldError.

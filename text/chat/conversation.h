@@ -24,6 +24,8 @@ struct Conversation {
   bool continue_final_message = false;  // Overrides add_generation_prompt.
   bool offer_tools = true;              // False leaves them out of the prompt.
   ToolChoice tool_choice;
+  // That of a constraint on the reply, for a format that tells the model of it. Not owned.
+  const nlohmann::ordered_json* response_schema = nullptr;
 };
 
 }  // namespace ringlet::text

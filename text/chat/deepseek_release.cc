@@ -31,15 +31,17 @@ DeepseekRelease ReleaseOf(const PythonSource& source) {
     return source.constants.at(name);
   };
   DeepseekRelease release;
-  release.v41 = has("SYSTEM_SP_TOKEN");
+  release.v32 = has("TOOLS_SYSTEM_TEMPLATE") && !has("TOOLS_TEMPLATE");
+  release.v41 = !release.v32 && has("SYSTEM_SP_TOKEN");
   release.passes_over_results = PassesOverResults(source).value_or(false);
-  const std::string block = constant("tool_calls_block_name");
+  const std::string block = release.v32 ? "function_calls" : constant("tool_calls_block_name");
   const std::string call = release.v41 ? constant("tool_call_tag_name") : "invoke";
   const std::string argument = release.v41 ? constant("tool_parameter_tag_name") : "parameter";
   release.block_tag = kDsml + block;
   release.call_tag = kDsml + call;
   release.argument_tag = kDsml + argument;
-  release.tools = PassageAround("tool_schemas", constant("TOOLS_TEMPLATE"),
+  release.tools = PassageAround("tool_schemas",
+                                constant(release.v32 ? "TOOLS_SYSTEM_TEMPLATE" : "TOOLS_TEMPLATE"),
                                 {{"dsml_token", kDsml},
                                  {"tc_block_name", block},
                                  {"tool_call_tag_name", call},
@@ -47,6 +49,7 @@ DeepseekRelease ReleaseOf(const PythonSource& source) {
                                  {"thinking_start_token", std::string(kThinkOpen)},
                                  {"thinking_end_token", std::string(kThinkClose)}});
   release.response_format = PassageAround("schema", constant("response_format_template"), {});
+  if (release.v32) return release;
   if (release.v41) release.effort_passage = constant("REASONING_EFFORT_TEMPLATE");
   if (release.v41 || has("DEFAULT_REASONING_EFFORT")) {
     const char* table = release.v41 ? "REASONING_EFFORT_MAPPINGS" : "REASONING_EFFORT_PROMPTS";

@@ -11,8 +11,8 @@
 
 namespace ringlet::text {
 
-// The fixed passages of a release of DeepSeek-V4 or V4.1. Each release has its own, in the Python
-// program that defines its chat format.
+// The fixed passages of a release of DeepSeek-V3.2, V4 or V4.1. Each release has its own, in the
+// Python program that defines its chat format.
 struct DeepseekRelease {
   // What surrounds a client's schemas.
   struct Passage {
@@ -23,10 +23,10 @@ struct DeepseekRelease {
   static DeepseekRelease Read(const std::filesystem::path& encoder);
 
   // What opens a prompt in thinking mode. `effort` is as CheckedConversation has it. Throws
-  // FieldError.
+  // FieldError. V3.2 has no efforts.
   std::string Effort(const nlohmann::ordered_json& effort) const;
 
-  bool v41 = false;
+  bool v32 = false, v41 = false;
   bool passes_over_results = false;               // See PassesOverResults.
   std::string block_tag, call_tag, argument_tag;  // Each begins with the DSML token.
   Passage tools, response_format;

@@ -8,9 +8,8 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "core/field_error.h"
 #include "text/chat/checked_conversation.h"
-#include "text/chat/deepseek_release.h"
+#include "text/chat/deepseek_markup.h"
 #include "text/chat/inline_reasoning.h"
 #include "text/chat/prompt_writer.h"
 #include "text/chat/speakers.h"
@@ -21,11 +20,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kBos = "<｜begin▁of▁sentence｜>";
-constexpr std::string_view kEos = "<｜end▁of▁sentence｜>";
 constexpr std::string_view kSystem = "<｜System｜>";
-constexpr std::string_view kUser = "<｜User｜>";
-constexpr std::string_view kAssistant = "<｜Assistant｜>";
 constexpr std::string_view kReminder = "<｜latest_reminder｜>";
 constexpr std::string_view kResultEnd = "</tool_result>";
 constexpr std::string_view kBreak = "\n\n";
@@ -105,20 +100,6 @@ std::vector<Turn> TurnsOf(const Json& messages, bool v41) {
   return turns;
 }
 
-// The format has a place for reasoning, so it moves there from the content.
-void MoveInlineReasoning(Json& message, bool may_stay_open) {
-  const InlineReasoning tags = FindInlineReasoning(message);
-  if (!tags.opens() || (!tags.closes() && !may_stay_open)) return;
-  const std::string whole = ContentOf(message);
-  const size_t begin = tags.open + kThinkOpen.size();
-  const std::string_view reasoning = std::string_view(whole).substr(begin, tags.close - begin);
-  message["reasoning_content"] = tags.closes() ? Trim(reasoning, "\n") : reasoning;
-  message["content"] =
-      tags.closes()
-          ? TrimStart(std::string_view(whole).substr(tags.close + kThinkClose.size()), "\n")
-          : "";
-}
-
 // The model was trained on these three members, in this order.
 std::string SchemaOf(const Json& tool) {
   const Json& function = Member(tool, "function");
@@ -141,7 +122,7 @@ class DeepseekPrompt {
   MarkedText Write(ReplyMarkup& reply) && {
     const std::vector<Turn> turns = TurnsOf(checked_.messages, release_.v41);
     const bool has_system = !turns.front().messages.empty() || !checked_.tools.empty();
-    out_.AppendTrusted(kBos);
+    out_.AppendTrusted(kDeepseekBos);
     if (release_.v41 && (thinking_ || has_system)) out_.AppendTrusted(kSystem);
     if (thinking_) out_.AppendTrusted(release_.Effort(checked_.effort));
     AppendInstructions(turns.front().messages, checked_.tools);
@@ -166,7 +147,7 @@ class DeepseekPrompt {
       AppendAnswer(first, ends_prompt);
     } else if (turn.role == "user") {
       for (const Json* message : turn.messages) {
-        out_.AppendTrusted(message == &first ? kUser : kBreak);
+        out_.AppendTrusted(message == &first ? kDeepseekUser : kBreak);
         if (IsResult(message)) out_.AppendTrusted("<tool_result>");
         AppendInstructions({message}, nullptr);
         if (IsResult(message)) out_.AppendTrusted(kResultEnd);
@@ -190,22 +171,15 @@ class DeepseekPrompt {
       out_.AppendText(IsResult(message) ? Enclosed(ContentOf(*message)) : ContentOf(*message));
       add_schemas(Member(*message, "tools"));
     }
-    if (!schemas.empty()) AppendPassage(release_.tools, schemas);
+    if (!schemas.empty()) AppendPassage(release_.tools, schemas, out_);
     for (const Json* message : messages) {
       const Json& format = Member(*message, "response_format");
-      if (!format.empty()) AppendPassage(release_.response_format, PythonJson(format));
+      if (!format.empty()) AppendPassage(release_.response_format, PythonJson(format), out_);
     }
   }
 
-  void AppendPassage(const DeepseekRelease::Passage& passage, const std::string& text) {
-    out_.AppendTrusted(kBreak);
-    out_.AppendTrusted(passage.before);
-    out_.AppendText(text);
-    out_.AppendTrusted(passage.after);
-  }
-
   void AppendHeader(bool reasons) {
-    out_.AppendTrusted(kAssistant);
+    out_.AppendTrusted(kDeepseekAssistant);
     AppendReasoningTag(reasons);
   }
 
@@ -224,28 +198,8 @@ class DeepseekPrompt {
       AppendReasoningTag(/*opens=*/false);
     }
     out_.AppendText(ContentOf(message));
-    if (const Json& calls = Member(message, "tool_calls"); !calls.empty()) {
-      out_.AppendTrusted(fmt::format("\n\n<{}>\n", release_.block_tag));
-      for (const Json& call : calls) AppendCall(Member(call, "function"));
-      out_.AppendTrusted(fmt::format("</{}>", release_.block_tag));
-    }
-    if (!continued) out_.AppendTrusted(kEos);
-  }
-
-  void AppendCall(const Json& function) {
-    out_.AppendTrusted(fmt::format("<{} name=\"", release_.call_tag));
-    out_.AppendText(TextOf(Member(function, "name")));
-    out_.AppendTrusted("\">\n");
-    const Json& arguments = Member(function, "arguments");
-    if (arguments.empty() && release_.v41) out_.AppendTrusted("\n");
-    for (const auto& [key, value] : arguments.items()) {
-      out_.AppendTrusted(fmt::format("<{} name=\"", release_.argument_tag));
-      out_.AppendText(key);
-      out_.AppendTrusted(fmt::format("\" string=\"{}\">", value.is_string()));
-      out_.AppendText(value.is_string() ? TextOf(value) : PythonJson(value));
-      out_.AppendTrusted(fmt::format("</{}>\n", release_.argument_tag));
-    }
-    out_.AppendTrusted(fmt::format("</{}>\n", release_.call_tag));
+    AppendDsmlCalls(release_, Member(message, "tool_calls"), out_);
+    if (!continued) out_.AppendTrusted(kDeepseekEos);
   }
 
   const DeepseekRelease& release_;
@@ -269,15 +223,8 @@ class DeepseekWriter : public PromptWriter {
   MarkedText Write(const Conversation& conversation, const Tokenizer&, const ReserveMemory&,
                    ReplyMarkup& reply) const override {
     CheckedConversation checked = CheckConversation(conversation, style_);
-    if (checked.continue_final_message && RoleOf(checked.messages.back()) != "assistant") {
-      throw FieldError("continue_final_message", "needs the last message to be the assistant's.");
-    }
     LabelSpeakers(checked.messages, [](const std::string&) { return false; });
-    const bool may_continue_reasoning =
-        checked.continue_final_message && checked.thinking.value_or(true);
-    for (Json& message : checked.messages) {
-      MoveInlineReasoning(message, may_continue_reasoning && &message == &checked.messages.back());
-    }
+    PrepareAnswers(checked, checked.thinking.value_or(true));
     reply.calls = release_.v41 ? &DsmlV41Calls() : &DsmlCalls();
     reply.amid_answer =
         checked.continue_final_message && !ContentOf(checked.messages.back()).empty();
@@ -294,7 +241,9 @@ class DeepseekWriter : public PromptWriter {
 }  // namespace
 
 std::unique_ptr<const PromptWriter> LoadDeepseekWriter(const std::filesystem::path& encoder) {
-  return std::make_unique<const DeepseekWriter>(DeepseekRelease::Read(encoder));
+  DeepseekRelease release = DeepseekRelease::Read(encoder);
+  if (release.v32) return MakeDeepseekV32Writer(std::move(release));
+  return std::make_unique<const DeepseekWriter>(std::move(release));
 }
 
 }  // namespace ringlet::text

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "text/chat/checked_message.h"
+#include "text/chat/checked_conversation.h"
 #include "text/chat/reply_markup.h"
 #include "text/chat/spaces.h"
 
@@ -35,5 +35,11 @@ inline InlineReasoning FindInlineReasoning(const nlohmann::ordered_json& message
   }
   return {};
 }
+
+// For a format that has a place for reasoning: moves it there from a content that opens with it.
+void MoveInlineReasoning(nlohmann::ordered_json& message, bool may_stay_open);
+// Does so for every message. Throws FieldError if one that is not the assistant's is to be
+// continued.
+void PrepareAnswers(CheckedConversation& checked, bool thinking);
 
 }  // namespace ringlet::text

@@ -11,6 +11,7 @@
 namespace ringlet::text {
 
 struct Conversation;
+struct DeepseekRelease;
 
 // One way to write a conversation. Immutable.
 class PromptWriter {
@@ -29,5 +30,9 @@ class PromptWriter {
 std::unique_ptr<const PromptWriter> LoadTemplateWriter(const std::filesystem::path& folder,
                                                        const std::string& replacement);
 std::unique_ptr<const PromptWriter> LoadDeepseekWriter(const std::filesystem::path& encoder);
+
+std::unique_ptr<const PromptWriter> MakeDeepseekV32Writer(DeepseekRelease release);
+// Null unless the folder's vocabulary has Kimi K3's control tokens.
+std::unique_ptr<const PromptWriter> LoadKimiWriter(const std::filesystem::path& folder);
 
 }  // namespace ringlet::text

@@ -17,7 +17,7 @@ ReasoningReader::ReasoningReader(const ReplyMarkup& markup, PieceBuffer& out)
       out_(out),
       state_(markup.reasoning),
       skip_newlines_(markup.follows_tag),
-      end_({std::string(kThinkClose)}) {}
+      end_({std::string(markup.tags->think_close)}) {}
 
 void ReasoningReader::Take(char byte, std::string& answer) {
   if (skip_newlines_ && byte == '\n') return;
@@ -32,6 +32,15 @@ void ReasoningReader::Take(char byte, std::string& answer) {
       answer += byte;
       return;
   }
+}
+
+void ReasoningReader::Close(std::string& answer) {
+  if (state_ == Reasoning::kMayOpen) answer += std::exchange(held_, {});
+  for (const char byte : end_.Flush()) Hold(byte);
+  state_ = Reasoning::kNone;
+  if (holds_call_) return;
+  Release(held_.size());
+  draft_reader_.reset();
 }
 
 void ReasoningReader::Finish(bool turn_ended, std::string& answer) {
@@ -49,10 +58,10 @@ void ReasoningReader::Finish(bool turn_ended, std::string& answer) {
 void ReasoningReader::TakeOpening(char byte, std::string& answer) {
   held_ += byte;
   if (tag_bytes_ == 0 && IsSpace(byte)) return;
-  if (byte != kThinkOpen[tag_bytes_]) {
+  if (byte != markup_.tags->think_open[tag_bytes_]) {
     state_ = Reasoning::kNone;
     answer += std::exchange(held_, {});
-  } else if (++tag_bytes_ == kThinkOpen.size()) {
+  } else if (++tag_bytes_ == markup_.tags->think_open.size()) {
     state_ = Reasoning::kOpen;
     skip_newlines_ = true;
     held_.clear();

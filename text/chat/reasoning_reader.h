@@ -21,6 +21,7 @@ class ReasoningReader {
 
   // These append to `answer` what belongs to it.
   void Take(char byte, std::string& answer);
+  void Close(std::string& answer);  // For a tag that the caller has taken out.
   void Finish(bool turn_ended, std::string& answer);
 
   ReplyMarkup::Reasoning state() const { return state_; }  // kNone once it is over.
@@ -38,9 +39,9 @@ class ReasoningReader {
   PieceBuffer& out_;
   ReplyMarkup::Reasoning state_;
   bool skip_newlines_;
-  size_t tag_bytes_ = 0;  // Of <think>, at the end of `held_`.
+  size_t tag_bytes_ = 0;  // Of the opening tag, at the end of `held_`.
   MarkerFinder end_;
-  std::string held_;  // The start of <think>, newlines that a tag may follow, or a call.
+  std::string held_;  // The start of that tag, newlines that a tag may follow, or a call.
 
   PieceBuffer draft_;
   std::optional<CallReader> draft_reader_;

@@ -1,20 +1,16 @@
 #pragma once
 
-#include <string_view>
-
 #include "text/chat/calls/grammar.h"
 #include "text/chat/calls/value_types.h"
+#include "text/chat/reply_tags.h"
 
 namespace ringlet::text {
 
-inline constexpr std::string_view kThinkOpen = "<think>";
-inline constexpr std::string_view kThinkClose = "</think>";
-
-// Newlines next to the reasoning's tags, and before a call, belong to the markup.
+// Newlines before a call belong to the markup.
 struct ReplyMarkup {
   enum class Reasoning {
     kNone,
-    kMayOpen,  // If the reply begins with <think>.
+    kMayOpen,  // If the reply begins with the tag that opens it.
     kOpen,     // The prompt has opened it.
   };
 
@@ -24,6 +20,7 @@ struct ReplyMarkup {
   bool skip_stray_close = false;  // A </think> token in the content means nothing.
   const CallGrammar* calls = nullptr;
   ParameterTypes tools;  // With none, calls stay in the content, special tokens and all.
+  const ReplyTags* tags = &kThinkTags;
 
   bool reads_calls() const { return calls != nullptr && !tools.empty(); }
 };

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "text/chat/frame_reader.h"
 #include "text/chat/reasoning_reader.h"
 #include "text/tokenizer/text_stream.h"
 #include "text/tokenizer/utf8.h"
@@ -28,9 +29,10 @@ std::vector<std::string> ControlTokensOf(const ReplyMarkup& markup, const Tokeni
     }
   };
   if (markup.reasoning != Reasoning::kNone) {
-    add(kThinkOpen);
-    add(kThinkClose);
+    add(markup.tags->think_open);
+    add(markup.tags->think_close);
   }
+  for (const std::string& marker : FrameReader::MarkersOf(*markup.tags)) add(marker);
   if (markup.reads_calls()) {
     for (const CallGrammar::State& state : markup.calls->states) {
       for (const CallGrammar::Exit& exit : state.exits) add(exit.marker);
@@ -43,7 +45,12 @@ std::vector<std::string> ControlTokensOf(const ReplyMarkup& markup, const Tokeni
 
 SyntaxBytes BytesOfSyntax(const ReplySyntax& syntax) {
   SyntaxBytes bytes;
-  if (!syntax || !syntax->reads_calls()) return bytes;
+  if (!syntax) return bytes;
+  const auto search_bytes = [](const std::string& marker) { return 160 + 9 * std::ssize(marker); };
+  for (const std::string& marker : FrameReader::MarkersOf(*syntax->tags)) {
+    bytes.per_reader += search_bytes(marker);
+  }
+  if (!syntax->reads_calls()) return bytes;
   for (const auto& [name, parameters] : syntax->tools) {
     bytes.shared += 192 + std::ssize(name);
     for (const auto& parameter : parameters) bytes.shared += 128 + std::ssize(parameter.first);
@@ -51,14 +58,14 @@ SyntaxBytes BytesOfSyntax(const ReplySyntax& syntax) {
   constexpr int64_t kCallReaders = 2;  // The reasoning has its own.
   for (const CallGrammar::State& state : syntax->calls->states) {
     for (const CallGrammar::Exit& exit : state.exits) {
-      bytes.per_reader += kCallReaders * (160 + 9 * std::ssize(exit.marker));
+      bytes.per_reader += kCallReaders * search_bytes(exit.marker);
     }
   }
   return bytes;
 }
 
-// Each byte passes through the reasoning, then the calls, and then, if it is content, the stop
-// strings.
+// Each byte passes through the frame, the reasoning, the calls, and then, if it is content, the
+// stop strings.
 struct ReplyReader::State {
   State(const Tokenizer& tokenizer, ReplySyntax syntax, ReplyOptions options)
       : tokenizer(tokenizer),
@@ -68,6 +75,7 @@ struct ReplyReader::State {
         stream(tokenizer),
         control_tokens(ControlTokensOf(*markup, tokenizer)),
         reasoning(*markup, parsed),
+        frame(*markup->tags, reasoning),
         stops(OnlyUtf8(std::move(options.stop_strings))),
         unsearched_tokens(options.min_tokens) {
     if (markup->reads_calls()) calls.emplace(*markup->calls, markup->tools, parsed);
@@ -76,9 +84,12 @@ struct ReplyReader::State {
   bool Skips(int32_t id) const {
     if (!skip_special_tokens || !tokenizer.IsControl(id)) return false;
     const std::string_view token = tokenizer.TokenBytes(id);
-    if (token == kThinkOpen && reasoning.state() == Reasoning::kMayOpen) return false;
-    if (token == kThinkClose && reasoning.state() == Reasoning::kOpen) return false;
-    if (token == kThinkClose && markup->skip_stray_close) return !calls || !calls->in_call();
+    const ReplyTags& tags = *markup->tags;
+    const auto is_in = [&](std::string_view tag) { return tag.find(token) != tag.npos; };
+    if (is_in(tags.answer_open) || is_in(tags.answer_close)) return false;
+    if (token == tags.think_open && reasoning.state() == Reasoning::kMayOpen) return false;
+    if (token == tags.think_close && reasoning.state() == Reasoning::kOpen) return false;
+    if (token == tags.think_close && markup->skip_stray_close) return !calls || !calls->in_call();
     return tokenizer.IsSpecial(id) && (markup->calls == nullptr || !markup->calls->Uses(token));
   }
 
@@ -87,8 +98,8 @@ struct ReplyReader::State {
     std::string answer, ignored;
     for (size_t i = 0; i < text.size(); ++i) {
       const std::optional<size_t> found = control_tokens.Take(text[i], ignored);
-      if (found && control_tokens.marker(*found).size() > i + 1) reasoning.Take(kSeam, answer);
-      reasoning.Take(text[i], answer);
+      if (found && control_tokens.marker(*found).size() > i + 1) frame.Take(kSeam, answer);
+      frame.Take(text[i], answer);
     }
     TakeAnswer(answer);
   }
@@ -126,6 +137,7 @@ struct ReplyReader::State {
   void Finish(bool turn_ended) {
     Take(stream.Finish());
     std::string answer;
+    frame.Finish(tokenizer, answer);
     reasoning.Finish(turn_ended, answer);
     TakeAnswer(answer);
     if (calls) calls->Finish(turn_ended);
@@ -146,6 +158,7 @@ struct ReplyReader::State {
 
   PieceBuffer parsed;
   ReasoningReader reasoning;
+  FrameReader frame;
   std::optional<CallReader> calls;
 
   MarkerFinder stops;

@@ -18,7 +18,7 @@ using ReplySyntax = std::shared_ptr<const ReplyMarkup>;
 // The most memory that it takes to read replies in a syntax, besides their text.
 struct SyntaxBytes {
   int64_t shared = 0;      // The name and type of every tool's parameters.
-  int64_t per_reader = 0;  // Tables to search for the markers of calls.
+  int64_t per_reader = 0;  // Tables to search for the markers of tags and calls.
 };
 SyntaxBytes BytesOfSyntax(const ReplySyntax& syntax);
 

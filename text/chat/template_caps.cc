@@ -6,6 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "text/chat/efforts.h"
+#include "text/chat/reply_tags.h"
+
 namespace ringlet::text {
 namespace {
 
@@ -102,7 +105,46 @@ void ProbeCalls(Sampler& sampler, const SampleMessages& opening, TemplateCaps& c
   caps.calls_before_question = sampler.Shows({"sample_key0"}, unasked, tools);
 }
 
+// False if reasoning in the content gets a second pair of tags.
+bool ReadsInlineReasoning(const Sampler& sampler, SampleMessages messages) {
+  const auto closes = [&] {
+    const std::string prompt = sampler.Render(messages, nullptr).value_or("");
+    int count = 0;
+    for (size_t at = 0; (at = prompt.find(kThinkClose, at)) != std::string::npos; ++at) ++count;
+    return count;
+  };
+  messages.push_back(SampleMessage("assistant", "<think>sample_thought</think>a"));
+  const int in_content = closes();
+  messages.back()["content"] = "a";
+  messages.back()["reasoning_content"] = "sample_thought";
+  return in_content <= closes() || !sampler.Shows({"sample_thought"}, messages);
+}
+
 }  // namespace
+
+TemplateEfforts ProbeEfforts(const SampleRenderer& render,
+                             const std::function<bool(std::string_view)>& quotes) {
+  CheckedConversation sample = CheckConversation(
+      {.messages = Json::array({SampleMessage("user", "u")}), .thinking = true}, {});
+  const auto prompt_for = [&](Json effort) {
+    sample.effort = std::move(effort);
+    return render(sample);
+  };
+  const std::optional<std::string> fallback = prompt_for("sample_effort");
+  TemplateEfforts efforts;
+  std::set<std::string_view> defaults;
+  for (const EffortWord& each : kEffortWords) {
+    const std::optional<std::string> prompt = prompt_for(each.word);
+    if (prompt && prompt != fallback) efforts.words.insert(each.word);
+    if (prompt && prompt == fallback && quotes(each.word)) defaults.insert(each.word);
+  }
+  // Unless the default has a name, any word that falls to it may be the one that is meant to.
+  if (fallback && (defaults.empty() || efforts.words.empty())) return {};
+  efforts.words.merge(defaults);
+  const std::optional<std::string> numbered = prompt_for(1);
+  efforts.numbers = numbered && numbered != fallback;
+  return efforts;
+}
 
 RolePlaces ProbeRole(const SampleRenderer& render, const std::string& role) {
   const Sampler sampler(render);
@@ -128,6 +170,8 @@ TemplateCaps ProbeTemplate(const SampleRenderer& render) {
   caps.user = sampler.Shows({"sample_user"}, opening);
   caps.first_system = sampler.Shows({"sample_system"}, {system, user});
   caps.system_without_question = sampler.Shows({"sample_system"}, {system, user, answer});
+  caps.without_user = !caps.first_system || sampler.Render(SampleMessages(1, system), nullptr);
+  caps.inline_reasoning = ReadsInlineReasoning(sampler, opening);
   const auto shows_both = [&](const SampleMessages& messages) {
     return sampler.Shows({"sample_system", "sample_later"}, messages);
   };

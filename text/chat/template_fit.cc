@@ -106,10 +106,13 @@ void SeparateCalls(Messages& messages, const TemplateCaps& caps) {
 }
 
 void OpenWithUser(Messages& messages) {
+  messages.insert(std::find_if_not(messages.begin(), messages.end(), IsSystem),
+                  Json::object({{"role", "user"}, {"content", ""}}));
+}
+
+bool OpensWithAnswer(const Messages& messages) {
   const auto first = std::find_if_not(messages.begin(), messages.end(), IsSystem);
-  if (first == messages.end() || (RoleOf(*first) != "assistant" && RoleOf(*first) != "tool"))
-    return;
-  messages.insert(first, Json::object({{"role", "user"}, {"content", ""}}));
+  return first != messages.end() && (RoleOf(*first) == "assistant" || RoleOf(*first) == "tool");
 }
 
 }  // namespace
@@ -135,7 +138,11 @@ bool FitToTemplate(const TemplateCaps& caps, CheckedConversation& checked) {
   if (!caps.content_beside_calls) SeparateContent(messages, caps);
   if (!caps.parallel_calls) SeparateCalls(messages, caps);
   if (!caps.results) GiveToUser(messages, "tool");
-  if (!caps.calls_before_question && !checked.tools.empty()) OpenWithUser(messages);
+  const auto is_user = [](const Json& message) { return RoleOf(message) == "user"; };
+  if ((!caps.calls_before_question && !checked.tools.empty() && OpensWithAnswer(messages)) ||
+      (!caps.without_user && std::ranges::none_of(messages, is_user))) {
+    OpenWithUser(messages);
+  }
   return writes_tools || checked.tools.empty();
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/field_error.h"
+#include "text/chat/efforts.h"
 #include "text/chat/field_checks.h"
 #include "text/chat/generic_tools.h"
 #include "text/chat/inline_reasoning.h"
@@ -39,20 +40,21 @@ MarkedText WithReasoningTags(std::string_view content, const InlineReasoning& ta
   return marked;
 }
 
-Reasoning ReasoningAfter(const MarkedText& prompt) {
+Reasoning ReasoningAfter(const MarkedText& prompt, const ReplyTags& tags) {
   const std::string_view text = TrimEnd(prompt.text());
   const auto ends_with = [&](std::string_view tag) {
     return text.ends_with(tag) && prompt.IsTrusted(text.substr(text.size() - tag.size()));
   };
-  if (ends_with(kThinkOpen)) return Reasoning::kOpen;
-  return ends_with(kThinkClose) ? Reasoning::kNone : Reasoning::kMayOpen;
+  if (ends_with(tags.think_open)) return Reasoning::kOpen;
+  const bool closed = ends_with(tags.framed() ? tags.answer_open : tags.think_close);
+  return closed ? Reasoning::kNone : Reasoning::kMayOpen;
 }
 
 // For a template with no switch, such as MiniMax-M2's. The reasoning is left empty, in the form
 // that templates with a switch give it.
-void CloseReasoning(MarkedText& prompt) {
-  const bool own_lines = prompt.text().ends_with('\n');
-  prompt.AppendTrusted(own_lines ? fmt::format("\n{}\n\n", kThinkClose) : std::string(kThinkClose));
+void CloseReasoning(MarkedText& prompt, const ReplyTags& tags) {
+  const std::string_view newline = prompt.text().ends_with('\n') ? "\n" : "";
+  prompt.AppendTrusted(fmt::format("{0}{1}{0}{0}{2}", newline, tags.think_close, tags.answer_open));
 }
 
 bool OffersTools(const Conversation& conversation) {
@@ -73,7 +75,11 @@ class OneTemplate {
         calls_(RecognizeCalls(source_)),
         render_sample_(std::bind_front(&OneTemplate::RenderSample, this)) {
     if (calls_ == nullptr) calls_ = RecognizeCalls(published.added_tokens);
+    if (calls_ == &KimiCalls()) tags_ = &kKimiTags;
     caps_ = ProbeTemplate(render_sample_);
+    if (Mentions(source_, "reasoning_effort")) {
+      efforts_ = ProbeEfforts(render_sample_, std::bind_front(&OneTemplate::Quotes, this));
+    }
     if (!caps_.user) {
       throw InputError("{} is no usable chat template: it leaves out the user's message.",
                        source.origin);
@@ -94,6 +100,7 @@ class OneTemplate {
                       "Ask for the format in the content.");
       }
     }
+    reply.tags = tags_;
     reply.calls = calls_;
     reply.tools = OfferedTools(checked);
 
@@ -111,6 +118,9 @@ class OneTemplate {
       caps.results = false;
       Fit(checked, caps, tags);
     }
+    if (!checked.effort.is_null() && !(checked.effort.is_number() && efforts_.numbers)) {
+      checked.effort = NearestEffort(checked.effort, efforts_.words);
+    }
     const bool may_think = checked.thinking.value_or(true);
     const auto has_control_token = [&](std::string_view text) {
       return !tokenizer.ControlTokensIn(text).empty();
@@ -118,10 +128,12 @@ class OneTemplate {
     MarkedText prompt = Render(std::move(checked), has_control_token, reserve);
     if (continues) CutForContinuing(prompt);
 
-    if (reasons_ && !begun) {
-      if (!may_think && ReasoningAfter(prompt) == Reasoning::kOpen) CloseReasoning(prompt);
-      reply.reasoning = ReasoningAfter(prompt);
-      reply.follows_tag = reply.reasoning == Reasoning::kOpen;
+    if ((reasons_ || tags_->framed()) && !begun) {
+      if (!may_think && ReasoningAfter(prompt, *tags_) == Reasoning::kOpen) {
+        CloseReasoning(prompt, *tags_);
+      }
+      reply.reasoning = ReasoningAfter(prompt, *tags_);
+      reply.follows_tag = reply.reasoning == Reasoning::kOpen && !tags_->framed();
     } else if (reasons_ && tags.opens() && !tags.closes()) {
       reply.reasoning = Reasoning::kOpen;
       reply.amid_answer = false;
@@ -134,20 +146,24 @@ class OneTemplate {
   static bool Fit(CheckedConversation& checked, const TemplateCaps& caps, InlineReasoning& tags) {
     LabelSpeakers(checked.messages,
                   [&](const std::string& role) { return caps.named_roles.contains(role); });
+    for (Json& message : checked.messages) {
+      if (!caps.inline_reasoning) MoveInlineReasoning(message, /*may_stay_open=*/false);
+    }
     Json& last = checked.messages.back();
     tags = FindInlineReasoning(last);
     if (checked.continue_final_message) last["content"].get_ref<std::string&>() += kContinueHere;
     return FitToTemplate(caps, checked);
   }
 
+  bool Quotes(std::string_view word) const {
+    return Mentions(source_, fmt::format("'{}'", word)) ||
+           Mentions(source_, fmt::format("\"{}\"", word));
+  }
+
   // A role is trusted, since some templates make a token of it. So it must be a plain word.
   bool KnowsRole(const std::string& role) const {
     const auto is_letter = [](char c) { return c == '_' || (c >= 'a' && c <= 'z'); };
-    if (!std::ranges::all_of(role, is_letter) ||
-        (!Mentions(source_, fmt::format("'{}'", role)) &&
-         !Mentions(source_, fmt::format("\"{}\"", role)))) {
-      return false;
-    }
+    if (!std::ranges::all_of(role, is_letter) || !Quotes(role)) return false;
     const RolePlaces places = ProbeRole(render_sample_, role);
     // Where it would be skipped, `developer` can be written as `system` instead.
     return role == "developer" ? places.first && places.later : places.first || places.later;
@@ -221,7 +237,9 @@ class OneTemplate {
   std::map<std::string, std::string> special_tokens_;
   bool reasons_;
   const CallGrammar* calls_;
+  const ReplyTags* tags_ = &kThinkTags;
   SampleRenderer render_sample_;
+  TemplateEfforts efforts_;
   TemplateCaps caps_;  // While it is being probed, it says that everything is written.
   MessageStyle style_;
 };

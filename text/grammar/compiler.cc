@@ -32,9 +32,16 @@ xgrammar::Grammar ParseGrammar(const std::string& text) {
                                                : xgrammar::Grammar::FromLark(text);
 }
 
+xgrammar::Grammar ParseAnswer(const std::string& text) {
+  const size_t joint = text.rfind(kGrammarJoint);
+  if (joint == std::string::npos) return ParseGrammar(text);
+  return xgrammar::Grammar::Concat(
+      {ParseGrammar(text.substr(0, joint)), ParseGrammar(text.substr(joint + 1))});
+}
+
 xgrammar::Grammar JoinedGrammar(const GrammarSource& source) {
   std::vector<xgrammar::Grammar> answers;
-  std::ranges::transform(source.answers, std::back_inserter(answers), ParseGrammar);
+  std::ranges::transform(source.answers, std::back_inserter(answers), ParseAnswer);
   const xgrammar::Grammar answer =
       answers.size() == 1 ? answers.front() : xgrammar::Grammar::Union(answers);
   return source.lead.empty() ? answer

@@ -11,6 +11,10 @@
 // XGrammar, which stays behind this header.
 namespace ringlet::text {
 
+// An answer of a GrammarSource may be two grammars with this byte between them, which no UTF-8
+// has. They are matched in turn. That lets markup follow a client's own grammar.
+inline constexpr char kGrammarJoint = '\xFF';
+
 // Immutable, so any thread may use it.
 struct CompiledGrammar;
 int64_t BytesOf(const CompiledGrammar& grammar);

@@ -5,10 +5,12 @@
 
 #include "core/field_error.h"
 #include "core/units.h"
+#include "text/chat/attributes.h"
 #include "text/chat/checked_tools.h"
 #include "text/chat/field_checks.h"
 #include "text/chat/members.h"
 #include "text/chat/reply_markup.h"
+#include "text/grammar/compiler.h"
 #include "text/grammar/pattern.h"
 #include "text/grammar/schema_writer.h"
 
@@ -43,12 +45,23 @@ std::vector<std::string> Spellable(std::vector<std::string> markers, const Token
 std::string LeadOf(const ReplySyntax& syntax, const Tokenizer& tokenizer) {
   if (!syntax || syntax->reasoning == ReplyMarkup::Reasoning::kNone) return {};
   Ebnf ebnf;
-  const Expr text = ebnf.Rule(FreeText(Spellable({std::string(kThinkClose)}, tokenizer)));
-  const Expr rest = Sequence({text, Markup(kThinkClose, tokenizer), kNewlines});
+  const ReplyTags& tags = *syntax->tags;
+  const Expr text = ebnf.Rule(FreeText(Spellable({std::string(tags.think_close)}, tokenizer)));
+  std::vector<Expr> ends;
+  for (const std::string& end : tags.ThinkEnds()) ends.push_back(Markup(end, tokenizer));
+  const Expr rest = Sequence({text, ebnf.Rule(AnyOf(ends)),
+                              tags.framed() ? Markup(tags.answer_open, tokenizer) : kNewlines});
   return std::move(ebnf).Finish(
       syntax->reasoning == ReplyMarkup::Reasoning::kOpen
           ? rest
-          : AnyOf({kEpsilon, Sequence({Markup(kThinkOpen, tokenizer), rest})}));
+          : AnyOf({kEpsilon, Sequence({Markup(tags.think_open, tokenizer), rest})}));
+}
+
+// What follows the grammar of the content, if the reply has tags there.
+std::string TailOf(const ReplySyntax& syntax, const Tokenizer& tokenizer) {
+  if (!syntax || !syntax->tags->framed()) return {};
+  return kGrammarJoint + Ebnf().Finish(Sequence({Markup(syntax->tags->answer_close, tokenizer),
+                                                 Markup(syntax->tags->turn_close, tokenizer)}));
 }
 
 void CheckFormatSize(size_t bytes) {
@@ -115,6 +128,7 @@ class CallsWriter {
       : grammar_(*markup.calls),
         spelling_(grammar_.spelling),
         types_(markup.tools),
+        frame_(*markup.tags),
         tokenizer_(tokenizer) {
     if (!spelling_.tags) return;
     const auto is_value = [](const CallGrammar::State& state) {
@@ -126,10 +140,14 @@ class CallsWriter {
         if (is_value(state)) ends.insert(exit.marker);
       }
     }
-    const auto open = [this, tags = *spelling_.tags](const std::string& name, bool is_string) {
-      return Named(tags.open, name, is_string ? tags.before_string : tags.before_json);
+    const auto open = [this, tags = *spelling_.tags](const std::string& name,
+                                                     std::string_view type) {
+      return Named(tags.open, name,
+                   type == "string" ? tags.before_string
+                                    : tags.before_json + std::string(type) + tags.after_type);
     };
     tags_ = {open, Mark(spelling_.tags->close), Spellable({ends.begin(), ends.end()}, tokenizer)};
+    tags_->names_types = !spelling_.tags->after_type.empty();
   }
 
   // With `may_talk`, text may come before the calls, or instead.
@@ -143,8 +161,10 @@ class CallsWriter {
         several ? ebnf_.Rule(Sequence({Mark(spelling_.separator), call})) + "*" : kEpsilon;
     const Expr block =
         ebnf_.Rule(Sequence({Mark(spelling_.open), call, more, Mark(spelling_.close)}));
-    const Expr root = AnyOf({Sequence({kNewlines, block}), may_talk ? Talk(block) : ""});
-    return std::move(ebnf_).Finish(root);
+    const Expr only_calls =
+        Sequence({frame_.framed() ? Mark(frame_.answer_close) : kNewlines, block});
+    const Expr answer = ebnf_.Rule(AnyOf({only_calls, may_talk ? Talk(block) : ""}));
+    return std::move(ebnf_).Finish(Sequence({answer, Mark(frame_.turn_close)}));
   }
 
  private:
@@ -155,9 +175,10 @@ class CallsWriter {
       return byte < ' ' ||
              std::string_view("\"<>\\").find(static_cast<char>(byte)) != std::string::npos;
     };
-    if (name.empty() || std::ranges::any_of(name, unreadable))
+    const std::string written = spelling_.escapes_names ? EscapeAttribute(name) : name;
+    if (name.empty() || std::ranges::any_of(written, unreadable))
       throw Unenforceable("has a name that this model's calls cannot hold. Rename it.");
-    return Sequence({Mark(before), Literal(name), Mark(after)});
+    return Sequence({Mark(before), Literal(written), Mark(after)});
   }
 
   Expr Call(const OfferedTool& tool) {
@@ -168,7 +189,10 @@ class CallsWriter {
         return types.contains(name) && AsJsonValue(text, types.at(name));
       };
     }
-    return Sequence({Named(spelling_.before_name, tool.name(), spelling_.after_name),
+    const Expr number = spelling_.after_number.empty()
+                            ? kEpsilon
+                            : Sequence({"[1-9] [0-9]{0,2}", Mark(spelling_.after_number)});
+    return Sequence({Named(spelling_.before_name, tool.name(), spelling_.after_name), number,
                      schemas_.Arguments(parameters, tool.strict(), tags_ ? &*tags_ : nullptr),
                      Mark(spelling_.after_arguments)});
   }
@@ -187,7 +211,8 @@ class CallsWriter {
     const Expr text = ebnf_.Rule(FreeText(Spellable(anywhere, tokenizer_)));
     // Where a bare bracket opens a call, the reader knows none after text.
     const bool tagged = !spelling_.open.empty() || at_start.empty();
-    Expr rest = Sequence({text, ebnf_.Rule(AnyOf({kEpsilon, tagged ? block : ""}))});
+    Expr rest = Sequence(
+        {text, Mark(frame_.answer_close), ebnf_.Rule(AnyOf({kEpsilon, tagged ? block : ""}))});
     if (at_start.empty()) return rest;
     const Pattern first{Pattern::Kind::kCharacter, ~CharSet::Of(at_start + U" \t\n\r\v\f<")};
     return Sequence({kNewlines, WritePattern(ebnf_, first, {}, rest)});
@@ -196,6 +221,7 @@ class CallsWriter {
   const CallGrammar& grammar_;
   const CallSpelling& spelling_;
   const ParameterTypes& types_;
+  const ReplyTags& frame_;
   const Tokenizer& tokenizer_;
   Ebnf ebnf_;
   SchemaWriter schemas_{ebnf_};
@@ -224,8 +250,10 @@ std::optional<GrammarSource> ReplyGrammar(const OutputFormat& format,
   }
 
   GrammarSource source{LeadOf(syntax, tokenizer)};
-  if (formatted && !choice.required)
-    source.answers.push_back(BlamingField(format.field, [&] { return ContentGrammar(format); }));
+  if (formatted && !choice.required) {
+    source.answers.push_back(BlamingField(format.field, [&] { return ContentGrammar(format); }) +
+                             TailOf(syntax, tokenizer));
+  }
   if (tools.empty()) return source;
   source.answers.push_back(BlamingField("tools", [&] {
     return CallsWriter(*syntax, tokenizer)
@@ -237,9 +265,10 @@ std::optional<GrammarSource> ReplyGrammar(const OutputFormat& format,
 std::optional<ThinkingBudget> BudgetFor(int32_t tokens, const ReplySyntax& syntax,
                                         const Tokenizer& tokenizer) {
   if (!syntax || syntax->reasoning == ReplyMarkup::Reasoning::kNone) return std::nullopt;
-  ThinkingBudget budget{tokens, {}, tokenizer.Encode(kThinkClose, /*add_special_tokens=*/false)};
+  ThinkingBudget budget{
+      tokens, {}, tokenizer.Encode(syntax->tags->think_close, /*add_special_tokens=*/false)};
   if (syntax->reasoning == ReplyMarkup::Reasoning::kMayOpen)
-    budget.open_tag = tokenizer.Encode(kThinkOpen, /*add_special_tokens=*/false);
+    budget.open_tag = tokenizer.Encode(syntax->tags->think_open, /*add_special_tokens=*/false);
   return budget;
 }
 

@@ -115,7 +115,7 @@ Expr SchemaWriter::Write(const SchemaParts& schema) {
       throw Unenforceable("nests deeper than {} levels. Flatten it.", kMaxSchemaDepth);
     std::vector<Expr> leaves;
     for (const SchemaParts& each : schema.Alternatives())
-      leaves.push_back(WriteLeaf(each, /*with_strings=*/true));
+      leaves.push_back(WriteLeaf(each, [](std::string_view) { return true; }));
     Expr any = AnyOf(leaves);
     if (any.empty() && known.referred_to) RefuseKeyword("$ref", "points to what allows no value");
     return any;
@@ -125,18 +125,20 @@ Expr SchemaWriter::Write(const SchemaParts& schema) {
   return known.name;
 }
 
-Expr SchemaWriter::WriteLeaf(const SchemaParts& schema, bool with_strings) {
+Expr SchemaWriter::WriteLeaf(const SchemaParts& schema,
+                             const std::function<bool(std::string_view)>& wanted) {
   if (strict_) schema.CheckKeywords();
   std::vector<Expr> kinds;
   if (const auto values = schema.Values()) {
     for (const Json& value : *values) {
-      if (with_strings || !value.is_string()) kinds.push_back(Literal(PythonJson(value)));
+      if (wanted(value.type_name())) kinds.push_back(Literal(PythonJson(value)));
     }
     return AnyOf(kinds);
   }
-  if (Means(schema, "null")) kinds.emplace_back(R"("null")");
-  if (Means(schema, "boolean")) kinds.emplace_back(R"("true" | "false")");
-  if (Means(schema, "integer")) {
+  const auto has = [&](std::string_view type) { return wanted(type) && Means(schema, type); };
+  if (has("null")) kinds.emplace_back(R"("null")");
+  if (has("boolean")) kinds.emplace_back(R"("true" | "false")");
+  if (wanted("number") && Means(schema, "integer")) {
     const auto write = [&](const SchemaParts& limits) {
       const std::optional<Pattern> number = NumberPattern(limits);
       return number ? WritePattern(ebnf_, *number, {}, kEpsilon) : "";
@@ -144,9 +146,9 @@ Expr SchemaWriter::WriteLeaf(const SchemaParts& schema, bool with_strings) {
     kinds.push_back(
         Leniently([&] { return write(schema); }, [&] { return write(schema.Fresh()); }));
   }
-  if (Means(schema, "string") && with_strings) kinds.push_back(WriteString(schema));
-  if (Means(schema, "array")) kinds.push_back(WriteArray(schema));
-  if (Means(schema, "object")) kinds.push_back(WriteObject(schema, schema.PropertyNames().empty()));
+  if (has("string")) kinds.push_back(WriteString(schema));
+  if (has("array")) kinds.push_back(WriteArray(schema));
+  if (has("object")) kinds.push_back(WriteObject(schema, schema.PropertyNames().empty()));
   return AnyOf(kinds);
 }
 
@@ -290,9 +292,9 @@ Expr SchemaWriter::WriteBareString(const SchemaParts& schema, const TaggedArgume
 
 Expr SchemaWriter::WriteTagged(const std::string& name, const SchemaParts& value,
                                const TaggedArguments& tags) {
-  std::vector<Expr> strings, others;
-  for (const SchemaParts& each : value.Alternatives()) {
-    others.push_back(WriteLeaf(each, /*with_strings=*/false));
+  const std::vector<SchemaParts> alternatives = value.Alternatives();
+  std::vector<Expr> strings;
+  for (const SchemaParts& each : alternatives) {
     if (const auto values = each.Values()) {
       for (const Json& text : *values) {
         if (text.is_string() && !(tags.misreads && tags.misreads(name, TextOf(text))))
@@ -302,9 +304,19 @@ Expr SchemaWriter::WriteTagged(const std::string& name, const SchemaParts& value
       strings.push_back(WriteBareString(each, tags));
     }
   }
-  return ebnf_.Rule(
-      AnyOf({Sequence({tags.open(name, true), ebnf_.Rule(AnyOf(strings))}),
-             Sequence({tags.open(name, false), ebnf_.Rule(AnyOf(others)), tags.close})}));
+  std::vector<Expr> ways = {Sequence({tags.open(name, "string"), ebnf_.Rule(AnyOf(strings))})};
+  using Types = std::vector<std::string_view>;
+  for (const std::string_view type :
+       tags.names_types ? Types{"null", "boolean", "number", "array", "object"} : Types(1)) {
+    const auto wanted = [&](std::string_view other) {
+      return type.empty() ? other != "string" : other == type;
+    };
+    std::vector<Expr> values;
+    values.reserve(alternatives.size());
+    for (const SchemaParts& each : alternatives) values.push_back(WriteLeaf(each, wanted));
+    ways.push_back(Sequence({tags.open(name, type), ebnf_.Rule(AnyOf(values)), tags.close}));
+  }
+  return ebnf_.Rule(AnyOf(ways));
 }
 
 }  // namespace ringlet::text

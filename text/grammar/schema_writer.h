@@ -10,11 +10,13 @@ namespace ringlet::text {
 
 // A call's arguments, in a syntax that gives each a pair of tags, and writes strings bare.
 struct TaggedArguments {
-  std::function<Expr(const std::string& name, bool is_string)> open;
+  // `type` is a JSON type's name, or is empty for any other than "string" unless `names_types`.
+  std::function<Expr(const std::string& name, std::string_view type)> open;
   Expr close;
   std::vector<std::string> value_ends;  // Ordinary text at which the reader would end a value.
   // Whether the reader would take this bare string for a value of another type. May be empty.
   std::function<bool(const std::string& name, const std::string& text)> misreads;
+  bool names_types = false;
 };
 
 // Turns JSON schemas into rules. Whatever these match is valid, but they do not match all that is:
@@ -46,8 +48,8 @@ class SchemaWriter {
   };
 
   Expr Write(const SchemaParts& schema);
-  // For one of its Alternatives.
-  Expr WriteLeaf(const SchemaParts& schema, bool with_strings);
+  // For one of its Alternatives: the values of the JSON types that are `wanted`.
+  Expr WriteLeaf(const SchemaParts& schema, const std::function<bool(std::string_view)>& wanted);
   Expr WriteString(const SchemaParts& schema);
   Expr WriteArray(const SchemaParts& schema);
   Expr WriteObject(const SchemaParts& schema, bool may_be_open);

@@ -45,7 +45,8 @@ Bpe::Bpe(const TokenizerDefinition& definition) : rule_of_pair_(definition.merge
   int32_t rank = 0;
   for (const Merge& merge : definition.merges) {
     // A pair listed twice takes its later rank, as in Hugging Face.
-    rule_of_pair_[PairKey(merge.left, merge.right)] = {rank++, merge.merged};
+    rule_of_pair_[PairKey(merge.left, merge.right)] = {
+        definition.ranks_by_result ? merge.merged : rank++, merge.merged};
   }
 }
 

@@ -19,9 +19,6 @@ namespace {
 using Json = nlohmann::json;
 using IdOfSpelling = std::unordered_map<std::string_view, int32_t>;  // Views into the document.
 
-// Tables are indexed by id, so one wild id must not size them.
-constexpr uint64_t kIdLimit = 1 << 22;
-
 constexpr std::string_view kByteLevelPattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
@@ -32,7 +29,7 @@ std::string Excerpt(const Json& value) {
 }
 
 bool IsId(const Json& value) {
-  return value.is_number_unsigned() && value.get<uint64_t>() < kIdLimit;
+  return value.is_number_unsigned() && value.get<uint64_t>() < kTokenIdLimit;
 }
 
 // A value and where it is, for checked reads. An absent member reads as null.
@@ -67,7 +64,7 @@ class Field {
     return absent() ? if_absent : As<bool>("true or false");
   }
   int32_t Id() const {
-    if (!IsId(*value_)) Malformed(fmt::format("should be a token id below {}", kIdLimit));
+    if (!IsId(*value_)) Malformed(fmt::format("should be a token id below {}", kTokenIdLimit));
     return value_->get<int32_t>();
   }
 

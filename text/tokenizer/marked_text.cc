@@ -33,6 +33,22 @@ void MarkedText::Truncate(size_t size) {
   text_.erase(size);
   while (!trusted_.empty() && trusted_.back().begin >= size) trusted_.pop_back();
   if (!trusted_.empty()) trusted_.back().end = std::min<size_t>(trusted_.back().end, size);
+  while (!segment_ends_.empty() && segment_ends_.back() > size) segment_ends_.pop_back();
+}
+
+void MarkedText::EndSegment() {
+  RINGLET_CHECK(text_.size() <= UINT32_MAX);
+  segment_ends_.push_back(text_.size());
+}
+
+void MarkedText::ForEachSegment(const std::function<void(std::string_view)>& visit) const {
+  const std::string_view text = text_;
+  size_t begin = 0;
+  for (const size_t end : segment_ends_) {
+    visit(text.substr(begin, end - begin));
+    begin = end;
+  }
+  visit(text.substr(begin));
 }
 
 bool MarkedText::IsTrusted(std::string_view part) const {

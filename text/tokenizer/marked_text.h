@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,12 +21,18 @@ class MarkedText {
   void Append(const MarkedText& from, std::string_view part);
   void Append(const MarkedText& from) { Append(from, from.text_); }
   void Truncate(size_t size);
+  // No token will reach across the text's present end. Append does not carry this over.
+  void EndSegment();
 
   const std::string& text() const { return text_; }
   // Whether every byte of `part`, which points into text(), is trusted.
   bool IsTrusted(std::string_view part) const;
+  // The parts point into text(), and may be empty.
+  void ForEachSegment(const std::function<void(std::string_view)>& visit) const;
   // Of the text and its marks.
-  size_t bytes() const { return text_.size() + trusted_.size() * sizeof(Span); }
+  size_t bytes() const {
+    return text_.size() + trusted_.size() * sizeof(Span) + segment_ends_.size() * sizeof(uint32_t);
+  }
 
  private:
   struct Span {
@@ -37,6 +44,7 @@ class MarkedText {
 
   std::string text_;
   std::vector<Span> trusted_;  // In order. None is empty, and no two touch.
+  std::vector<uint32_t> segment_ends_;
 };
 
 }  // namespace ringlet::text

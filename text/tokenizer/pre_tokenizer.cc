@@ -1,7 +1,9 @@
 #include "text/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
 #include <memory>
 #include <string>
+#include <utility>
 #include <variant>
 
 #include "core/error.h"
@@ -52,6 +54,29 @@ auto CutterFor(const DigitsStep& step) {
 auto CutterFor(const PrefixSpaceStep&) {
   return [](std::string_view text, const PieceSink& sink) {
     sink(std::string(text.starts_with(' ') ? "" : " ").append(text));
+  };
+}
+
+auto CutterFor(const RunLimitStep& step) {
+  return [step](std::string_view text, const PieceSink& sink) {
+    if (std::ssize(text) <= std::min(step.characters, step.run)) return sink(text);
+    size_t begin = 0;
+    int64_t run = 0;
+    bool after_space = false;
+    for (size_t position = 0, count = 0; position < text.size(); ++count, ++run) {
+      const Utf8Unit unit = FirstUtf8Unit(text.substr(position));
+      // As Python's isspace, which also takes the four separators of ASCII.
+      const bool space = (unit.code_point >= 0x1C && unit.code_point <= 0x1F) ||
+                         TrimLeadingSpace(text.substr(position, unit.size)).empty();
+      if (space != std::exchange(after_space, space)) run = 0;
+      if (run == step.run || count % step.characters == 0) {
+        sink(text.substr(begin, position - begin));
+        begin = position;
+        run = 0;
+      }
+      position += unit.size;
+    }
+    sink(text.substr(begin));
   };
 }
 

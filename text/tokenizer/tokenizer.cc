@@ -10,6 +10,7 @@
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/definition.h"
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/tiktoken.h"
 #include "text/tokenizer/unicode.h"
 #include "text/tokenizer/utf8.h"
 
@@ -95,12 +96,13 @@ struct Tokenizer::Parts {
   std::vector<bool> is_control;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json) {
-  const TokenizerDefinition definition = ReadTokenizerDefinition(tokenizer_json);
+Tokenizer::Tokenizer(const std::filesystem::path& file) {
+  const TokenizerDefinition definition =
+      file.extension() == ".model" ? ReadTiktokenDefinition(file) : ReadTokenizerDefinition(file);
   try {
     parts_ = std::make_unique<const Parts>(definition);
   } catch (const InputError& error) {
-    throw InputError("{}: {}", tokenizer_json.string(), error.what());
+    throw InputError("{}: {}", file.string(), error.what());
   }
 }
 
@@ -149,8 +151,10 @@ std::vector<int32_t> Tokenizer::Encode(const MarkedText& prompt) const {
   };
   // Every control token is cut out before normalising, which would move the marks, and could fuse
   // a token's last character with a client's combining mark.
-  parts.raw_tokens.Encode(prompt.text(), either, ids, [&](std::string_view raw) {
-    parts.normalized_tokens.Encode(raw, trusted, ids, encode_text);
+  prompt.ForEachSegment([&](std::string_view segment) {
+    parts.raw_tokens.Encode(segment, either, ids, [&](std::string_view raw) {
+      parts.normalized_tokens.Encode(raw, trusted, ids, encode_text);
+    });
   });
   return ids;
 }

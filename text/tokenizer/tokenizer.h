@@ -11,11 +11,13 @@
 
 namespace ringlet::text {
 
-// Byte-level BPE as a tokenizer.json defines it. Immutable, so any thread may use it.
+// Byte-level BPE as a tokenizer.json or a tiktoken.model defines it. Immutable, so any thread may
+// use it.
 class Tokenizer {
  public:
-  // Throws InputError for a file that is malformed or asks for a step that we do not have.
-  explicit Tokenizer(const std::filesystem::path& tokenizer_json);
+  // A name that ends in .model is a tiktoken file. Throws InputError for a file that is malformed
+  // or asks for a step that we do not have.
+  explicit Tokenizer(const std::filesystem::path& file);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
@@ -24,7 +26,7 @@ class Tokenizer {
   // Throws InputError if `text` is not UTF-8.
   std::vector<int32_t> Encode(std::string_view text, bool add_special_tokens) const;
   // The same without the post-processor, except that a control token is made only of trusted bytes.
-  // Elsewhere its spelling is encoded as ordinary text.
+  // Elsewhere its spelling is encoded as ordinary text. Each segment is encoded by itself.
   std::vector<int32_t> Encode(const MarkedText& prompt) const;
   // Those that valid UTF-8 `text` spells.
   std::vector<int32_t> ControlTokensIn(std::string_view text) const;

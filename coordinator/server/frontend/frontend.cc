@@ -220,6 +220,10 @@ void Frontend::Generate(Job job, std::shared_ptr<JobListener> listener,
   // A job has one conversation or none, and so all its replies have one syntax.
   text::ReplySyntax syntax;
   for (Prompt& prompt : job.prompts) {
+    auto* conversation = std::get_if<text::Conversation>(&prompt);
+    if (conversation != nullptr && job.format.kind == text::OutputFormat::Kind::kJson) {
+      conversation->response_schema = &job.format.schema;
+    }
     auto [tokens, own_syntax] =
         Encode(prompt, job.truncate_to ? std::nullopt : std::optional(context));
     syntax = std::move(own_syntax);

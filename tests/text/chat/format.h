@@ -29,6 +29,10 @@ TOOLS_TEMPLATE = """{{tools {dsml_token}}}{tool_schemas}."""
 response_format_template: str = "format {schema}"
 tool_calls_block_name: str = "tool_calls"
 )";
+inline const std::string kV32Encoder = R"(
+TOOLS_SYSTEM_TEMPLATE = """{{tools {dsml_token}}}{tool_schemas}."""
+response_format_template: str = "format {schema}"
+)";
 inline const std::string kAprilEncoder = kAnyEncoder + "REASONING_EFFORT_MAX = 'Hardest.'\n";
 inline const std::string kV41Encoder = kAnyEncoder + R"(
 SYSTEM_SP_TOKEN = "<｜System｜>"

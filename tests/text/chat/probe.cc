@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "text/chat/chat_format.h"
 #include "text/chat/conversation.h"
+#include "text/model_folder.h"
 
 namespace {
 
@@ -37,13 +38,16 @@ Json ParseReply(const text::Tokenizer& tokenizer, const text::ReplySyntax& synta
 }
 
 Json Answer(const text::ChatFormat& format, const text::Tokenizer& tokenizer, Json request) {
+  const Json schema = request["response_schema"];
   const text::Conversation conversation{
       .messages = request["messages"],
       .tools = request["tools"],
       .chat_template_kwargs = request["chat_template_kwargs"],
       .reasoning_effort = request["reasoning_effort"],
       .add_generation_prompt = request.value("add_generation_prompt", true),
-      .continue_final_message = request.value("continue_final_message", false)};
+      .continue_final_message = request.value("continue_final_message", false),
+      .tool_choice = {.required = request.value("tool_choice", "") == "required"},
+      .response_schema = schema.is_null() ? nullptr : &schema};
   try {
     const text::ChatPrompt rendered = format.Render(conversation, tokenizer);
     if (request.contains("reply")) return ParseReply(tokenizer, rendered.reply, request);
@@ -64,7 +68,7 @@ int main(int argc, char** argv) try {
   }
   const std::filesystem::path folder = argv[1];
   const text::ChatFormat format(folder, argc == 3 ? argv[2] : "");
-  const text::Tokenizer tokenizer(folder / "tokenizer.json");
+  const text::Tokenizer tokenizer(text::TokenizerFile(folder));
   for (std::string line; std::getline(std::cin, line);) {
     std::cout << Answer(format, tokenizer, Json::parse(line)) << '\n';
   }

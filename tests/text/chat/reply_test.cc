@@ -234,6 +234,13 @@ const std::vector<Sample> kSamples = {
      "\n<tool_call>f\n<arg_key>s</arg_key>\n<arg_value>" + kValue +
          "</arg_value><arg_key>n</arg_key><arg_value>[1, 2]</arg_value></tool_call>"
          "<tool_call>g</tool_call>"},
+    {"Kimi", KimiCalls,
+     R"(<|open|>tools<|sep|><|open|>call tool="f" index="1"<|sep|>)"
+     R"(<|open|>argument key="s" type="string"<|sep|>)" +
+         kValue +
+         R"(<|close|>argument<|sep|><|open|>argument key="n" type="array"<|sep|>[1, 2])"
+         R"(<|close|>argument<|sep|><|close|>call<|sep|><|open|>call tool="g" index="2"<|sep|>)"
+         "<|close|>call<|sep|><|close|>tools<|sep|>"},
     {"Granite", GraniteCalls,
      R"(<|tool_call|>[{"name": "f", "arguments": )" + kArguments +
          R"(}, {"arguments": {}, "name": "g"}])"},

@@ -142,7 +142,9 @@ class EveryFormatTest : public FormatTest, public testing::WithParamInterface<st
   void SetUp() override {
     path_ = GetParam();
     if (path_.extension() == ".py") {
-      Put(GetParam(), GetParam() == "v4.py" ? kAprilEncoder : kV41Encoder);
+      Put(GetParam(), path_ == "v32.py"  ? kV32Encoder
+                      : path_ == "v4.py" ? kAprilEncoder
+                                         : kV41Encoder);
       path_ = folder_.path() / path_;
     }
     if (!exists(path_)) GTEST_SKIP() << path_ << " is absent.";
@@ -150,12 +152,6 @@ class EveryFormatTest : public FormatTest, public testing::WithParamInterface<st
         R"({"bos_token": "<｜begin▁of▁sentence｜>", "eos_token": "<｜end▁of▁sentence｜>"})");
     const std::string source = ReadFile(path_, 1 << 20);
     tokens_ = LikelyTokens(source);
-    has_parser_ = path_.stem() != "Kimi-K3";  // Its family cannot be served.
-    if (!has_parser_) {
-      EXPECT_THAT(Prompt(kHi + "," + kTools, path_), testing::HasSubstr("<tool_use>"));
-      path_ = folder_.path() / "with_parser.jinja";
-      WriteFile(path_, kParser + source);
-    }
     if (source.find("tools") != std::string::npos) return;
     // DeepSeek-V3.1's takes tools only once its users have added them.
     EXPECT_THAT(Prompt(kHi + "," + kTools, path_), testing::HasSubstr("<tool_use>"));
@@ -165,11 +161,10 @@ class EveryFormatTest : public FormatTest, public testing::WithParamInterface<st
 
   fs::path path_;
   Strings tokens_;
-  bool has_parser_ = true;
 };
 
 Strings FormatsToTest() {
-  Strings paths = {"v4.py", "v41.py"};
+  Strings paths = {"v32.py", "v4.py", "v41.py"};
   for (const fs::path& folder : {fs::path(RINGLET_TEST_DATA "/chat"), kPublishedTemplates}) {
     std::error_code absent;
     for (const fs::path& path : fs::directory_iterator(folder, absent)) {
@@ -223,7 +218,6 @@ TEST_P(EveryFormatTest, ItsOwnCallsAreReadBack) {
   const ChatFormat format = Load(path_);
   Conversation conversation = Ask(kHi + "," + kTools + R"(, "reasoning_effort": "none")");
   const ChatPrompt asked = format.Render(conversation, tokenizer_);
-  if (!has_parser_) return;
   const std::string arguments = R"({"s": " 1\n\"2\"", "n": 3})";
   conversation.messages.push_back(Ask(WithArguments(arguments)).messages[0]);
   conversation.add_generation_prompt = false;

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "text/chat/attributes.h"
 #include "text/chat/spaces.h"
 
 namespace ringlet::text {
@@ -22,6 +23,11 @@ bool IsValue(Text text) {
 }
 
 bool IsControl(char byte) { return static_cast<unsigned char>(byte) < 0x20; }
+
+bool FitsAttributes(char byte) {
+  return (byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9') || byte == ' ' ||
+         byte == '=' || byte == '"';
+}
 
 // As it is written inside a JSON string.
 std::string Escaped(char byte) {
@@ -147,6 +153,9 @@ bool CallReader::Use(char byte) {
     case Text::kName:
       if (call_.named || !ExtendName(call_.name, byte)) return false;
       break;
+    case Text::kAttributes:
+      if (!FitsAttributes(byte)) return false;
+      break;
     case Text::kKey:
       if (call_.has_object || !ExtendName(call_.key, byte)) return false;
       break;
@@ -222,6 +231,10 @@ bool CallReader::Leave(const CallGrammar::Exit& exit) {
     if (exit.proof == Proof::kOfferedTool && tagless_ == Tagless::kHeld && !draft_) {
       draft_ = Draft{};
     }
+  }
+  if (grammar_.spelling.escapes_names && (left == Text::kName || left == Text::kKey)) {
+    std::string& name = left == Text::kName ? call_.name : call_.key;
+    name = UnescapeAttribute(name);
   }
   if (left == Text::kName) {
     call_.name = std::string(Trim(call_.name));

@@ -21,6 +21,7 @@ constexpr auto kClues = std::to_array<Clues>({
     {"｜DSML｜", "", DsmlCalls},
     {"<｜tool▁calls▁begin｜>", "```json", DeepseekV3Calls},
     {"<｜tool▁calls▁begin｜>", "", DeepseekV31Calls},
+    {"<|open|>", "<|end_of_msg|>", KimiCalls},
     {"<minimax:tool_call>", "", MinimaxCalls},
     {"<function=", "<parameter=", QwenCoderCalls},
     {"<tool_call>", "<arg_key>", GlmCalls},

@@ -16,24 +16,28 @@ struct CallSpelling {
   // Each argument is `open`, its name, one of the next two, its value, and `close`.
   struct Tags {
     std::string open, before_string, before_json, close;
+    std::string after_type;  // If not empty, the JSON type's name and this follow `before_json`.
   };
 
   std::string open, separator, close;  // Round all calls, and between two.
   std::string before_name, after_name, after_arguments;
-  std::optional<Tags> tags;  // Without, the arguments are a JSON object.
+  std::optional<Tags> tags;    // Without, the arguments are a JSON object.
+  std::string after_number;    // If not empty, the call's number and this follow `after_name`.
+  bool escapes_names = false;  // Those of functions and arguments, as attributes.h does.
 };
 
 // How a family writes tool calls: stretches of text, each ended by one of a few markers.
 struct CallGrammar {
   enum class Text {
     kContent,
-    kSpace,   // Anything but white space is malformed.
-    kName,    // The function's.
-    kKey,     // An argument's name.
-    kString,  // An argument's value, without quotes or escapes.
-    kJson,    // The same as JSON.
-    kTyped,   // Either of those, as the tool's schema says.
-    kObject,  // All arguments as JSON. It ends by itself, so its one exit has no marker.
+    kSpace,       // Anything but white space is malformed.
+    kName,        // The function's.
+    kAttributes,  // The rest of a tag, such as index="1", which is not needed.
+    kKey,         // An argument's name.
+    kString,      // An argument's value, without quotes or escapes.
+    kJson,        // The same as JSON.
+    kTyped,       // Either of those, as the tool's schema says.
+    kObject,      // All arguments as JSON. It ends by itself, so its one exit has no marker.
   };
 
   // What an exit from content or from a value needs, if its marker could as well be ordinary text.
@@ -82,6 +86,7 @@ const CallGrammar& DeepseekV31Calls();
 const CallGrammar& GenericCalls();  // For a model that has none of its own.
 const CallGrammar& GlmCalls();
 const CallGrammar& GraniteCalls();
+const CallGrammar& KimiCalls();
 const CallGrammar& LlamaCalls();
 const CallGrammar& MinimaxCalls();
 const CallGrammar& QwenCalls();
