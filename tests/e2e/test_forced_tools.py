@@ -166,7 +166,6 @@ def test_kimi_is_served_from_its_tiktoken_file_and_a_budget_ends_its_reasoning(t
                 fields = {"guided_grammar": grammar, "thinking_token_budget": budget}
                 for message in ask(server, bias, **fields):
                     assert message["content"] in ("yes", "no"), message
-                    assert "<|close|>" not in (message.get("reasoning") or ""), message
 
 
 def test_only_a_strict_tool_is_refused_for_a_keyword(model):

@@ -15,9 +15,9 @@ FrameReader::FrameReader(const ReplyTags& tags, ReasoningReader& next)
 
 std::vector<std::string> FrameReader::MarkersOf(const ReplyTags& tags) {
   if (!tags.framed()) return {};
-  std::vector<std::string> markers = tags.ThinkEnds();
-  markers.insert(markers.begin(), {std::string(tags.answer_close), std::string(tags.turn_close),
-                                   std::string(tags.answer_open)});
+  std::vector<std::string> markers = {std::string(tags.answer_close), std::string(tags.turn_close),
+                                      std::string(tags.answer_open), std::string(tags.think_close)};
+  for (std::string& start : tags.FalseStarts()) markers.push_back(start.append(tags.think_close));
   return markers;
 }
 

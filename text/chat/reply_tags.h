@@ -17,15 +17,15 @@ struct ReplyTags {
 
   bool framed() const { return !answer_open.empty(); }
 
-  // `think_close` and, if that is a control token and then a name, the same after a false start. A
-  // thinking budget forces the whole tag, even where the model has just begun it.
-  std::vector<std::string> ThinkEnds() const {
-    std::vector<std::string> ends = {std::string(think_close)};
-    if (!framed()) return ends;
+  // The beginnings of `think_close`, if that is a control token, a name and another token. A
+  // thinking budget forces the whole tag, even where the model has just written one of these.
+  std::vector<std::string> FalseStarts() const {
+    std::vector<std::string> starts;
+    if (!framed()) return starts;
     for (size_t size = think_close.find('>') + 1; size <= think_close.rfind('<'); ++size) {
-      ends.push_back(std::string(think_close.substr(0, size)).append(think_close));
+      starts.emplace_back(think_close.substr(0, size));
     }
-    return ends;
+    return starts;
   }
 };
 

@@ -47,9 +47,10 @@ std::string LeadOf(const ReplySyntax& syntax, const Tokenizer& tokenizer) {
   Ebnf ebnf;
   const ReplyTags& tags = *syntax->tags;
   const Expr text = ebnf.Rule(FreeText(Spellable({std::string(tags.think_close)}, tokenizer)));
-  std::vector<Expr> ends;
-  for (const std::string& end : tags.ThinkEnds()) ends.push_back(Markup(end, tokenizer));
-  const Expr rest = Sequence({text, ebnf.Rule(AnyOf(ends)),
+  std::vector<Expr> starts;
+  for (const std::string& start : tags.FalseStarts()) starts.push_back(Markup(start, tokenizer));
+  const Expr rest = Sequence({text, starts.empty() ? kEpsilon : ebnf.Rule(AnyOf(starts)) + "*",
+                              Markup(tags.think_close, tokenizer),
                               tags.framed() ? Markup(tags.answer_open, tokenizer) : kNewlines});
   return std::move(ebnf).Finish(
       syntax->reasoning == ReplyMarkup::Reasoning::kOpen

@@ -168,7 +168,7 @@ std::vector<AddedToken> ReadReservedTokens(const std::filesystem::path& file, in
           file.string(), key, first_id, first_id, first_id + kReservedIds - 1);
     }
     const auto content = entry.find("content");
-    if (content == entry.end() || !content->is_string() || *content == "") {
+    if (content == entry.end() || !content->is_string() || content->get<std::string>().empty()) {
       FailToRead(file, fmt::format("added_tokens_decoder.{:.20}.content should be a token", key));
     }
     tokens[place].text = content->get<std::string>();

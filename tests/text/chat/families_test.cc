@@ -39,7 +39,8 @@ TEST_F(FamilyTest, V32PromptsAreThoseOfDeepseeksEncoder) {
   PutV32();
   const ChatFormat format = Load();
   for (const nlohmann::ordered_json& request : RecordedCases("deepseek_v32.jsonl")) {
-    EXPECT_EQ(format.Render(ConversationOf(request), tokenizer_).prompt.text(), request["prompt"]);
+    EXPECT_EQ(format.Render(ConversationOf(request), tokenizer_).prompt.text(),
+              request["prompt"].get<std::string>());
   }
 }
 

@@ -129,11 +129,11 @@ TEST_F(KimiTest, RecordedAnswersAreReadBack) {
       next = ids.begin() + (std::to_address(first) - ids.data());
       const Reply reply = ReadIds({next, std::find(next, ids.end(), end[0])}, syntax, true);
       const Json sent = message.value("tool_calls", Json::array());
-      // No reply can have a name with these.
+      // A name in a reply has no < or newline, and is trimmed. Cut arguments are no JSON.
       if (std::regex_search(sent.dump(), std::regex(R"(<|\\n|  |" |"cut)"))) continue;
       ASSERT_EQ(reply.calls.size(), sent.size()) << sent;
       for (size_t i = 0; i < sent.size(); ++i, ++calls) {
-        EXPECT_EQ(reply.calls[i].first, sent[i]["function"]["name"]);
+        EXPECT_EQ(reply.calls[i].first, sent[i]["function"]["name"].get<std::string>());
         EXPECT_EQ(Json::parse(reply.calls[i].second),
                   Json::parse(sent[i]["function"]["arguments"].get<std::string>()));
       }
@@ -186,12 +186,13 @@ TEST_F(KimiTest, NamesAreUnescapedAndArgumentsMayBeOneObject) {
 
 TEST_F(KimiTest, AFormatLiesBetweenTheResponsesTags) {
   using Kind = OutputFormat::Kind;
+  const Conversation conversation = Ask(kHi + "," + kTools);
   for (const OutputFormat& format :
        {OutputFormat{.kind = Kind::kJson, .schema = {{"type", "integer"}}},
         OutputFormat{.kind = Kind::kRegex, .texts = {R"(\d+)"}},
         OutputFormat{.kind = Kind::kGrammar, .texts = {"root ::= [0-9]+"}},
         OutputFormat{.kind = Kind::kGrammar, .texts = {"start: /[0-9]+/"}}}) {
-    GrammarMatcher matcher = Constrain(Ask(kHi + "," + kTools), format);
+    GrammarMatcher matcher = Constrain(conversation, format);
     EXPECT_TRUE(Allows(matcher, "a«/think»«response»12«/response»«/message»"));
     EXPECT_TRUE(Allows(matcher, "«/think»«response»«/response»" + kKimiCall + "«/message»"));
     EXPECT_FALSE(Allows(matcher, "a«/think»«response»b«/response»«/message»"));
@@ -229,7 +230,7 @@ TEST_F(KimiTest, ABudgetMayForceItsTagAfterAnyPartOfIt) {
   GrammarMatcher matcher =
       Constrain(Ask(kHi), {.kind = OutputFormat::Kind::kChoice, .texts = {"b"}});
   for (const std::string begun : {"", "«/", "«/th", "«/think"}) {
-    const std::string reply = "a" + begun + "«/think»«response»b«/response»«/message»";
+    const std::string reply = fmt::format("a{}«/think»«response»b«/response»«/message»", begun);
     EXPECT_TRUE(Allows(matcher, reply)) << begun;
     EXPECT_EQ(Hear(reply), (Reply{"a", "b"}));
   }
