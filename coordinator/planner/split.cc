@@ -118,6 +118,50 @@ model::LayerShard WithKvHeads(Extent<QueryHeads> heads, int64_t group) {
       heads, {heads.empty() ? end : heads.begin / group, end}, {DivideUp(heads.begin, group), end}};
 }
 
+// A rank whose queries straddle two KV heads holds both, and the fullest rank's KV cache limits
+// all. So the layers take turns at which rank has the first heads.
+class KvBalancer {
+ public:
+  explicit KvBalancer(std::span<const double> shares) : shares_(shares), held_(shares.size()) {}
+
+  std::vector<model::LayerShard> Place(const std::vector<Extent<QueryHeads>>& dealt,
+                                       const model::AttentionBlock& attention, int64_t unit) {
+    const model::AttentionTraits traits = attention.traits();
+    std::vector<model::LayerShard> best = From(0, dealt, attention.group());
+    // A short last unit must stay last.
+    if (traits.recurrent || traits.output_groups || attention.heads % unit != 0) return best;
+    for (size_t first = 1; first < dealt.size(); ++first) {
+      std::vector<model::LayerShard> other = From(first, dealt, attention.group());
+      if (Unevenness(other) < Unevenness(best) * (1 - 1e-9)) best = std::move(other);
+    }
+    for (size_t r = 0; r < best.size(); ++r) held_[r] += best[r].kv_heads.size();
+    return best;
+  }
+
+ private:
+  static std::vector<model::LayerShard> From(size_t first,
+                                             const std::vector<Extent<QueryHeads>>& dealt,
+                                             int64_t group) {
+    std::vector<model::LayerShard> placed(dealt.size());
+    for (int64_t i = 0, begin = 0; i < std::ssize(dealt); ++i) {
+      const size_t r = (first + i) % dealt.size();
+      placed[r] = WithKvHeads({begin, begin + dealt[r].size()}, group);
+      begin += dealt[r].size();
+    }
+    return placed;
+  }
+
+  double Unevenness(const std::vector<model::LayerShard>& placed) const {
+    double squares = 0;
+    for (size_t r = 0; r < placed.size(); ++r)
+      squares += std::pow(held_[r] + placed[r].kv_heads.size(), 2) / shares_[r];
+    return squares;
+  }
+
+  std::span<const double> shares_;
+  std::vector<int64_t> held_;
+};
+
 }  // namespace
 
 std::vector<model::Shard> SplitModel(const model::ModelDescription& model, Placement placement,
@@ -138,14 +182,14 @@ std::vector<model::Shard> SplitModel(const model::ModelDescription& model, Place
   }
 
   Dealer head_dealer(shares);
+  KvBalancer balancer(shares);
   Dealer channel_dealer(shares);
   for (int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     const auto& [attention, experts] = model.layers[layer];
-    const auto heads = head_dealer.Deal<QueryHeads>(
-        attention.heads, HeadUnit(units, attention, layer, std::ssize(shares), exact));
-    for (size_t r = 0; r < shards.size(); ++r) {
-      shards[r].layers.push_back(WithKvHeads(heads[r], attention.group()));
-    }
+    const int64_t head_unit = HeadUnit(units, attention, layer, std::ssize(shares), exact);
+    const auto heads = balancer.Place(head_dealer.Deal<QueryHeads>(attention.heads, head_unit),
+                                      attention, head_unit);
+    for (size_t r = 0; r < shards.size(); ++r) shards[r].layers.push_back(heads[r]);
 
     const bool whole = placement == Placement::kWhole && experts.router.routes();
     const int64_t unit = whole ? experts.channels : units.Of(Axis::kChannels, layer, kChannelUnit);

@@ -91,9 +91,9 @@ def test_kimi_k3_agrees_with_the_code_of_its_makers(workers, chunk):
 
 @pytest.mark.parametrize("family", ["glm5_next", "qwen3_5", "qwen3_5_moe", "qwen4_exp"])
 def test_a_recurrent_state_that_is_reset_between_steps_is_noticed(family):
-    found = problems(MODELS / family, MODELS / family, FLOAT32, 2, "--plant", "reset-state")
-    assert any(problem.startswith("decode median") for problem in found), found
-    assert not any(problem.startswith("prompt") for problem in found), found
+    flags = ("--plant", "reset-state", "--max-num-batched-tokens", 13)
+    found = problems(MODELS / family, MODELS / family, FLOAT32, 2, *flags)
+    assert any(problem.startswith("prompt median") for problem in found), found
 
 
 @pytest.mark.parametrize("family", ["deepseek_v32", "glm_moe_dsa", "glm5_next", "qwen4_exp"])

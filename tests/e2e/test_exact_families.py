@@ -52,15 +52,17 @@ def test_one_answer_with_drafts_cached_prefixes_preemption_and_a_killed_worker(p
 
     drafts = ("--speculative-config", json.dumps(DRAFTERS[preset]))
     tight = ("--max-num-batched-tokens", 45, "--kv-cache-tokens", 1024)
-    with serve(model, 3, *SETTINGS, *drafts, *tight) as server, ThreadPoolExecutor(12) as pool:
-        assert [answer(server), answer(server)] == [alone, alone]
-        assert web.metrics(server)["prefix_cache_hits_total"] >= 128
-        assert text_hash(server, text) == digest
+    with serve(model, 2, *SETTINGS, *drafts, *tight) as server, ThreadPoolExecutor(12) as pool:
         assert list(pool.map(lambda each: answer(server, *each), crowd)) == crowds
+        assert web.metrics(server)["num_preemptions_total"] > 0
+
+    with serve(model, 3, *SETTINGS, *drafts, "--kv-cache-tokens", 65536) as server:
+        assert [answer(server), answer(server)] == [alone, alone]
         metrics = web.metrics(server)
+        assert metrics["prefix_cache_hits_total"] >= 128
         accepted = metrics["spec_decode_num_accepted_tokens_total"]
         assert 0 < accepted < metrics["spec_decode_num_draft_tokens_total"]
-        assert metrics["num_preemptions_total"] > 0
+        assert text_hash(server, text) == digest
 
         streams = Streams(server)
         with streams.running():

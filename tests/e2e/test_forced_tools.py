@@ -152,13 +152,12 @@ def test_a_constraint_begins_after_the_reasoning_which_a_budget_ends(tags, opene
 
 
 def test_kimi_is_served_from_its_tiktoken_file_and_a_budget_ends_its_reasoning(tmp_path):
-    (synthesize(tmp_path) / "tokenizer.json").unlink()
+    (synthesize(tmp_path, preset="tiny-kimi-k3") / "tokenizer.json").unlink()
     for name in ("tiktoken.model", "tokenizer_config.json"):
         shutil.copy(ROOT / "tests/data/tokenizer/kimi" / name, tmp_path)
     added = json.loads((tmp_path / "tokenizer_config.json").read_text())["added_tokens_decoder"]
     close = next(token for token in added if added[token]["content"] == "<|close|>")
-    source = template("<|open|><|end_of_msg|>", "<|open|>think<|sep|>")
-    with serve(tmp_path, 2, "--chat-template", source) as server:
+    with serve(tmp_path, 2) as server:
         # The model begins to close its reasoning at about the time that the budget does.
         for budget in range(5):
             for bias in {close: -100}, {close: 100}:

@@ -91,13 +91,13 @@ def test_a_whole_prefill_tile_has_no_branch_between_its_mmas(kernels):
 
 def test_the_all_reduce_fits_beside_a_prompts_kernels(kernels):
     beside = kernels["SumKernel"].registers_of(128)
-    for kernel in named(kernels, "PrefillGemmKernel|TileAttentionKernel|SharedScoreKernel<4>", 17):
+    for kernel in named(kernels, "PrefillGemmKernel|TileAttentionKernel|SharedScoreKernel<4>", 18):
         assert kernel.blocks_in_an_sm(256, beside) >= 1, kernel.name
 
 
 def test_attention_and_the_indexer_load_no_bytes_and_call_nothing(kernels):
     pattern = "TileAttentionKernel.*PrefetchedKeys|SharedScoreKernel|ScoreAndSelectKernel"
-    for kernel in named(kernels, pattern, 8):
+    for kernel in named(kernels, pattern, 9):
         tiles = [loop for loop in kernel.loops() if count(loop, "STS.128") and count(loop, "BAR")]
         loops = tiles + mma_loops(kernel)
         assert tiles and all(count(loop, SLOW) == 0 for loop in loops), kernel.name

@@ -4,7 +4,7 @@ import base64
 import json
 from pathlib import Path
 
-import tiktoken  # type: ignore[import-not-found]
+import tiktoken
 
 CAPITAL = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
 SMALL = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"

@@ -16,8 +16,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import tiktoken  # type: ignore[import-not-found]
-from tiktoken._educational import bpe_train  # type: ignore[import-not-found]
+import tiktoken
+from tiktoken._educational import bpe_train
 
 import kimi_vocabulary
 

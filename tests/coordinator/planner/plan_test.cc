@@ -76,9 +76,13 @@ int64_t Spread(const std::vector<int64_t>& values) {
   return std::ranges::max(values) - std::ranges::min(values);
 }
 
-// Whether the ranks' extents follow each other from 0 to `size`, and are cut on units.
+// Whether the ranks' extents, in some order, follow each other from 0 to `size`, and are cut on
+// units.
 template <class Select>
-bool Tile(const std::vector<model::Shard>& shards, int64_t size, int64_t unit, Select select) {
+bool Tile(std::vector<model::Shard> shards, int64_t size, int64_t unit, Select select) {
+  std::ranges::sort(shards, {}, [&](const model::Shard& shard) {
+    return std::pair(select(shard).begin, select(shard).end);
+  });
   int64_t edge = 0;
   for (const model::Shard& shard : shards) {
     const auto [begin, end] = select(shard);
@@ -164,6 +168,18 @@ TEST(SplitModel, EqualSharesDifferByOneUnitOverTheWholeModel) {
 }
 
 int64_t LastExpert(const model::Shard& shard) { return shard.layers.back().experts.back().size(); }
+TEST(SplitModel, RanksTakeTurnsAtHoldingTwoKvHeads) {
+  const auto shards = SplitEqually({.layers = 6, .heads = 24, .kv_heads = 2}, 3);
+  EXPECT_EQ(ByRank(shards,
+                   [](const model::Shard& shard) {
+                     int64_t held = 0;
+                     for (const model::LayerShard& layer : shard.layers)
+                       held += layer.kv_heads.size();
+                     return held;
+                   }),
+            std::vector<int64_t>(3, 8));
+}
+
 int64_t LastHeads(const model::Shard& shard) { return shard.layers.back().heads.size(); }
 
 TEST(SplitModel, ShapesThatOtherEnginesRefuse) {

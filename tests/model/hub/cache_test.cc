@@ -59,6 +59,8 @@ TEST_F(CacheTest, FetchesOnlyWhatServingNeeds) {
       {"additional_chat_templates/tool_use.jinja", "3"},
       {"encoding/encoding_dsv4.py", "4"},
       {"encoding/encoding.py", "5"},
+      {"encoding/encoding_dsv32.py", "6"},
+      {"tiktoken.model", "7"},
       {kIndex, R"({"weight_map": {"a": "1.safetensors", "b": "more/2 #?.safetensors",
                                   "c": "1.safetensors"}})"},
       {"1.safetensors", "one"},
