@@ -72,6 +72,12 @@ std::vector<std::unique_ptr<StoredMatrix>> FindAll(Catalogue& catalogue, ModelDe
 }
 
 [[noreturn]] void RefuseAbsentTable(const TensorSpec& table, const std::string& places) {
+  if (table.precision == Precision::kPlain) {
+    throw InputError(
+        "No file in {} holds {}, a part of the n-gram table. Download the rest of the checkpoint. "
+        "If the pack leaves the table out, name the original's files with --engram-path.",
+        places, table.spellings.front().name);
+  }
   throw InputError(
       "No file in {} holds the Engram table {}. Some packs leave the tables out. Fetch them "
       "from the release that the pack was made from, where V4.1 has them in "

@@ -26,8 +26,9 @@ DRAFTERS = {
     "tiny-deepseek-v4-mtp": MTP,
 }
 PROMPT = [7 * i % 1000 for i in range(150)]
-# With two tokens to choose from, some drafts are accepted and some are not.
-BODY = {"max_tokens": 60, "logprobs": 1, "ignore_eos": True, "logit_bias": {"300": 40, "900": 40}}
+# Some drafts are accepted and some are not: MTP's in the heat, and prompt lookup's by the bias.
+BIAS = {"300": 22, "900": 22}
+BODY = {"max_tokens": 60, "logprobs": 1, "ignore_eos": True, "logit_bias": BIAS}
 SETTINGS = ("--exact", "--max-model-len", 256)
 
 
@@ -42,7 +43,7 @@ def text_hash(server, text):
 
 @pytest.mark.parametrize("preset", DRAFTERS)
 def test_one_answer_with_drafts_cached_prefixes_preemption_and_a_killed_worker(preset, tmp_path):
-    model = synthesize(tmp_path / "model", preset=preset)
+    model = synthesize(tmp_path / "model", preset=preset, form="bf16" if "qwen" in preset else "")
     text = tmp_path / "text"
     text.write_text("The same bits on any number of nodes. " * 8)
     crowd = [(seed, [seed] * 60) for seed in range(2, 14)]

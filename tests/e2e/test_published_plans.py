@@ -20,9 +20,9 @@ def plan(name, workers, *flags):
     return report
 
 
-def fullest_over_mean(report):
+def fullest_over_mean(report, measures=("weight_bytes", "peak_bytes")):
     ratios = []
-    for measure in ("weight_bytes", "peak_bytes"):
+    for measure in measures:
         sizes = [rank[measure] for rank in report["ranks"]]
         ratios.append(max(sizes) / mean(sizes))
     print(ratios)
@@ -99,7 +99,9 @@ def test_a_family_splits_evenly_from_the_fewest_sparks_that_hold_it(name, least)
     for workers in range(least, max(least, 8) + 1):
         report = plan(name, workers, "--node", "dgx-spark")
         assert report["fits"]
-        assert fullest_over_mean(report) < 1.02, workers
+        assert fullest_over_mean(report, ("weight_bytes",)) < 1.02, workers
+        # Five ranks cannot share 72 KV heads evenly, and the KV cache takes all that is left.
+        assert fullest_over_mean(report) < (1.025 if "Qwen" in name and workers == 5 else 1.02)
 
 
 def test_an_exl3_pack_is_sized_by_its_average_width():

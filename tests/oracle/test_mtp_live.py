@@ -15,7 +15,7 @@ from reference_model import load_in_float32
 from support.accuracy import FLOAT32, in_process_at
 from support.cases import MODELS
 
-HIDDEN, STREAMS, DRAFTS = 40, 4, 3
+HIDDEN, STREAMS, EXPERTS, DRAFTS = 40, 4, 5, 3
 
 
 def norm(width=HIDDEN):
@@ -44,11 +44,23 @@ def deepseek_drafter(tensors, config):
     return own | shuffled(tensors, f"model.layers.{min(2, depth - 1)}.", at)
 
 
+def stacked_experts(tensors, at):
+    """As Qwen publishes them, and as `MtpModel` needs them."""
+    if f"{at}0.up_proj.weight" not in tensors:
+        return tensors
+    gate, up, down = (
+        torch.stack([tensors.pop(f"{at}{expert}.{name}_proj.weight") for expert in range(EXPERTS)])
+        for name in ("gate", "up", "down")
+    )
+    return tensors | {at + "gate_up_proj": torch.cat((gate, up), 1), at + "down_proj": down}
+
+
 def qwen_drafter(tensors, config):
     root = "model.language_model." if "text_config" in config else "model."
     config.get("text_config", config)["mtp_num_hidden_layers"] = 1
     own = {"pre_fc_norm_embedding": norm() - 1}
     block = shuffled(tensors, root + "layers.2.", "mtp.layers.0.")
+    block = stacked_experts(block, "mtp.layers.0.mlp.experts.")
     if mixer := shuffled(tensors, root + "hyper_connection_mixer.", "mtp.hyper_connection_mixer."):
         own["pre_fc_norm_hidden"] = norm(STREAMS * HIDDEN) - 1
         own |= {"fc_embedding": projection(HIDDEN), "fc_hidden": projection(HIDDEN)}
@@ -81,10 +93,18 @@ class Reference:
     def __init__(self, folder):
         self.model = load_in_float32(folder)
         self.decoder = self.model.get_decoder()
-        if hasattr(self.model.config, "num_nextn_predict_layers"):
-            # transformers looks for the layer at the depth of the published model.
+        # The published configs say less than `MtpModel` needs.
+        config = self.decoder.config
+        config.num_mtp_layers, config.mtp_mlp_layer_types = 1, ["sparse"]
+        kinds = getattr(config, "layer_types", None) or []
+        config.mtp_layer_types = [kind for kind in kinds if kind != "linear_attention"][:1] or None
+        if hasattr(config, "num_nextn_predict_layers"):
             self.model._keys_to_ignore_on_load_unexpected = [rf"layers\.{len(self.decoder.layers)}"]
+        # It takes its class of norm from the last layer, which is full attention when published.
+        layers = self.decoder.layers
+        self.decoder.layers = layers[:3]
         self.drafter = MtpModel.from_pretrained(self.model).requires_grad_(False)
+        self.decoder.layers = layers
         # GLM's layer also returns its picks, which `MtpLayer` does not expect.
         self.drafter.layers[0].mtp_block.register_forward_hook(
             lambda module, inputs, output: output[0] if isinstance(output, tuple) else output

@@ -40,11 +40,12 @@ InputBatch::InputBatch(const model::ModelDescription& model, const model::Engine
   drafts_.reserve(engine.max_num_seqs);
 }
 
-std::span<Draft> InputBatch::OpenDrafts(const Step& step) {
+std::span<Draft> InputBatch::Open(const Step& step) {
   RequireOfStep(std::ssize(step.runs) <= engine_.max_num_seqs);
   drafts_.clear();
   for (const Step::Run& run : step.runs) {
     RequireOfStep(run.slot >= 0 && run.slot < engine_.max_num_seqs);
+    CheckPages(run);
     if (run.max_drafts == 0) continue;
     RequireOfStep(run.max_drafts > 0 &&
                   run.max_drafts <= std::min(kMaxDrafts, engine_.speculation.max_drafts));
@@ -84,19 +85,25 @@ void InputBatch::PadToBucket() {
   }
 }
 
-void InputBatch::Check(const Step::Run& run, int64_t position, int64_t rows) const {
-  RequireOfStep(std::ssize(rows_) + rows <= engine_.max_num_batched_tokens);
-  RequireOfStep(run.position >= 0 && position + rows <= engine_.max_model_len);
+void InputBatch::CheckPages(const Step::Run& run) const {
   for (const std::vector<int32_t>* pages : {&run.restore, &run.save}) {
     RequireOfStep(pages->empty() || std::ssize(*pages) == engine_.snapshot_pages);
     RequireOfStep(AllBelow(*pages, engine_.cache_pages));
   }
-  RequireOfStep(run.top_logprobs >= 0 && run.top_logprobs <= kMaxTopLogprobs);
-  RequireOfStep(!max_rollback_ || position == 0 || run.tokens.empty() || !run.restore.empty() ||
-                position >= slots_[run.slot].furthest - *max_rollback_);
   RequireOfStep(run.first_page >= 0 &&
                 run.first_page + std::ssize(run.pages) <= engine_.pages_per_sequence());
-  RequireOfStep(run.outputs() <= run.rows() && AllBelow(run.pages, engine_.cache_pages));
+  RequireOfStep(AllBelow(run.pages, engine_.cache_pages));
+}
+
+void InputBatch::Check(const Step::Run& run, int64_t position, int64_t rows) const {
+  RequireOfStep(std::ssize(rows_) + rows <= engine_.max_num_batched_tokens);
+  RequireOfStep(run.position >= 0 && position + rows <= engine_.max_model_len);
+  RequireOfStep(run.top_logprobs >= 0 && run.top_logprobs <= kMaxTopLogprobs);
+  // `furthest` may count the rejected drafts of two passes, which the device never held at once.
+  const Slot& slot = slots_[run.slot];
+  RequireOfStep(!max_rollback_ || position == 0 || position == slot.length ||
+                !run.restore.empty() || position >= slot.furthest - *max_rollback_);
+  RequireOfStep(run.outputs() <= run.rows());
   RequireOfStep(AllBelow(run.tokens, vocabulary_) && AllBelow(run.targets, vocabulary_));
   RequireOfStep(run.next_token >= 0 && run.next_token < vocabulary_);
 }

@@ -27,7 +27,7 @@ class InputBatch {
 
   // Both throw Error for a step that exceeds the engine config. The first gives a draft for each
   // run that allows some, and the second lays out a row for as many as each then may have.
-  std::span<Draft> OpenDrafts(const Step& step);
+  std::span<Draft> Open(const Step& step);
   void Read(const Step& step);
   // Adds idle rows to a step of decodes, so that a few CUDA graphs serve every size.
   void PadToBucket();
@@ -55,6 +55,7 @@ class InputBatch {
     int64_t furthest = 0;  // The greatest length since the sequence began.
   };
 
+  void CheckPages(const Step::Run& run) const;
   void Check(const Step::Run& run, int64_t position, int64_t rows) const;
   void Add(const Step::Run& run, int32_t drafts);
 

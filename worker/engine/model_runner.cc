@@ -92,12 +92,14 @@ ModelRunner::ModelRunner(const RankModel& rank, Collective& collective,
 
 void ModelRunner::Launch(const Step& step, bool counts_experts) {
   RINGLET_CHECK(launched() < kMostLaunched);
-  ProposeDrafts(step);
+  const std::span<Draft> drafts = input_.Open(step);
+  // A drafter may write to pages that this step brings, which may be those of a snapshot in it.
+  for (const Step::Run& run : step.runs) Prepare(run);
+  ProposeDrafts(drafts, step.least_chance);
   input_.Read(step);
   // Decode steps repeat a few shapes and are too short to hide launch costs: use a CUDA graph.
   const bool only_decodes = step.only_decodes();
   if (only_decodes && backend_.queue() != nullptr && !engine_.enforce_eager) input_.PadToBucket();
-  for (const Step::Run& run : step.runs) Prepare(run);
   if (!input_.masked_rows().empty()) masker_.Plan(step, input_.masked_rows());
 
   backend_.Upload(requests_, input_.requests());
@@ -137,13 +139,12 @@ void ModelRunner::LookAhead(const Step& step) const {
   }
 }
 
-void ModelRunner::ProposeDrafts(const Step& step) {
-  const std::span<Draft> drafts = input_.OpenDrafts(step);
+void ModelRunner::ProposeDrafts(std::span<Draft> drafts, float least_chance) {
   if (drafts.empty()) return;
   staged_slots_.clear();
   for (const Draft& draft : drafts) staged_slots_.push_back(draft.slot);
   const DeviceSpan<const int32_t> slots = backend_.Upload(drafting_slots_, staged_slots_);
-  drafter_->Propose({drafts, slots, step.least_chance, sequences_});
+  drafter_->Propose({drafts, slots, least_chance, sequences_});
   // To a GPU an idle row costs next to nothing, and a wait costs much. For a CPU it is the reverse.
   if (backend_.queue() != nullptr) return;
   backend_.Download(drafted_.data(), sequences_.drafts.Flat());

@@ -50,7 +50,7 @@ class ModelRunner {
   int64_t engram_reads() const { return engram_ ? engram_->reads() : 0; }
 
  private:
-  void ProposeDrafts(const Step& step);
+  void ProposeDrafts(std::span<Draft> drafts, float least_chance);
   // Puts in a run's slot what it continues from.
   void Prepare(const Step::Run& run);
   // Of the step's CUDA graph, for Device::RunGraph.

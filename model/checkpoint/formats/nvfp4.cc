@@ -100,6 +100,8 @@ bool AnnounceNvfp4(const Config&, const Config& quantization, Announcement& said
         "NVFP4 checkpoint.");
   }
   AnnounceLinear(kNvfp4, quantization, said);
+  // Its writers calibrate with transformers, which loads no drafter, and do not always list that.
+  said.drafter_experts = said.plain;
   return true;
 }
 

@@ -202,7 +202,8 @@ int Probe(int argc, char** argv) {
   coordinator::RingOptions options{.stall_timeout = std::chrono::hours(1)};
   Taps taps;
   for (int i = 2; i < argc; i += 2) ApplyFlag(argv[i], argv[i + 1], options, taps);
-  const coordinator::ServedModel model = coordinator::ServedModel::Open(argv[1], "main");
+  const coordinator::ServedModel model = coordinator::ServedModel::Open(
+      argv[1], "main", {.with_drafter = options.plan.engine.speculation.needs_drafter()});
   ThreadCluster cluster(model, options, taps);
   for (std::string line; std::getline(std::cin, line);) {
     Json answer = cluster.Complete(Json::parse(line));

@@ -94,6 +94,34 @@ TEST_P(MtpTest, AfterAcceptedAndRejectedDraftsItGuessesAsAfterAPrompt) {
   EXPECT_EQ(GuessesAfter(steps, 1), GuessesAfter({{1, {prompt}}, steps.back()}, 1));
 }
 
+// Until then, the block table names page 0 there.
+TEST_P(MtpTest, ItsGuessesGoToAPageThatComesWithTheirStep) {
+  model.engine.exact = true;
+  Step::Run first = Chunk(0, 0, 10);
+  first.pages = {0};
+  Step::Run neighbour = Chunk(1, 0, kPageTokens);
+  neighbour.pages = {3};
+  Step::Run crossing = Drafting(1, 3);
+  crossing.first_page = 1;
+  crossing.pages = {2};
+  EXPECT_EQ(GuessesAfter({{1, {first, neighbour}}, {2, {crossing}}, {3, {Drafting(0, 3)}}}, 1),
+            GuessesAfter({{1, {first}}, {2, {Drafting(0, 3)}}}, 1));
+}
+
+// As on a GPU, and then as after a pause of the scheduler.
+TEST_P(MtpTest, ATokenMayFollowTwoPassesThatWereInFlightTogether) {
+  Step::Run drafting = Drafting(0, 3);
+  drafting.sampling = {.temperature = 0};
+  model.Serve(model.Split(1), MakeCpuBackend, [&](ModelRunner& pass, kernels::Backend&, int) {
+    pass.Run({1, {Chunk(0, 0, 10)}});
+    pass.Launch({2, {drafting}}, false);
+    pass.Launch({3, {drafting}}, false);
+    pass.Collect();
+    ASSERT_EQ(pass.Collect().tokens.size(), 1);
+    EXPECT_EQ(pass.Run({4, {Chunk(0, 12, 13)}}).tokens.size(), 1);
+  });
+}
+
 TEST_P(MtpTest, ItAllocatesNothing) {
   Steps steps = MixedSteps();
   for (Step::Run& run : steps.back().runs) run.max_drafts = 3;
