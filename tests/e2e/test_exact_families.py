@@ -26,15 +26,10 @@ DRAFTERS = {
     "tiny-deepseek-v4-mtp": MTP,
 }
 PROMPT = [7 * i % 1000 for i in range(150)]
-# Some drafts are accepted and some are not: MTP's in the heat, and prompt lookup's by the bias.
-BIAS = {"300": 22, "900": 22}
-BODY = {"max_tokens": 60, "logprobs": 1, "ignore_eos": True, "logit_bias": BIAS}
+BODY = {"max_tokens": 60, "logprobs": 1, "ignore_eos": True, "temperature": 4}
+# In the heat some of MTP's drafts are accepted. Prompt lookup needs few tokens to choose from.
+REPEATING = {"logit_bias": {"300": 40, "900": 40}}
 SETTINGS = ("--exact", "--max-model-len", 256)
-
-
-def answer(server, seed=1, prompt=PROMPT):
-    body = BODY | {"prompt": prompt, "seed": seed, "temperature": 4}
-    return web.fetch(server, "/v1/completions", body)["choices"]
 
 
 def text_hash(server, text):
@@ -46,6 +41,12 @@ def test_one_answer_with_drafts_cached_prefixes_preemption_and_a_killed_worker(p
     model = synthesize(tmp_path / "model", preset=preset, form="bf16" if "qwen" in preset else "")
     text = tmp_path / "text"
     text.write_text("The same bits on any number of nodes. " * 8)
+    asked = BODY | (REPEATING if DRAFTERS[preset] == NGRAM else {})
+
+    def answer(server, seed=1, prompt=PROMPT):
+        body = asked | {"prompt": prompt, "seed": seed}
+        return web.fetch(server, "/v1/completions", body)["choices"]
+
     crowd = [(seed, [seed] * 60) for seed in range(2, 14)]
     with serve(model, 1, *SETTINGS, "--no-enable-prefix-caching") as server:
         alone, digest = answer(server), text_hash(server, text)
