@@ -20,7 +20,16 @@ from support.accuracy import (
     in_process_at,
     serve_at,
 )
-from support.cases import FAMILIES, KIMI_K3, LARGE_FAMILIES, MODELS, SMOLLM2_CASES, read_cases
+from support.cases import (
+    FAMILIES,
+    INDEXED_FAMILIES,
+    KIMI_K3,
+    LARGE_FAMILIES,
+    MODELS,
+    SMOLLM2_CASES,
+    copy_keeping_every_token,
+    read_cases,
+)
 from support.damage import DAMAGES, Damage
 
 each_precision = pytest.mark.parametrize("precision", PRECISIONS, ids=str)
@@ -96,13 +105,9 @@ def test_a_recurrent_state_that_is_reset_between_steps_is_noticed(family):
     assert any(problem.startswith("prompt median") for problem in found), found
 
 
-@pytest.mark.parametrize("family", ["deepseek_v32", "glm_moe_dsa", "glm5_next", "qwen4_exp"])
+@pytest.mark.parametrize("family", INDEXED_FAMILIES)
 def test_an_indexer_that_keeps_every_token_is_noticed(family, tmp_path):
-    model = shutil.copytree(MODELS / family, tmp_path / family)
-    config = json.loads((model / "config.json").read_text())
-    text = config.get("text_config", config)
-    text["index_topk" if "index_topk" in text else "indexer_budget"] = 512
-    (model / "config.json").write_text(json.dumps(config))
+    model = copy_keeping_every_token(MODELS / family, tmp_path / family)
     found = problems(model, MODELS / family, FLOAT32, 2)
     assert any(problem.startswith("prompt median") for problem in found), found
 

@@ -28,7 +28,14 @@ from support.accuracy import (
     complete,
     in_process_at,
 )
-from support.cases import FAMILIES, GRANITE, MODELS, read_cases
+from support.cases import (
+    FAMILIES,
+    GRANITE,
+    INDEXED_FAMILIES,
+    MODELS,
+    copy_keeping_every_token,
+    read_cases,
+)
 from support.damage import DAMAGES
 
 FRESH_SEED = SEED + 1  # Other weights and prompts than the committed ones.
@@ -72,8 +79,11 @@ def fresh_model(request, tmp_path_factory):
 
 @each_precision
 @each_world_size
-def test_family_agrees(assert_agrees, fresh_model, workers, precision):
+def test_family_agrees(assert_agrees, fresh_model, workers, precision, tmp_path):
     bounds = bounds_for(precision, fresh_model.name)
+    if precision == DEFAULT and fresh_model.name in INDEXED_FAMILIES:
+        # Rounding swaps one of only two dozen tokens, which would drown any other error.
+        fresh_model = copy_keeping_every_token(fresh_model, tmp_path / "model")
     assert_agrees(fresh_model, random_prompts(VOCABULARY, FRESH_SEED), bounds, workers)
 
 

@@ -1,6 +1,7 @@
 """The models under test, and the form in which log-probabilities are kept and compared."""
 
 import json
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ LARGE_FAMILIES = (
     *("glm_moe_dsa", "glm5_next", "qwen3_5_moe", "qwen4_exp"),
 )
 FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_5", "granitemoe", *LARGE_FAMILIES)
+INDEXED_FAMILIES = ("deepseek_v32", "glm_moe_dsa", "glm5_next", "qwen4_exp")
 KIMI_K3 = Path(__file__).resolve().parents[3] / "shared/vectors/kimi-k3-tiny"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
@@ -45,3 +47,13 @@ def write_cases(folder: Path, cases: list[Case]) -> None:
     rows = ",\n".join(json.dumps(asdict(case)) for case in cases)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "expected.json").write_text(f"[\n{rows}\n]\n")
+
+
+def copy_keeping_every_token(model: Path, folder: Path) -> Path:
+    """The model, with an indexer that leaves out no token of these cases."""
+    shutil.copytree(model, folder)
+    config = json.loads((folder / "config.json").read_text())
+    text = config.get("text_config", config)
+    text["index_topk" if "index_topk" in text else "indexer_budget"] = 512
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
