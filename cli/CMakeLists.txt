@@ -1,6 +1,6 @@
 # Objects, so that the tests can link the same program with an emulated GPU.
 ringlet_library(cli OBJECT
-  FOLDERS . flags replay
+  FOLDERS . flags hosts replay
   PUBLIC ringlet_coordinator_daemon ringlet_worker_daemon ringlet_hub ringlet_proto CLI11::CLI11
          CURL::libcurl OpenSSL::Crypto yaml-cpp)
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cli/commands.h"
+#include "cli/hosts/remote_workers.h"
 #include "cli/local_workers.h"
 #include "coordinator/coordinator.h"
 
@@ -17,6 +18,12 @@ coordinator::ServedModel OpenModel(const ServeArguments& arguments);
 struct Listener {
   Address address;
   coordinator::Security security;
+  std::vector<RemoteHost> hosts;  // On which it starts workers.
+
+  // Reaches them, and has their workers let in wherever they see this machine.
+  void AddHosts(const std::vector<std::string>& names);
+  // The address of this machine at which a host's workers join.
+  std::string JoinHostFor(const RemoteHost& host) const;
 };
 Listener ListenerFor(const RingCheckArguments& arguments);
 
@@ -34,17 +41,21 @@ class Cluster {
           const Listener& listener,
           std::function<void(const coordinator::ClusterView&)> on_phase = {},
           const coordinator::FrontendOptions& frontend = {});
-  ~Cluster() { coordinator_.Halt(); }
+  ~Cluster() {
+    coordinator_.Halt();
+    remote_workers_.Stop();
+  }
 
   const Address& address() const { return coordinator_.address(); }
   const coordinator::Coordinator& coordinator() const { return coordinator_; }
 
-  // Starts the workers, or says how to.
-  void Gather(bool local_workers);
+  // Starts the workers, here and on the listener's hosts, or says how to. Each gets `flags`.
+  void Gather(bool local_workers, const std::vector<std::string>& flags = {});
   // Starts only so many. They join at the address that other nodes know, and so are found there.
-  void GatherFromNodes(int local_workers, const Address& join);
+  void GatherFromNodes(int local_workers, const Address& join,
+                       const std::vector<std::string>& flags);
 
-  // Local workers that die are then replaced, once the ring has been ready.
+  // Its workers that die are then replaced, once the ring has been ready.
   void EnableRestarts() { restarts_ = true; }
 
   // Waits a moment. False once the user has asked to stop; throws if the cluster has failed.
@@ -54,16 +65,21 @@ class Cluster {
   coordinator::ClusterView WaitUntilReady();
 
  private:
+  void GatherFromHosts(const std::vector<std::string>& flags);
+
   int world_size_;
   DeviceType device_;
   std::string host_id_;
-  std::string cluster_token_;
+  Listener listener_;
   bool restarts_ = false;
   std::mutex mutex_;
   std::optional<coordinator::ClusterView> first_ready_;
-  bool newly_ready_ = false;
+  int64_t rings_ = 0;  // That have become ready.
+  int64_t forgiven_rings_ = 0;
   coordinator::Coordinator coordinator_;
-  LocalWorkers workers_;  // Stopped first, so that they do not see the coordinator go.
+  // Stopped first, so that they do not see the coordinator go.
+  RemoteWorkers remote_workers_;
+  LocalWorkers workers_;
 };
 
 }  // namespace ringlet::cli

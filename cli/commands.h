@@ -39,8 +39,20 @@ struct ServeArguments {
   coordinator::FrontendOptions frontend;
   CredentialArguments credentials;
   NodeArguments nodes;
+  std::vector<std::string> hosts;  // Other machines, on which it starts workers over ssh.
+  std::optional<int64_t> shard_cache_bytes;
 };
 int Serve(const ServeArguments& arguments, bool local_workers);
+
+struct CacheArguments {
+  std::string action = "list";
+  std::vector<std::string> ids;
+  std::vector<std::string> hosts;
+  bool json = false;
+};
+int Cache(const CacheArguments& arguments);
+
+int RunNode();
 
 struct ClientArguments {
   Address address{"127.0.0.1", kDefaultGrpcPort};
@@ -125,6 +137,7 @@ struct QualifyArguments {
   bool small = false;
   std::string kernels = "auto";
   std::string receipt = "ringlet-receipt.json";
+  std::vector<std::string> hosts;
   bool json = false;
 };
 int Qualify(const QualifyArguments& arguments);
@@ -134,6 +147,7 @@ struct RingCheckArguments {
   coordinator::RingOptions ring;
   Address address{"127.0.0.1", kDefaultGrpcPort};
   CredentialArguments credentials;
+  std::vector<std::string> hosts;
   bool local_workers = false;
   bool json = false;
 };

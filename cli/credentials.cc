@@ -109,6 +109,8 @@ coordinator::WebAccess WebAccessFor(const CredentialArguments& arguments, const 
 
 }  // namespace
 
+std::string NewClusterToken() { return fmt::format("{:016x}{:016x}", RandomBits(), RandomBits()); }
+
 coordinator::Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure) {
   coordinator::Security security{ReadAll(arguments.api_key), Read(arguments.cluster_token),
                                  ReadIdentity(arguments), WebAccessFor(arguments, exposure.host)};
@@ -121,7 +123,7 @@ coordinator::Security SecurityFor(const CredentialArguments& arguments, const Ex
           "RINGLET_CLUSTER_TOKEN; `openssl rand -hex 32` makes a token.",
           exposure.host);
     }
-    security.cluster_token = fmt::format("{:016x}{:016x}", RandomBits(), RandomBits());
+    security.cluster_token = NewClusterToken();
   }
   if (security.cluster_token.size() < kShortTokenBytes) {
     LogWarning(

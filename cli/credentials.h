@@ -39,6 +39,8 @@ struct Exposure {
 // Refuses to listen beyond loopback without the secrets that this takes.
 coordinator::Security SecurityFor(const CredentialArguments& arguments, const Exposure& exposure);
 
+std::string NewClusterToken();
+
 // Empty if there is none.
 std::string ApiKeyOf(const CredentialArguments& arguments);
 

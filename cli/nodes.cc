@@ -7,13 +7,18 @@
 #include "core/event_loop.h"
 #include "core/log.h"
 #include "core/os/socket.h"
+#include "model/hub/hub.h"
 #include "worker/device.h"
 
 namespace ringlet::cli {
 
 int WorkersOfThisNode(const ServeArguments& arguments) {
-  const int workers = arguments.ring.workers, nodes = arguments.nodes.count;
-  return workers / nodes + (arguments.nodes.rank < workers % nodes ? 1 : 0);
+  return WorkersOfNode(arguments.nodes.rank, arguments.nodes.count, arguments.ring.workers);
+}
+
+std::vector<std::string> WorkerFlags(const ServeArguments& arguments) {
+  if (!arguments.shard_cache_bytes) return {};
+  return {"--shard-cache-size", fmt::format("{}B", *arguments.shard_cache_bytes)};
 }
 
 void ListenForNodes(ServeArguments& arguments, bool host_given, bool port_given) {
@@ -21,6 +26,8 @@ void ListenForNodes(ServeArguments& arguments, bool host_given, bool port_given)
   if (nodes.rank >= nodes.count)
     throw InputError("--node-rank is {}, but must be below --nnodes, {}.", nodes.rank, nodes.count);
   if (nodes.count == 1) return;
+  if (!arguments.hosts.empty())
+    throw InputError("--hosts starts the other nodes itself. Leave out --nnodes.");
   if (arguments.ring.workers < nodes.count) {
     throw InputError("-tp is {}, fewer than the {} nodes. Give the number of all their GPUs.",
                      arguments.ring.workers, nodes.count);
@@ -38,7 +45,9 @@ void ListenForNodes(ServeArguments& arguments, bool host_given, bool port_given)
 
 int JoinFirstNode(const ServeArguments& arguments) {
   const auto& [count, rank, master] = arguments.nodes;
-  std::vector<std::string> flags = {"--model", arguments.model.name};
+  std::vector<std::string> flags = WorkerFlags(arguments);
+  if (model::IsAtHand({arguments.model.name, arguments.model.revision}))
+    flags.insert(flags.end(), {"--model", arguments.model.name});
   for (const std::string& path : arguments.model.engram_paths)
     flags.insert(flags.end(), {"--engram-path", path});
   std::atomic<bool> stopped = false;

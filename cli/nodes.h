@@ -5,6 +5,13 @@
 // `serve --nnodes`: every node runs the same command line, but for its --node-rank.
 namespace ringlet::cli {
 
+constexpr int WorkersOfNode(int node, int nodes, int workers) {
+  return workers / nodes + (node < workers % nodes ? 1 : 0);
+}
+
+// What `serve` passes on to its workers.
+std::vector<std::string> WorkerFlags(const ServeArguments& arguments);
+
 // Of the ring's workers, those that this node starts.
 int WorkersOfThisNode(const ServeArguments& arguments);
 

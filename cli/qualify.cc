@@ -9,6 +9,7 @@
 
 #include "cli/client.h"
 #include "cli/cluster.h"
+#include "cli/hosts/qualify_hosts.h"
 #include "cli/json_output.h"
 #include "cli/logprob_hash.h"
 #include "cli/qualify_shard.h"
@@ -328,7 +329,9 @@ int Qualify(const QualifyArguments& arguments) {
   };
   save("", std::ios::app);  // Finds a bad path before the work, and keeps an earlier receipt until
                             // after it.
-  const Json receipt = qualification.Run();
+  RemoteQualification others(arguments);
+  Json receipt = qualification.Run();
+  others.AddTo(receipt, arguments.json);
   save(receipt.dump(2, ' ', false, Json::error_handler_t::replace) + "\n", std::ios::trunc);
   const bool passed = receipt["passed"];
   if (arguments.json) {

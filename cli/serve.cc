@@ -66,10 +66,11 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
   // A missing GPU should not be found out after a long download.
   if (local_workers && arguments.ring.device == DeviceType::kCuda)
     worker::ResolveDevice(DeviceType::kCuda);
-  const Listener listener{
+  Listener listener{
       arguments.address,
       SecurityFor(arguments.credentials, {arguments.address.host,
                                           /*serves_clients=*/true, local_workers && alone})};
+  listener.AddHosts(arguments.hosts);
   const coordinator::ServedModel model = OpenModel(arguments);
   try {
     Cluster cluster(
@@ -85,8 +86,9 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
       LogWarning("Chats will be refused. {}", problem);
     }
     cluster.EnableRestarts();
-    alone ? cluster.Gather(local_workers)
-          : cluster.GatherFromNodes(WorkersOfThisNode(arguments), arguments.nodes.master);
+    alone ? cluster.Gather(local_workers, WorkerFlags(arguments))
+          : cluster.GatherFromNodes(WorkersOfThisNode(arguments), arguments.nodes.master,
+                                    WorkerFlags(arguments));
     while (cluster.KeepRunning()) {
     }
   } catch (const coordinator::FabricError& error) {

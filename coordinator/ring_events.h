@@ -15,11 +15,11 @@ enum class WorkerId : uint64_t {};
 struct RingUp {
   proto::Epoch epoch = 0;
   model::EngineConfig engine;
-  std::vector<WorkerId> ring;  // By rank.
-  Duration burst{};            // The longest that a multi-step decode may take.
-  Duration step_time{};        // That a step beside streams should take. 0: any.
-  // Equal for two rings only if every worker of the first has kept its KV cache. 0 equals none.
-  uint64_t cache_id = 0;
+  std::vector<WorkerId> ring;       // By rank.
+  Duration burst{};                 // The longest that a multi-step decode may take.
+  Duration step_time{};             // That a step beside streams should take. 0: any.
+  std::vector<uint64_t> caches;     // By rank: what tells one allocation of pages from another.
+  bool same_caches = false;         // Every rank writes the same to them.
   std::vector<uint64_t> processes;  // By shard: what tells one worker's process from another's.
 };
 

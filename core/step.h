@@ -8,6 +8,7 @@
 
 #include "core/clock.h"
 #include "core/constraint.h"
+#include "core/extent.h"
 #include "core/sampling.h"
 #include "core/speculation.h"
 
@@ -54,6 +55,13 @@ struct Step {
     int64_t outputs() const { return static_cast<int64_t>(targets.size()) + (sample ? 1 : 0); }
   };
 
+  // Where every rank has the same KV cache: its first `pages` are copied to those that are new.
+  struct Handover {
+    Rank giver{};
+    std::vector<Rank> takers;
+    int64_t pages = 0;
+  };
+
   uint64_t number = 0;
   std::vector<Run> runs;
   // A burst: the runs, all without tokens, are made this many times for one message.
@@ -64,6 +72,7 @@ struct Step {
   // carry these, or to ask how far the compiling has come.
   std::optional<Grammar> load;
   std::vector<uint64_t> unload;
+  std::optional<Handover> handover;  // Only in a ring's first step, which then has no runs.
 
   bool only_decodes() const {
     return std::ranges::all_of(runs, [](const Run& run) { return run.rows() == 1; });

@@ -5,7 +5,7 @@
 #
 # Each level includes those before it:
 #   build   the compiler, libraries, and XGrammar's source in .cache (the default)
-#   test    test libraries, what the Soft-RoCE guest needs, Prometheus, and Python tools in .venv
+#   test    test libraries, what the Soft-RoCE guest needs, Prometheus, sshd, iperf3, and Python tools in .venv
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
 #   check   QEMU's user mode; in .cache, compilers and libraries for aarch64, and three CUDA toolkits
 #   oracle  a browser; PyTorch, transformers and clients in .venv-oracle, several gigabytes
@@ -46,17 +46,18 @@ libraries=(
 test_libraries=(libgmock-dev libgtest-dev librapidcheck-dev)
 packages=(
   ca-certificates ccache cmake curl dpkg-dev file g++ git ibverbs-providers make ninja-build
-  pkg-config protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
+  openssh-client pkg-config protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
 )
 if ((level >= 2)); then
   packages+=(iproute2 openssl python3-venv systemd "${test_libraries[@]}"
     "${boost/libboost/libboost-context}")
 fi
-# Prometheus, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
+# Three servers, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
 needs_lists=false
 has_lists() { compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; }
 prometheus=.cache/prometheus
-if ((level >= 2)) && [[ ! -d $prometheus ]]; then has_lists || needs_lists=true; fi
+servers=.cache/servers
+if ((level >= 2)) && [[ ! -d $prometheus || ! -d $servers ]]; then has_lists || needs_lists=true; fi
 if ((level >= 2)) && [[ $system == debian-* && $(uname -m) == x86_64 ]]; then
   packages+=(busybox-static cpio ibverbs-utils kmod qemu-system-x86 xz-utils)
   has_lists || needs_lists=true
@@ -93,18 +94,24 @@ install_missing_packages() {
   "${apt[@]}" -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "${missing[@]}"
 }
 
-# Installing the package would also start a server.
-unpack_prometheus() {
-  if [[ -d $prometheus ]]; then return; fi
-  local names=(prometheus) package
+# unpack_packages FOLDER PART NAME ... keeps PART of them. Installing them would start servers.
+unpack_packages() {
+  local folder=$1 part=$2 package
+  if [[ -d $folder ]]; then return; fi
+  echo "Unpacking ${*:3} into $folder"
+  rm -rf "$folder.part"
+  mkdir -p "$folder.part"
+  (cd "$folder.part" && apt-get -qq download "${@:3}")
+  for package in "$folder.part"/*.deb; do dpkg --extract "$package" "$folder.part"; done
+  mv "$folder.part/$part" "$folder"
+  rm -rf "$folder.part"
+}
+
+unpack_servers() {
+  local names=(prometheus)
   if [[ $system == ubuntu-* ]]; then names+=(promtool); fi
-  echo "Unpacking ${names[*]} into $prometheus"
-  rm -rf "$prometheus.part"
-  mkdir -p "$prometheus.part"
-  (cd "$prometheus.part" && apt-get -qq download "${names[@]}")
-  for package in "$prometheus.part"/*.deb; do dpkg --extract "$package" "$prometheus.part"; done
-  mv "$prometheus.part/usr/bin" "$prometheus"
-  rm -rf "$prometheus.part"
+  unpack_packages "$prometheus" usr/bin "${names[@]}"
+  unpack_packages "$servers" usr openssh-server libwrap0 iperf3 libiperf0 libsctp1
 }
 
 # No distribution has it. RINGLET_XGRAMMAR_URL names another copy, such as file:///tmp/x.tar.gz.
@@ -142,7 +149,7 @@ prepare_python() {
 case $system in
   debian-12 | ubuntu-24.04)
     install_missing_packages
-    if ((level >= 2)); then unpack_prometheus; fi
+    if ((level >= 2)); then unpack_servers; fi
     ;;
   *)
     echo "Only Debian 12 and Ubuntu 24.04 are set up automatically, and this is $system." >&2

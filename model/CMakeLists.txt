@@ -1,5 +1,5 @@
 ringlet_library(model
-  FOLDERS . checkpoint checkpoint/formats engram families layers synth
+  FOLDERS . checkpoint checkpoint/formats engram families layers shard_cache synth
   PUBLIC ringlet_model_folder ringlet_ops ringlet_tokenizer
   PRIVATE ringlet_chat OpenSSL::Crypto)
 ringlet_library(hub

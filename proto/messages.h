@@ -23,7 +23,7 @@ namespace ringlet::proto {
 
 // Raise it with any change to the arena, the schedules, the serializer or what a member means. A
 // new member needs none: it changes MessageSchema, which keeps the builds apart too.
-inline constexpr uint32_t kProtocolVersion = 11;
+inline constexpr uint32_t kProtocolVersion = 12;
 
 inline constexpr auto kHeartbeatPeriod = std::chrono::milliseconds(500);
 
@@ -51,6 +51,13 @@ struct KeptShard {
   int64_t max_num_batched_tokens = 0;
 };
 
+// A shard of which a worker has all or part on its disk, from another node.
+struct StoredShard {
+  uint64_t digest = 0;
+  uint64_t config_digest = 0;
+  std::vector<int64_t> plan_memory;
+};
+
 // Opens a stream, and comes again before each Node, since the free memory changes.
 struct Hello {
   struct Gpu {
@@ -73,6 +80,7 @@ struct Hello {
   std::optional<Gpu> gpu;  // Once a worker has joined, it has one only if it will use it.
   std::optional<KeptShard> kept;
   uint64_t process_id = 0;  // Random, since a worker in a container always has the same pid.
+  std::vector<StoredShard> stored;  // The last few that it has used.
 
   const std::string& arithmetic_in_use() const { return gpu ? gpu->arithmetic : arithmetic; }
 };
@@ -162,9 +170,9 @@ struct ModelSource {
   std::string config_overrides;           // As in CheckpointOptions.
 };
 
-// Has a worker fetch and hash the checkpoint while the coordinator hashes its own copy, so that the
-// Assignment then finds both done. Answered with an empty Ready. A worker that is in no ring gets
-// it in kNoEpoch, and a Survey breaks that off.
+// Has a worker hash its copy of the checkpoint, if any, while the coordinator hashes its own, so
+// that the Assignment then finds both done. Answered with an empty Ready. A worker that is in no
+// ring gets it in kNoEpoch, and a Survey breaks that off.
 struct CheckFiles {
   ModelSource model;
   bool with_drafter = false;

@@ -3,7 +3,7 @@ ringlet_library(schedule FOLDERS schedule PUBLIC ringlet_core)
 ringlet_library(transport
   FOLDERS . ucx verbs
   PUBLIC ringlet_schedule
-  PRIVATE PkgConfig::Verbs ${CMAKE_DL_LIBS})
+  PRIVATE OpenSSL::SSL PkgConfig::Verbs ${CMAKE_DL_LIBS})
 target_include_directories(ringlet_transport SYSTEM PRIVATE ${Ucx_INCLUDE_DIRS})
 
 if(RINGLET_HAS_NCCL)

@@ -51,6 +51,8 @@ struct Wiring {
     // open that the peer lives.
     Endpoint endpoint;
     std::vector<Rail> rails;  // For verbs and UCX, in the same order at both ends.
+    // Where this rank can dial it for weights: on each of their cables, if they have any.
+    std::vector<Address> doors;
   };
 
   Rank self{};

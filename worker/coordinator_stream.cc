@@ -37,6 +37,8 @@ CoordinatorStream::CoordinatorStream(const proto::Contact& coordinator)
 
 CoordinatorStream::~CoordinatorStream() = default;
 
+const proto::ClusterTls& CoordinatorStream::tls() const { return state_->tls; }
+
 CoordinatorStream::Ending CoordinatorStream::Attend(
     const proto::Hello& hello, const std::function<bool(proto::CoordinatorMessage)>& receive,
     const std::stop_token& stop) {

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "proto/cluster_tls.h"
 #include "proto/contact.h"
 #include "proto/messages.h"
 
@@ -22,6 +23,8 @@ class CoordinatorStream {
 
   explicit CoordinatorStream(const proto::Contact& coordinator);
   ~CoordinatorStream();
+
+  const proto::ClusterTls& tls() const;
 
   // Says hello, then passes on each message until the stream ends, `receive` returns false, or
   // `stop` is requested.

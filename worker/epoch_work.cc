@@ -37,6 +37,7 @@ EpochWork::~EpochWork() { setup_.telemetry.CountProcessorTime(false); }
 
 std::optional<EpochWork::Answer> EpochWork::Do(proto::CoordinatorMessage::Body order) {
   if (auto* step = std::get_if<Step>(&order); step != nullptr && steps_) {
+    slice_server_.reset();
     if (election_) ElectKernels();
     steps_->Add(std::move(*step));
     return std::nullopt;
@@ -65,6 +66,7 @@ proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
                         .traffic = &setup_.telemetry.traffic(),
                         .wait_timeout = assignment.wait_timeout};
   setup_.shard.MakeRoomFor(assignment);
+  const Stock stock = model != nullptr ? setup_.shard.StockFor(assignment) : Stock::kNothing;
   // The last epoch may have ended in a wait.
   setup_.telemetry.traffic().awaited = transport::Traffic::kNobody;
   backend_ = setup_.make_backend(assignment, options.float_wire == transport::Wire::kF32
@@ -75,11 +77,13 @@ proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
   if (assignment.trace) options.timeline = &tracer_.emplace(*backend_).timeline();
   ring_ = std::make_unique<Ring>(*backend_, assignment.wiring, *listeners_, setup_.arena, options,
                                  abort_);
-  listeners_.reset();
   proto::Ready ready = ChooseCollective(assignment, options.float_wire);
+  const auto supply = model != nullptr ? ArrangeSupply(assignment, stock) : HeldShard::Supply();
+  listeners_.reset();
   if (bench != nullptr) ready.timings = RunCollectiveBench(*bench, *backend_, collective());
   if (model == nullptr) return ready;
-  Load(assignment);
+  Load(assignment, supply);
+  slice_client_.reset();
   ready.shard_digest = setup_.shard.Describe()->digest;
   ready.cache_id = setup_.shard.cache_id();
   return ready;
@@ -106,9 +110,27 @@ proto::Ready EpochWork::ChooseCollective(const proto::Assignment& assignment,
   return {.uses_nccl = nccl_ != nullptr, .nccl_passed_over = failure};
 }
 
-void EpochWork::Load(const proto::Assignment& assignment) {
+HeldShard::Supply EpochWork::ArrangeSupply(const proto::Assignment& assignment, Stock stock) {
+  const transport::Wiring& wiring = assignment.wiring;
+  const SupplyRole role = RoleOf(wiring.self, CallRoll(stock, wiring, *backend_, *ring_));
+  if (!role.needed || !setup_.membership) return {};
+  const transport::TlsMembership membership = setup_.membership();
+  if (role.source) {
+    slice_server_.emplace(std::move(*listeners_), membership,
+                          std::bind_front(&HeldShard::OpenChecked, &setup_.shard,
+                                          std::get<proto::ModelWork>(assignment.work)));
+    return {};
+  }
+  if (!role.upstream) return {.own_copy = false};
+  const auto neighbour =
+      std::ranges::find(wiring.peers, *role.upstream, &transport::Wiring::Peer::rank);
+  slice_server_.emplace(std::move(*listeners_), membership, *neighbour);
+  return {.own_copy = false, .neighbour = &slice_client_.emplace(*neighbour, membership, abort_)};
+}
+
+void EpochWork::Load(const proto::Assignment& assignment, const HeldShard::Supply& supply) {
   const auto& work = std::get<proto::ModelWork>(assignment.work);
-  const ShardWeights& weights = setup_.shard.Provide(assignment, abort_, stop_);
+  const ShardWeights& weights = setup_.shard.Provide(assignment, supply, abort_, stop_);
   if (assignment.on_gpu) TryKernels(work, weights);
   const auto pulse = [this] {
     setup_.telemetry.MarkProgress();

@@ -10,6 +10,7 @@
 #include "proto/messages.h"
 #include "worker/collective/ring.h"
 #include "worker/held_shard.h"
+#include "worker/sharing/slice_server.h"
 #include "worker/step_pipeline.h"
 #include "worker/tuning/election.h"
 
@@ -33,6 +34,8 @@ struct WorkerSetup {
   std::optional<kernels::Gpu> gpu;
   // For trials of the candidates. It is on that GPU, and may round.
   std::function<std::unique_ptr<kernels::Backend>()> make_trial_backend;
+  // For passing weights to other workers. Without it, each has to have its own copy.
+  std::function<transport::TlsMembership()> membership;
 };
 
 // All that a worker holds for one epoch alone, and its answer to each order. Failures throw.
@@ -59,7 +62,9 @@ class EpochWork {
   // Returns what Ready says of NCCL.
   proto::Ready ChooseCollective(const proto::Assignment& assignment, transport::Wire float_wire);
   Collective& collective() const { return nccl_ ? *nccl_ : *ring_; }
-  void Load(const proto::Assignment& assignment);
+  // Learns who has the checkpoint, and starts this rank's part in passing it round.
+  HeldShard::Supply ArrangeSupply(const proto::Assignment& assignment, Stock stock);
+  void Load(const proto::Assignment& assignment, const HeldShard::Supply& supply);
   void TryKernels(const proto::ModelWork& work, const ShardWeights& weights);
   void ElectKernels();
   void Trace(const Step& step);
@@ -68,6 +73,8 @@ class EpochWork {
   const transport::AbortSignal& abort_;
   std::stop_token stop_;
   std::optional<transport::Listeners> listeners_;  // Closed once the links are up.
+  std::optional<SliceServer> slice_server_;  // Has those until the first step, if it is needed.
+  std::optional<SliceClient> slice_client_;
   std::string management_interface_;
   std::unique_ptr<kernels::Backend> backend_;
   std::optional<Tracer> tracer_;

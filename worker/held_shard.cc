@@ -10,10 +10,12 @@ namespace ringlet::worker {
 namespace {
 
 constexpr int kReportsPerLogLine = 5;
+constexpr size_t kStoredShardsToTell = 8;
 
 }  // namespace
 
 void HeldShard::Prepare(const proto::CheckFiles& order, const std::stop_token& stop) {
+  if (!copy_.IsAtHand(order.model)) return;
   try {
     copy_.Digest(copy_.Open(order.model, order.with_drafter, stop).files(), stop);
   } catch (const InputError&) {
@@ -38,16 +40,35 @@ void HeldShard::Discard() {
   description_.reset();
 }
 
-const ShardWeights& HeldShard::Provide(const proto::Assignment& assignment,
+Stock HeldShard::StockFor(const proto::Assignment& assignment) const {
+  if (copy_.IsAtHand(std::get<proto::ModelWork>(assignment.work).model)) return Stock::kCheckpoint;
+  return loaded_ || stored_.HasWhole(proto::ShardDigest(assignment)) ? Stock::kOwnShard
+                                                                     : Stock::kNothing;
+}
+
+model::Checkpoint HeldShard::OpenChecked(const proto::ModelWork& work,
+                                         const std::stop_token& stop) {
+  model::Checkpoint checkpoint =
+      copy_.Open(work.model, work.engine.speculation.needs_drafter(), stop);
+  copy_.RequireSame(checkpoint, work.model, stop);
+  return checkpoint;
+}
+
+bool HeldShard::TablesAreIntact(const proto::ModelWork& work, const std::stop_token& stop) {
+  if (!loaded_->entry) return copy_.TablesAreIntact(loaded_->checkpoint, work.model, stop);
+  return std::ranges::none_of(loaded_->checkpoint.files(), &model::WeightFile::MayHaveChanged);
+}
+
+const ShardWeights& HeldShard::Provide(const proto::Assignment& assignment, const Supply& supply,
                                        const transport::AbortSignal& abort,
                                        const std::stop_token& stop) {
   const auto& work = std::get<proto::ModelWork>(assignment.work);
   MakeRoomFor(assignment);
-  if (loaded_ && !copy_.TablesAreIntact(loaded_->checkpoint, work.model, stop)) Discard();
+  if (loaded_ && !TablesAreIntact(work, stop)) Discard();
   if (loaded_) {
     LogInfo("Rank {} has kept its weights.", Index(assignment.wiring.self));
   } else {
-    Load(assignment, abort, stop);
+    Load(assignment, supply, abort, stop);
   }
   {
     const std::lock_guard lock(mutex_);
@@ -81,26 +102,35 @@ void HeldShard::AllocateCache(const proto::Assignment& assignment) {
   cache_ = std::move(cache);
 }
 
-void HeldShard::Load(const proto::Assignment& assignment, const transport::AbortSignal& abort,
-                     const std::stop_token& stop) {
+void HeldShard::Load(const proto::Assignment& assignment, const Supply& supply,
+                     const transport::AbortSignal& abort, const std::stop_token& stop) {
   const auto& work = std::get<proto::ModelWork>(assignment.work);
-  auto loaded = std::make_unique<Loaded>(
-      Loaded{copy_.Open(work.model, work.engine.speculation.needs_drafter(), stop)});
-  copy_.RequireSame(loaded->checkpoint, work.model, stop);
+  const int rank = Index(assignment.wiring.self);
+  telemetry_.SetLoaded(0);
+  auto report = [&, reports = 0](double share) mutable {
+    telemetry_.SetLoaded(share);
+    if (++reports % kReportsPerLogLine == 0)
+      LogInfo("Rank {} has loaded {:.0f}% of its shard.", rank, 100 * share);
+  };
+  std::optional<FetchedCopy> fetched;
+  std::shared_ptr<void> download;
+  if (!supply.own_copy) {
+    download = telemetry_.BeginDownload();
+    fetched.emplace(stored_, assignment, supply.neighbour);
+  }
+  auto loaded =
+      std::make_unique<Loaded>(Loaded{fetched ? fetched->Open(report) : OpenChecked(work, stop)});
+  download.reset();
   // The driver's allocations can fail, or freeze the host, while the page cache holds the memory.
   if (assignment.on_gpu && unified_memory_) loaded->checkpoint.EvictFromPageCache();
   loaded->storage = make_storage_(assignment.on_gpu);
   const TimePoint start = Clock::now();
-  const int rank = Index(assignment.wiring.self);
   const std::string size = FormatBytes(
       model::WeightBytesOf(loaded->checkpoint.model(), work.shard, loaded->storage->layout()));
-  telemetry_.SetLoaded(0);
+  const double before = fetched ? fetched->table_share() : 0;
   loaded->weights.emplace(*loaded->storage, loaded->checkpoint, work.shard, abort,
-                          [&, reports = 0](double share) mutable {
-                            telemetry_.SetLoaded(share);
-                            if (++reports % kReportsPerLogLine == 0)
-                              LogInfo("Rank {} has loaded {:.0f}% of {}.", rank, 100 * share, size);
-                          });
+                          [&](double share) { report(before + (1 - before) * share); });
+  if (fetched) loaded->entry = fetched->Finish();
   for (const model::WeightFile* file : loaded->checkpoint.files()) {
     if (file->MayHaveChanged())
       throw Error("{} may have changed while it was loaded.", file->input().path().string());
@@ -119,6 +149,15 @@ std::optional<proto::KeptShard> HeldShard::Describe() const {
   kept->bytes += kept->on_gpu ? cache_bytes_
                               : std::clamp<int64_t>(ResidentBytes() - kept->bytes, 0, cache_bytes_);
   return kept;
+}
+
+std::vector<proto::StoredShard> HeldShard::DescribeStored() const {
+  std::vector<proto::StoredShard> told;
+  for (const model::ShardCache::Listing& shard : stored_.List()) {
+    if (told.size() == kStoredShardsToTell) break;
+    told.push_back({shard.digest, shard.label.config_digest, shard.label.plan_memory});
+  }
+  return told;
 }
 
 }  // namespace ringlet::worker

@@ -10,6 +10,11 @@ namespace ringlet::worker {
 LocalCopy::LocalCopy(ModelOverride local, Telemetry& telemetry)
     : local_(std::move(local)), telemetry_(telemetry), store_(model::hub::DigestFolder()) {}
 
+bool LocalCopy::IsAtHand(const proto::ModelSource& source) const {
+  return !local_.name.empty() ||
+         model::IsAtHand({source.name, source.revision.empty() ? "main" : source.revision});
+}
+
 model::Checkpoint LocalCopy::Open(const proto::ModelSource& source, bool with_drafter,
                                   const std::stop_token& stop) {
   model::ModelRequest request{.name = local_.name.empty() ? source.name : local_.name};
@@ -17,9 +22,8 @@ model::Checkpoint LocalCopy::Open(const proto::ModelSource& source, bool with_dr
   std::filesystem::path folder;
   try {
     std::error_code unreadable;
-    telemetry_.SetDownloading(!std::filesystem::exists(request.name, unreadable));
-    const auto end = [](Telemetry* downloaded) { downloaded->SetDownloading(false); };
-    const std::unique_ptr<Telemetry, decltype(end)> download(&telemetry_, end);
+    const auto download =
+        std::filesystem::exists(request.name, unreadable) ? nullptr : telemetry_.BeginDownload();
     folder = model::ResolveModel(request, stop).folder;
   } catch (const InputError& error) {
     throw InputError("{} If this node keeps the model elsewhere, give its worker --model.",

@@ -17,10 +17,14 @@ struct ModelOverride {
   std::vector<std::string> engram_paths;
 };
 
-// This node's copy of the coordinator's checkpoint. Downloading and hashing count as progress.
+// This node's copy of the coordinator's checkpoint. Downloading and hashing count as progress. Any
+// thread may use it.
 class LocalCopy {
  public:
   LocalCopy(ModelOverride local, Telemetry& telemetry);
+
+  // Whether it is here, or the user has said that it is.
+  bool IsAtHand(const proto::ModelSource& source) const;
 
   // Finds or downloads it. Throws InputError.
   model::Checkpoint Open(const proto::ModelSource& source, bool with_drafter,

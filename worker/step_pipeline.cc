@@ -35,6 +35,7 @@ void StepPipeline::Add(Step step) {
 StepPipeline::Done StepPipeline::AnswerPoll() {
   Done done{std::move(jobs_.front().step)};
   jobs_.pop_front();
+  if (done.step.handover) setup_.runner.HandOver(*done.step.handover);
   done.result.number = done.step.number;
   done.result.grammars =
       setup_.runner.masker().grammars().Compiled(jobs_.empty() ? kPollTime : Duration{});

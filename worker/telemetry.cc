@@ -49,7 +49,7 @@ proto::Activity Telemetry::ReadActivity() {
     activity.awaited = Rank{peer};
     activity.exchange = traffic_.awaited_exchange;
   }
-  if (downloading_) MarkProgress();
+  if (downloads_ > 0) MarkProgress();
   const std::lock_guard lock(mutex_);
   if (timespec used{}; processor_clock_ && clock_gettime(*processor_clock_, &used) == 0) {
     const Duration total =

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <ctime>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -17,8 +18,11 @@ class Telemetry {
  public:
   transport::Traffic& traffic() { return traffic_; }
   void SetLoaded(double share);
-  // A download counts as progress throughout, since it has deadlines of its own.
-  void SetDownloading(bool downloading) { downloading_ = downloading; }
+  // A download counts as progress for as long as this is held, since it has deadlines of its own.
+  [[nodiscard]] std::shared_ptr<void> BeginDownload() {
+    ++downloads_;
+    return {this, [](Telemetry* telemetry) { --telemetry->downloads_; }};
+  }
 
   // `waited` is the part of `took` that was spent waiting for other ranks.
   void AddStep(Duration took, Duration waited);
@@ -39,7 +43,7 @@ class Telemetry {
  private:
   transport::Traffic traffic_;
   std::atomic<float> loaded_ = 0;
-  std::atomic<bool> downloading_ = false;
+  std::atomic<int> downloads_ = 0;
   std::atomic<int> open_steps_ = 0;
   std::atomic<uint64_t> progress_ = 0;
   std::mutex mutex_;

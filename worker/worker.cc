@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/os/host.h"
 #include "core/os/socket.h"
+#include "model/hub/settings.h"
 #include "worker/coordinator_stream.h"
 #include "worker/device.h"
 #include "worker/executor.h"
@@ -40,7 +41,7 @@ class Worker {
                  ? std::optional(kernels::FindGpu(options.gpu))
                  : std::nullopt),
         shard_(std::bind_front(&Worker::StorageFor, this), {options.model, options.engram_paths},
-               telemetry_, gpu_ && gpu_->unified),
+               telemetry_, gpu_ && gpu_->unified, OwnShardCache(options.shard_cache_bytes)),
         stream_(options.coordinator),
         control_(loop_, kMailboxCapacity, {}, [this](const Control::Effect& e) { Perform(e); }),
         executor_({std::bind_front(&Worker::BackendFor, this), CheckedHost(options),
@@ -48,6 +49,10 @@ class Worker {
                    PoolsMemory(), gpu_,
                    [this] {
                      return kernels::MakeCudaBackend(gpu_.value(), kernels::Activations::kMayRound);
+                   },
+                   [this] {
+                     return transport::TlsMembership(stream_.tls().authority,
+                                                     stream_.tls().identity);
                    }},
                   [this](Control::Report report) { control_.Send(std::move(report)); }) {
     loop_.OnTermination([this](int) { stop_.request_stop(); });
@@ -138,7 +143,8 @@ class Worker {
             .threads = options_.threads,
             .gpu = OfferGpu(),
             .kept = shard_.Describe(),
-            .process_id = process_id_};
+            .process_id = process_id_,
+            .stored = shard_.DescribeStored()};
   }
 
   void Perform(const Control::Effect& effect) {
@@ -184,6 +190,11 @@ class Worker {
 };
 
 }  // namespace
+
+model::ShardCache OwnShardCache(int64_t limit_bytes) {
+  const std::filesystem::path caches = model::hub::OwnCacheFolder();
+  return model::ShardCache(caches.empty() ? caches : caches / "shards", limit_bytes);
+}
 
 void RunWorker(const WorkerOptions& options) {
   prctl(PR_SET_NAME, "ringlet");  // One that `serve` starts would be listed as "exe".

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/flags/config_flag.h"
 #include "cli/flags/engine_flags.h"
+#include "cli/flags/host_flags.h"
 #include "cli/flags/options.h"
 #include "cli/flags/replay_flags.h"
 #include "cli/flags/vllm_options.h"
@@ -249,6 +250,7 @@ class CommandLine {
     for (CLI::App* app : {&Add("serve", "Run a coordinator and its workers on this machine",
                                [this] {
                                  const CLI::App& given = *app_.get_subcommand("serve");
+                                 CountHostsWorkers(given, serve_.hosts, serve_.ring.workers);
                                  ListenForNodes(serve_, given.count("--host") > 0,
                                                 given.count("--grpc-port") > 0);
                                  return Serve(serve_, /*local_workers=*/true);
@@ -274,6 +276,11 @@ class CommandLine {
       AddConfigFile(*app, &vllm_);
     }
     AddNodes(*app_.get_subcommand("serve"), serve_.nodes);
+    AddHosts(*app_.get_subcommand("serve"), serve_.hosts,
+             "Other machines to start workers on, over ssh");
+    AddShardCacheSize(*app_.get_subcommand("serve"),
+                      [this](int64_t bytes) { serve_.shard_cache_bytes = bytes; });
+    Add("node", "What --hosts runs on each machine", RunNode).group("");
 
     CLI::App& worker = Add("worker", "Run one rank", [this] {
       worker_.coordinator = WorkerContact(Address::Parse(join_), worker_credentials_);
@@ -286,6 +293,7 @@ class CommandLine {
     worker.add_option("--model", worker_.model,
                       "Where this machine has the model [where the coordinator has it]");
     AddEngramPath(worker, worker_.engram_paths);
+    AddShardCacheSize(worker, [this](int64_t bytes) { worker_.shard_cache_bytes = bytes; });
     AddThreads(worker, worker_.threads);
     AddDevice(worker, worker_.device);
     worker
@@ -335,10 +343,12 @@ class CommandLine {
   void AddMeasures() {
     CLI::App& doctor =
         Add("doctor", "Check the cabling, as is done before loading a model", [this] {
+          CountHostsWorkers(*app_.get_subcommand("doctor"), check_.hosts, check_.ring.workers);
           check_.local_workers |= check_.ring.workers == 1;
           return Doctor(check_, saved_report_);
         });
     AddRingCheck(doctor);
+    AddHosts(doctor, check_.hosts, "Other machines to start workers on, over ssh");
     doctor.add_flag("--local", check_.local_workers, "Start the workers here, as is done for one");
     doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved");
 
@@ -378,6 +388,7 @@ class CommandLine {
                      "Toy sizes for `speed`, `shard` and `slice`, as an emulator needs");
     AddKernels(qualify, qualify_.kernels);
     qualify.add_option("--receipt", qualify_.receipt, "The file to write");
+    AddHosts(qualify, qualify_.hosts, "Other machines to check too, over ssh");
     AddJson(qualify, qualify_.json);
   }
 
@@ -426,6 +437,11 @@ class CommandLine {
                  }),
              pull_);
 
+    CLI::App& cache = Add("cache", "List or delete the shards that came from other nodes",
+                          [this] { return Cache(cache_); });
+    AddCacheArguments(cache, cache_);
+    AddJson(cache, cache_.json);
+
     CLI::App& synth = Add("synth", "Write a checkpoint with random weights", [this] {
       const int64_t bytes = model::WriteSyntheticModel(model::SynthPreset(preset_, synth_format_),
                                                        synth_seed_, synth_folder_);
@@ -462,6 +478,7 @@ class CommandLine {
   bool watch_ = false;
   PlanArguments plan_;
   ModelArguments pull_;
+  CacheArguments cache_;
   std::string preset_;
   std::string synth_folder_;
   std::string synth_format_;

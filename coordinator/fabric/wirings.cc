@@ -35,6 +35,9 @@ transport::Wiring::Peer PeerOver(const transport::FabricReport& report,
     const bool shun_device = port.software && rail.transport == transport::Transport::kUcx;
     peer.rails.push_back(
         {port.interface, port.address, shun_device ? "" : port.device, port.device_port});
+    const transport::Port& door = PortOf(theirs, is_a ? rail.port_b : rail.port_a);
+    if (door.tcp_port != 0 && (!IsLoopback(door.address) || SameHost(report, self, other)))
+      peer.doors.push_back({door.address, door.tcp_port});
   }
   return peer;
 }

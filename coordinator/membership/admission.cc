@@ -127,6 +127,7 @@ Admitted AdmitForModel(const model::ModelDescription& model, const proto::ModelS
     throw InputError("{}{}", ExplainMisfit(asked, plan, remedies), NoteOnDriverPools(workers));
   }
   CheckCacheBytes(asked, plan);
+  admitted.same_caches = HasSameCaches(model, plan);
   for (size_t rank = 0; rank < workers.size(); ++rank) {
     const proto::Hello& worker = workers[rank];
     admitted.assignments.push_back(Assign(

@@ -36,6 +36,7 @@ struct Admitted {
   // Set while the checkpoint's digests are unknown. The ring is admitted again once they are.
   std::optional<proto::CheckFiles> check_first;
   std::optional<proto::CheckFiles> check_ahead;  // For the workers that are in no ring.
+  bool same_caches = false;                      // As in RingUp.
 };
 
 // What each of `workers` on one host may use, of the memory that is available there.

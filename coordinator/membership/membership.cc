@@ -101,6 +101,7 @@ void Membership::On(const Heard& heard) {
     proto::Hello& known = member->second.hello;
     known.memory_bytes = hello->memory_bytes;
     known.kept = hello->kept;
+    known.stored = hello->stored;
     if (known.gpu && hello->gpu) known.gpu->memory_bytes = hello->gpu->memory_bytes;
   }
   if (message.epoch == proto::kNoEpoch && member->second.files == Member::Files::kHashing)
@@ -276,12 +277,13 @@ void Membership::OnReady(WorkerId worker, const proto::Ready& ready) {
 
 RingUp Membership::DescribeRing() const {
   RingUp up{epoch_, admitted_->plan.engine, ring_, admitted_->burst, options_.step_time};
+  up.same_caches = admitted_->same_caches;
   up.processes.resize(ring_.size());
   for (size_t rank = 0; rank < ring_.size(); ++rank) {
     const auto& member = members_.at(ring_[rank]);
     const auto* work = std::get_if<proto::ModelWork>(&admitted_->assignments[rank].work);
     up.processes[work != nullptr ? Index(work->place) : rank] = member.hello.process_id;
-    up.cache_id += member.ready->cache_id;
+    up.caches.push_back(member.ready->cache_id);
   }
   return up;
 }
@@ -305,7 +307,7 @@ void Membership::OnFailed(WorkerId worker, const proto::Failed& failed) {
   EndEpoch(cause);
 }
 
-// So that no request waits for a download or a hash when an idle worker is needed.
+// So that no request waits for a hash when an idle worker is needed.
 void Membership::CheckAhead() {
   if (!check_ahead_) return;
   for (auto& [worker, member] : members_) {

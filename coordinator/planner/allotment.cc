@@ -14,8 +14,16 @@ constexpr double kLeastCacheShare = 0.9;
 
 struct Deal {
   std::vector<Rank> places;
-  int kept = 0;
+  std::pair<int, int> held;  // The shards that are in memory, and those that are on disk.
 };
+
+bool HasInMemory(const proto::Hello& worker, uint64_t digest) {
+  return worker.kept && worker.kept->digest == digest;
+}
+
+bool HasOnDisk(const proto::Hello& worker, uint64_t digest) {
+  return std::ranges::count(worker.stored, digest, &proto::StoredShard::digest) > 0;
+}
 
 // Holders get their own shards. Of the rest, the largest goes where there is the most memory.
 Deal DealShards(const Plan& plan, const proto::ModelSource& source,
@@ -23,21 +31,21 @@ Deal DealShards(const Plan& plan, const proto::ModelSource& source,
   Deal deal{std::vector<Rank>(workers.size())};
   std::vector<int> ranks(workers.size());
   std::iota(ranks.begin(), ranks.end(), 0);
-  std::vector<int> vacant;
-  for (int place = 0; place < std::ssize(workers); ++place) {
-    const uint64_t digest =
-        proto::ShardDigest(source, plan.ranks[place].shard, workers[0].gpu.has_value());
-    const auto holder = std::ranges::find_if(ranks, [&](int rank) {
-      return workers[rank].kept && workers[rank].kept->digest == digest;
-    });
-    if (holder == ranks.end()) {
-      vacant.push_back(place);
-      continue;
-    }
-    deal.places[*holder] = Rank{place};
-    ++deal.kept;
-    ranks.erase(holder);
-  }
+  std::vector<int> vacant = ranks;
+  const auto give_to_holders = [&](const auto& holds) {
+    return static_cast<int>(std::erase_if(vacant, [&](int place) {
+      const uint64_t digest =
+          proto::ShardDigest(source, plan.ranks[place].shard, workers[0].gpu.has_value());
+      const auto holder =
+          std::ranges::find_if(ranks, [&](int rank) { return holds(workers[rank], digest); });
+      if (holder == ranks.end()) return false;
+      deal.places[*holder] = Rank{place};
+      ranks.erase(holder);
+      return true;
+    }));
+  };
+  deal.held.first = give_to_holders(HasInMemory);
+  deal.held.second = give_to_holders(HasOnDisk);
   std::ranges::stable_sort(ranks, {}, [&](int rank) { return memory[rank]; });
   std::ranges::stable_sort(vacant, {},
                            [&](int place) { return plan.ranks[place].footprint.peak_bytes(); });
@@ -46,16 +54,23 @@ Deal DealShards(const Plan& plan, const proto::ModelSource& source,
 }
 
 // Free memory is never quite the same twice, and a KV cache of another size would start empty.
-void KeepCache(const model::ModelDescription& model, PlanOptions options,
-               std::span<const proto::Hello> workers, Plan& plan) {
-  const proto::KeptShard& first = *workers.front().kept;
+void KeepCache(const model::ModelDescription& model, const proto::ModelSource& source,
+               PlanOptions options, std::span<const proto::Hello> workers, Plan& plan) {
+  std::vector<proto::KeptShard> holders;
+  for (size_t rank = 0; rank < workers.size(); ++rank) {
+    const proto::Hello& worker = workers[rank];
+    if (HasInMemory(worker,
+                    proto::ShardDigest(source, plan.ranks[rank].shard, worker.gpu.has_value())))
+      holders.push_back(*worker.kept);
+  }
+  if (holders.empty() || (holders.size() < workers.size() && !HasSameCaches(model, plan))) return;
+  const proto::KeptShard& first = holders.front();
   const int64_t tokens = first.cache_pages * kPageTokens;
-  const auto same = [&](const proto::Hello& worker) {
-    return worker.kept->cache_pages == first.cache_pages &&
-           worker.kept->max_num_seqs == first.max_num_seqs &&
-           worker.kept->max_num_batched_tokens == first.max_num_batched_tokens;
+  const auto same = [&](const proto::KeptShard& other) {
+    return other.cache_pages == first.cache_pages && other.max_num_seqs == first.max_num_seqs &&
+           other.max_num_batched_tokens == first.max_num_batched_tokens;
   };
-  if (tokens < options.max_model_len.value_or(1) || !std::ranges::all_of(workers, same)) return;
+  if (tokens < options.max_model_len.value_or(1) || !std::ranges::all_of(holders, same)) return;
   if (!options.cache_tokens && !options.cache_bytes) options.cache_tokens = tokens;
   if (!options.max_num_seqs) options.max_num_seqs = first.max_num_seqs;
   if (!options.max_num_batched_tokens)
@@ -73,6 +88,20 @@ void KeepCache(const model::ModelDescription& model, PlanOptions options,
 
 }  // namespace
 
+bool HasSameCaches(const model::ModelDescription& model, const Plan& plan) {
+  for (size_t layer = 0; layer < model.layers.size(); ++layer) {
+    const model::AttentionBlock& attention = model.layers[layer].attention;
+    const model::AttentionTraits traits = attention.traits();
+    if (traits.recurrent) return false;
+    for (const RankPlan& rank : plan.ranks) {
+      const Extent<KvHeads> held = rank.shard.layers[layer].kv_heads;
+      if (held.empty() || (!traits.output_groups && held.size() != attention.kv_heads))
+        return false;
+    }
+  }
+  return true;
+}
+
 Allotment Allot(const model::ModelDescription& model, const proto::ModelSource& source,
                 const PlanOptions& options, std::span<const proto::Hello> workers,
                 const std::vector<int64_t>& memory) {
@@ -85,12 +114,17 @@ Allotment Allot(const model::ModelDescription& model, const proto::ModelSource& 
   for (const proto::Hello& worker : workers) {
     if (worker.kept && worker.kept->plan_memory.size() == workers.size())
       earlier.insert(worker.kept->plan_memory);
+    for (const proto::StoredShard& stored : worker.stored) {
+      if (stored.config_digest == source.config_digest &&
+          stored.plan_memory.size() == workers.size())
+        earlier.insert(stored.plan_memory);
+    }
   }
-  int most_kept = 0;
+  std::pair<int, int> most_held;
   for (const std::vector<int64_t>& plan_memory : earlier) {
     const Plan old = MakePlan(model, options, plan_memory);
     const Deal deal = DealShards(old, source, workers, memory);
-    if (deal.kept <= most_kept) continue;
+    if (deal.held <= most_held) continue;
     Plan plan{.placement = old.placement};
     for (size_t rank = 0; rank < workers.size(); ++rank) {
       plan.ranks.emplace_back(old.ranks[Index(deal.places[rank])]).memory_bytes = memory[rank];
@@ -98,9 +132,9 @@ Allotment Allot(const model::ModelDescription& model, const proto::ModelSource& 
     plan = ResizeCache(model, options, std::move(plan));
     if (!plan.fits() || static_cast<double>(plan.engine.cache_pages) < least_pages) continue;
     best = {std::move(plan), deal.places, plan_memory};
-    most_kept = deal.kept;
+    most_held = deal.held;
   }
-  if (most_kept == std::ssize(workers)) KeepCache(model, options, workers, best.plan);
+  if (most_held.first > 0) KeepCache(model, source, options, workers, best.plan);
   return best;
 }
 

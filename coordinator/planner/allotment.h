@@ -15,8 +15,11 @@ struct Allotment {
   std::vector<int64_t> plan_memory;  // What the planner was given.
 };
 
-// Lets as many workers as can keep the weights that they hold, unless that costs much KV cache.
-// If all keep theirs, the KV cache keeps its size too.
+// Whether every rank's pages hold the same, snapshots included, as with MLA.
+bool HasSameCaches(const model::ModelDescription& model, const Plan& plan);
+
+// Lets as many workers as can keep the weights that they hold, in memory or else on disk, unless
+// that costs much KV cache. If that cache can be kept too, it keeps its size.
 // `memory` is by rank, and counts those weights as free. The plan may not fit.
 Allotment Allot(const model::ModelDescription& model, const proto::ModelSource& source,
                 const PlanOptions& options, std::span<const proto::Hello> workers,

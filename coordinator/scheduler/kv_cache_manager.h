@@ -57,6 +57,7 @@ class KvCacheManager {
   explicit KvCacheManager(const model::EngineConfig& engine);
 
   int64_t free_pages() const { return pages_.free(); }
+  int64_t used_pages() const { return pages_.used(); }
 
   // The longest prefix of at most `limit` tokens, for a sequence that needs no logits before those
   // of token `first_output`. It is valid until pages are next allocated.

@@ -28,6 +28,8 @@ class PagePool {
 
   // Those that nobody holds, published or not.
   int64_t free() const { return free_; }
+  // The first so many are all that have ever been taken.
+  int64_t used() const { return std::ssize(pages_); }
 
   // There must be that many free. Pages that were never used go only after all blank ones, so that
   // a CPU's memory grows no more than it must.

@@ -86,15 +86,38 @@ void Scheduler::On(const Cancel& cancel) {
 
 void Scheduler::On(const RingUp& up) {
   JudgeSuspects(up);
-  if (up.cache_id != 0 && up.cache_id == ring_.cache_id) {
-    composer_->Resume(up);
-  } else {
-    composer_.emplace(up);
-  }
   ring_ = up;
+  AdoptCaches();
   ring_is_up_ = true;
   refusal_.reset();
   for (auto& [id, sequence] : sequences_) sequence.FitToContext(up.engine.max_model_len);
+}
+
+// The prefix cache lasts if every rank has kept its pages, or can be given another's.
+void Scheduler::AdoptCaches() {
+  Step::Handover handover;
+  std::vector<uint64_t> kept;
+  for (int rank = 0; rank < std::ssize(ring_.caches); ++rank) {
+    if (std::ranges::count(filled_caches_, ring_.caches[rank]) == 0) {
+      handover.takers.push_back(Rank{rank});
+    } else {
+      handover.giver = Rank{rank};
+      kept.push_back(ring_.caches[rank]);
+    }
+  }
+  const bool whole = handover.takers.empty() && kept.size() == filled_caches_.size();
+  if (kept.empty() || !(whole || ring_.same_caches)) {
+    composer_.emplace(ring_);
+    filled_caches_ = ring_.caches;
+    return;
+  }
+  composer_->Resume(ring_);
+  filled_caches_ = std::move(kept);
+  if (handover.takers.empty()) return;
+  handover.pages = composer_->cache().used_pages();
+  Step step{.number = next_step_++, .handover = std::move(handover)};
+  queued_.push_back({.number = step.number, .hands_over = true});
+  effects_.emplace_back(Dispatch{ring_.ring, {ring_.epoch, std::move(step)}});
 }
 
 void Scheduler::JudgeSuspects(const RingUp& up) {
@@ -172,7 +195,7 @@ void Scheduler::On(const Answer& answer) {
           "nodes have the same weights and sound memory.",
           rank, step.number);
       effects_.emplace_back(RingBroken{ring_.epoch, cause});
-      ring_.cache_id = 0;  // Earlier steps may have written what is wrong.
+      filled_caches_.clear();  // Earlier steps may have written what is wrong.
       return On(RingDown{cause});
     }
     Complete(step);
@@ -214,6 +237,7 @@ void Scheduler::FailSlowConstraints(const QueuedStep& step) {
 }
 
 void Scheduler::Complete(const QueuedStep& step) {
+  if (step.hands_over) filled_caches_ = ring_.caches;
   FailSlowConstraints(step);
   const StepResult& result = step.answers.at(ring_.ring.front());
   const ScoredToken* next = result.tokens.data();

@@ -23,7 +23,7 @@ struct SchedulerLoad {
 
 // Turns requests into steps, and the ranks' results into replies. It keeps kStepsInFlight steps
 // queued, so that workers never wait for it. Requests outlast the ring, and so does the KV cache if
-// every worker keeps its part. No clock, socket or thread.
+// every worker keeps its part or can be given it. No clock, socket or thread.
 class Scheduler {
  public:
   static constexpr size_t kMaxRequests = 1024;
@@ -75,6 +75,7 @@ class Scheduler {
     StepBudget::Load prompts;
     std::vector<Run> runs;
     std::map<WorkerId, StepResult> answers;
+    bool hands_over = false;
   };
 
   void On(const Request& request);
@@ -87,6 +88,7 @@ class Scheduler {
   void On(const ContextOverdue& overdue);
 
   std::optional<Rejection> Validate(const Request& request) const;
+  void AdoptCaches();
   void JudgeSuspects(const RingUp& up);
   void Fail(Sequence& sequence, Rejection::Kind kind, std::string cause);
   void FailSlowConstraints(const QueuedStep& step);
@@ -106,6 +108,7 @@ class Scheduler {
       "The ring has not formed yet. Try again once it is serving.";
   Sequences sequences_;
   std::optional<StepComposer> composer_;
+  std::vector<uint64_t> filled_caches_;  // Those that hold what the composer believes.
   std::deque<QueuedStep> queued_;
   bool paused_ = false;
   uint64_t next_step_ = 1;

@@ -19,6 +19,7 @@ struct Security {
   std::string cluster_token;       // Empty: any worker that has none either.
   std::optional<TlsIdentity> tls;  // For clients. Workers' keys come from the token.
   WebAccess web;
+  std::vector<std::string> worker_hosts;  // More addresses to listen on, for workers alone.
 };
 
 // Whether a key, or an Authorization header, is one of `keys`. They compare in constant time.

@@ -146,7 +146,8 @@ ModelDescription DescribeStored(ModelDescription announced, std::span<const File
   return announced;
 }
 
-Checkpoint::Checkpoint(const fs::path& folder, const CheckpointOptions& options) {
+Checkpoint::Checkpoint(const fs::path& folder, const CheckpointOptions& options)
+    : folder_(folder), slices_(options.slices) {
   const Config config =
       Config::Read(text::MetadataFile(folder, "config.json")).Overridden(options.config_overrides);
   config_digest_ = config.Digest();
@@ -176,11 +177,11 @@ void Checkpoint::FindTables(const fs::path& folder, const CheckpointOptions& opt
   for (size_t i = 0; i < stored_.size(); ++i) {
     if (!stored_[i]) absent.push_back(&model_.tensors[i]);
   }
-  const size_t first_file = files_.size();
+  own_files_ = files_.size();
   const std::vector<FileHeader> headers = OpenFiles(options.engram_paths.empty() && !absent.empty()
                                                         ? FilesWithTables(folder, absent)
                                                         : ListEngramFiles(options.engram_paths));
-  Catalogue elsewhere(headers, first_file);
+  Catalogue elsewhere(headers, own_files_);
   for (size_t i = 0; i < stored_.size(); ++i) {
     TensorSpec& spec = model_.tensors[i];
     if (spec.holding != Holding::kOnDisk) continue;

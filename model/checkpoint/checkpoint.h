@@ -30,7 +30,8 @@ struct CheckpointOptions {
   // Files, or folders of them, with the Engram tables that the model's own folder lacks.
   std::vector<std::string> engram_paths;
   bool with_drafter = false;
-  std::string config_overrides;  // As Config::Overridden takes them.
+  std::string config_overrides;         // As Config::Overridden takes them.
+  std::shared_ptr<SliceSource> slices;  // Set if the files have only their headers and tables.
 };
 
 // A model's folder, with every tensor of its description found and checked against the headers.
@@ -47,6 +48,11 @@ class Checkpoint {
   // The files that hold its tensors, in an order that does not depend on their names. They stay
   // open, whatever becomes of those names.
   std::vector<const WeightFile*> files() const;
+  // All that it has opened, as Part numbers them. The folder's own come first, and then those that
+  // were opened for their tables.
+  const std::deque<WeightFile>& opened_files() const { return files_; }
+  size_t own_files() const { return own_files_; }
+  const std::filesystem::path& folder() const { return folder_; }
   // Whether files()[index] is read while serving.
   bool HoldsTable(size_t index) const { return table_files_.contains(used_files_.at(index)); }
   // Takes files()[index] to be right as it was at `stamp`.
@@ -59,7 +65,8 @@ class Checkpoint {
 
   // model().tensors[index], to be read with a thread's own reader.
   const StoredMatrix& stored(size_t index) const { return *stored_.at(index); }
-  PartReader NewReader() const { return PartReader(files_); }
+  PartReader NewReader() const { return PartReader(files_, slices_.get()); }
+  bool has_only_headers() const { return slices_ != nullptr; }
 
   void EvictFromPageCache() const {
     for (const WeightFile& file : files_) PageCache::Evict(file.input());
@@ -73,8 +80,11 @@ class Checkpoint {
   void FindTables(const std::filesystem::path& folder, const CheckpointOptions& options);
   void NoteUsedFiles();
 
+  std::filesystem::path folder_;
+  std::shared_ptr<SliceSource> slices_;
   ModelDescription model_;
   std::deque<WeightFile> files_;
+  size_t own_files_ = 0;
   std::vector<std::unique_ptr<StoredMatrix>> stored_;  // Parallel to model_.tensors.
   std::vector<std::string> unused_;
   uint64_t config_digest_ = 0;

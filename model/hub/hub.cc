@@ -30,4 +30,17 @@ LocalModel ResolveModel(const ModelRequest& request, const std::stop_token& stop
   return hub::ResolveSnapshot(request, settings, backoff, stop);
 }
 
+bool IsAtHand(const ModelRequest& request) try {
+  std::error_code absent;
+  if (fs::exists(request.name, absent)) return true;
+  if (!hub::IsModelName(request.name)) return false;
+  hub::Settings settings = hub::ReadSettings();
+  settings.offline = true;
+  hub::Backoff backoff(settings);
+  hub::ResolveSnapshot(request, settings, backoff, {});
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace ringlet::model

@@ -244,7 +244,8 @@ class World {
       ring_size_ = up->ring.size();
       serving_ = scheduler_has_ring = true;
       epoch_ = up->epoch;
-      kept_caches += std::exchange(cache_id_, up->cache_id) == up->cache_id ? 1 : 0;
+      kept_caches +=
+          std::ranges::is_permutation(std::exchange(caches_, up->caches), up->caches) ? 1 : 0;
       for (auto& [id, worker] : workers_) {
         if (worker.model) worker.model->LoseStepsAfter(completed_);
       }
@@ -294,7 +295,7 @@ class World {
   std::multimap<TimePoint, int> absent_;  // Nodes, by when they return.
   size_t ring_size_ = 0;
   proto::Epoch epoch_ = 0;
-  uint64_t cache_id_ = 0;
+  std::vector<uint64_t> caches_;
   std::map<uint64_t, size_t> answers_;  // That the scheduler has taken, by step.
   uint64_t completed_ = 0;
   uint64_t streams_opened_ = 0;

@@ -63,9 +63,9 @@ def make_nodes() -> Iterator[Nodes]:
         yield stack.enter_context(Nodes(launchers, hub, HUB_ADDRESS))
 
 
-def lay_cables() -> None:
-    for cable in range(COUNT):
-        far = (cable + 1) % COUNT
+def lay_cables(count: int = COUNT) -> None:
+    for cable in range(count):
+        far = (cable + 1) % count
         ip(SPACES[cable], f"link add n{cable}p0 type veth peer name n{far}p1 netns {SPACES[far]}")
         for node, port in ((cable, 0), (far, 1)):
             name = f"n{node}p{port}"

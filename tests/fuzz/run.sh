@@ -10,7 +10,7 @@ build=$1 seconds=$2
 shift 2
 if (($# == 0)); then
   set -- safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages \
-    web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken
+    web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken sharing
 fi
 
 # A fuzzer that crashes leaves its files behind. In memory, they are also quicker to write.
@@ -28,6 +28,7 @@ words() {
     config) sources=(model/{config,description,generation_defaults}.cc model/families/*.cc
       model/checkpoint/formats/*.cc) ;;
     tokenizer) sources=(text/tokenizer/definition.cc) ;;
+    sharing) sources=(model/shard_cache/skeleton.cc tests/fuzz/sharing.cc) ;;
     tiktoken) sources=(text/tokenizer/tiktoken.cc tests/fuzz/tiktoken.cc) ;;
     jinja) sources=(text/jinja/*.cc) ;;
     chat) sources=(text/chat/checked_*.cc text/chat/template_fit.cc tests/fuzz/chat.cc) ;;

@@ -10,6 +10,7 @@ ringlet_test(worker
   LABELS threads)
 ringlet_test(exact SOURCES ${exact} LIBRARIES ${engine} LABELS slow)
 ringlet_test(formats SOURCES engine/formats_test.cc LIBRARIES ${engine})
+ringlet_test(sharing FOLDERS sharing LIBRARIES ringlet_worker ringlet_proto)
 ringlet_test(vectors SOURCES ${vectors} LIBRARIES ${engine} LABELS shared slow)
 
 ringlet_probe(ring "ringlet_worker;ringlet_coordinator")

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/hash.h"
+#include "worker/engine/handover.h"
 
 namespace ringlet::worker {
 namespace {
@@ -131,6 +132,11 @@ const StepResult& ModelRunner::Collect() {
   if (launched() == 1) backend_.Synchronize();
   Await([] { return false; });
   return Pending(collections_++).Take(input_);
+}
+
+void ModelRunner::HandOver(const Step::Handover& handover) {
+  RINGLET_CHECK(launched() == 0);
+  HandOverPages(handover, backend_, *empty_batch_.collective, memory_);
 }
 
 void ModelRunner::LookAhead(const Step& step) const {

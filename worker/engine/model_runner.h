@@ -41,6 +41,9 @@ class ModelRunner {
     return Collect();
   }
 
+  // With no pass in flight.
+  void HandOver(const Step::Handover& handover);
+
   // Starts the disk's reads for a step that is still queued. Any thread may call it.
   void LookAhead(const Step& step) const;
 

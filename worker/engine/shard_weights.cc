@@ -10,6 +10,8 @@ namespace {
 
 // Whatever the cores: while some wait for the disk, the others rearrange what has come.
 constexpr int kLoaders = 4;
+// These also wait for another node, and hash what comes.
+constexpr int kFetchingLoaders = 12;
 
 struct Piece {
   const model::StoredMatrix* stored;
@@ -45,7 +47,8 @@ int64_t LoadPieces(kernels::Backend& backend, const model::Checkpoint& checkpoin
     return reader.bytes_read();
   };
 
-  std::array<std::future<int64_t>, kLoaders> loaders;
+  std::vector<std::future<int64_t>> loaders(checkpoint.has_only_headers() ? kFetchingLoaders
+                                                                          : kLoaders);
   for (std::future<int64_t>& loader : loaders) loader = std::async(std::launch::async, load);
   int64_t bytes = 0;
   for (std::future<int64_t>& loader : loaders) {

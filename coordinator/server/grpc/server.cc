@@ -1,5 +1,7 @@
 #include "coordinator/server/grpc/server.h"
 
+#include <deque>
+
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -87,7 +89,14 @@ class RpcServer::Parts {
                  }),
         port_(address, proto::kClusterName, [this](Descriptor socket, bool is_worker) {
           (is_worker ? workers_ : clients_).Take(std::move(socket));
-        }) {}
+        }) {
+    for (const std::string& host : security.worker_hosts) {
+      worker_ports_.emplace_back(Address{host, port_.address().port}, proto::kClusterName,
+                                 [this](Descriptor socket, bool is_worker) {
+                                   if (is_worker) workers_.Take(std::move(socket));
+                                 });
+    }
+  }
 
   const Address& address() const { return port_.address(); }
   grpc::HealthCheckServiceInterface& health() { return *clients_.server().GetHealthCheckService(); }
@@ -109,6 +118,7 @@ class RpcServer::Parts {
   FedServer workers_;
   FedServer clients_;
   SharedPort port_;  // Closed first, so that no connection is handed to a server that has stopped.
+  std::deque<SharedPort> worker_ports_;
 };
 
 RpcServer::RpcServer(const Address& address, const Security& security, grpc::Service& cluster,

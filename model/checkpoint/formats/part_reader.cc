@@ -48,6 +48,13 @@ quant::Plane PartReader::Read(const Part& part, int64_t offset, int64_t rows, in
   if (rows == 0 || row_bytes == 0) return {};
   const int64_t span = (rows - 1) * pitch + row_bytes;
   RINGLET_CHECK(offset >= 0 && offset + span <= part.bytes);
+  if (source_ != nullptr) {
+    std::byte* joined = NextBuffer(rows * row_bytes);
+    source_->Read({static_cast<int64_t>(part.file), part.offset + offset, rows, row_bytes, pitch},
+                  joined);
+    bytes_read_ += rows * row_bytes;
+    return {joined, rows, row_bytes, row_bytes};
+  }
   const WeightFile& file = files_[part.file];
   if (rows == 1 || pitch - row_bytes <= kLongestGapToRead) {
     bytes_read_ += span;

@@ -10,6 +10,7 @@
 #include "core/os/page_cache.h"
 #include "core/os/uncached_file.h"
 #include "model/checkpoint/formats/catalogue.h"
+#include "model/checkpoint/slice.h"
 #include "quant/packed_matrix.h"
 
 namespace ringlet::model {
@@ -39,7 +40,9 @@ class WeightFile {
 // One thread's reads and their buffers. A plane that it returns lasts until Clear.
 class PartReader {
  public:
-  explicit PartReader(const std::deque<WeightFile>& files) : files_(files) {}
+  // With a `source`, the files only give their names.
+  explicit PartReader(const std::deque<WeightFile>& files, SliceSource* source = nullptr)
+      : files_(files), source_(source) {}
 
   void Clear();
 
@@ -77,6 +80,7 @@ class PartReader {
   std::byte* NextBuffer(int64_t bytes);
 
   const std::deque<WeightFile>& files_;
+  SliceSource* source_;
   std::vector<Mapping> buffers_;
   size_t buffers_in_use_ = 0;
   std::vector<std::shared_ptr<const void>> kept_;

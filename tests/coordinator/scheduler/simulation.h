@@ -13,7 +13,7 @@ class Simulation {
  public:
   Simulation(const model::EngineConfig& engine, int ranks, Duration burst = {},
              Duration step_time = {})
-      : answers(ranks), up_{1, engine, {}, burst, step_time, 1}, ring_(engine) {
+      : answers(ranks), up_{1, engine, {}, burst, step_time, {1}}, ring_(engine) {
     for (int rank = 0; rank < ranks; ++rank) {
       up_.ring.push_back(static_cast<WorkerId>(rank));
       up_.processes.push_back(rank);
@@ -61,8 +61,15 @@ class Simulation {
   void RestartWorker(size_t rank, std::optional<int64_t> max_model_len = {}) {
     up_.engine.max_model_len = max_model_len.value_or(up_.engine.max_model_len);
     up_.processes[rank] += kMaxRanks;
-    ++up_.cache_id;
+    ++up_.caches.front();
     ring_ = FakeRing(up_.engine);
+    LoseLink();
+  }
+
+  // The ranks have the same caches, and these are their ids from now on.
+  void ReplaceCaches(std::vector<uint64_t> caches) {
+    up_.caches = std::move(caches);
+    up_.same_caches = true;
     LoseLink();
   }
 
@@ -104,6 +111,7 @@ class Simulation {
   int64_t rows_without_shortcut = 0;
   std::vector<int32_t> passes;  // Of each step, as is the next.
   std::vector<Duration> times;
+  std::vector<Step::Handover> handovers;
 
  private:
   void Hear(const Reply& reply) {
@@ -127,6 +135,7 @@ class Simulation {
       ++recomputed;
       if (requests.at(id).score_from && streams[id].tokens.empty()) ++recomputed_while_scoring;
     }
+    if (step.handover) handovers.push_back(*step.handover);
     passes.push_back(step.passes);
     size_t unanswered = 0;
     for (const auto& queue : answers) unanswered = std::max(unanswered, queue.size());
