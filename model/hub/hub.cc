@@ -1,6 +1,10 @@
 #include "model/hub/hub.h"
 
+#include <algorithm>
+
 #include "core/error.h"
+#include "core/os/file.h"
+#include "model/checkpoint/layout.h"
 #include "model/hub/names.h"
 #include "model/hub/settings.h"
 #include "model/hub/snapshot.h"
@@ -32,7 +36,10 @@ LocalModel ResolveModel(const ModelRequest& request, const std::stop_token& stop
 
 bool IsAtHand(const ModelRequest& request) try {
   std::error_code absent;
-  if (fs::exists(request.name, absent)) return true;
+  if (fs::is_directory(request.name, absent)) {
+    const std::vector<fs::path> files = ListSafetensors(request.name);
+    return !files.empty() && std::ranges::all_of(files, Present);
+  }
   if (!hub::IsModelName(request.name)) return false;
   hub::Settings settings = hub::ReadSettings();
   settings.offline = true;

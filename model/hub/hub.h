@@ -29,7 +29,7 @@ struct LocalModel {
 // of the network or the disk, or soon after `stop` is requested.
 LocalModel ResolveModel(const ModelRequest& request, const std::stop_token& stop = {});
 
-// Whether ResolveModel would find it with no download.
+// Whether this machine has all of its weights' files, so that ResolveModel need not download.
 bool IsAtHand(const ModelRequest& request);
 
 }  // namespace ringlet::model

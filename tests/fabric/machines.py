@@ -16,17 +16,13 @@ from support.nodes import shell
 NAMES = ("spark-a", "spark-b", "spark-c", "spark-d")
 SERVERS = ROOT / ".cache/servers"
 WITH_LIBRARIES = ("env", f"LD_LIBRARY_PATH={SERVERS}/lib/{sysconfig.get_config_var('MULTIARCH')}")
-_BECOME = """
-set -e
-echo "$1" >/proc/sys/kernel/hostname
-mount --bind "$2" /etc/passwd
-mount -t tmpfs none /run
-mkdir /run/sshd
-shift 2
-while [ "$1" != -- ]; do mount -t tmpfs none "$1"; shift; done
-shift
-exec env -u XDG_CACHE_HOME "$@"
-"""
+# NAME PASSWD FOLDER_TO_HIDE... -- VARIABLE... COMMAND
+_BECOME = (
+    'set -e; echo "$1" >/proc/sys/kernel/hostname; mount --bind "$2" /etc/passwd; shift 2; '
+    "mount -t tmpfs none /run; mkdir /run/sshd; "
+    'while [ "$1" != -- ]; do mount -t tmpfs none "$1"; shift; done; shift; '
+    'exec env -u XDG_CACHE_HOME "$@"'
+)
 
 
 class Machines(contextlib.ExitStack):
