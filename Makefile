@@ -44,7 +44,7 @@ READ_BY_TESTS = $(call files,'*.md' '*CMakeLists.txt') Makefile bench cmake depl
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: check-other-cpus build-for-asan quick check-format install deb gpu-kit check-emulated bench-exact bench-drafts bench-download
-.PHONY: bench-weight-check bench-memory bench-conversations bench-overlap bench-constraints
+.PHONY: bench-weight-check bench-memory bench-conversations bench-overlap bench-constraints bench-download-once
 .PHONY: build bundle demo bench bench-collective bench-prefix bench-slice test lint format clean \
   check-all check-tidy check-asan check-tsan check-aarch64 check-neon check-no-avx2 \
   check-no-cuda check-oracle check-spark check-gcc14 check-nvcc fuzz model-cases build-all
@@ -116,6 +116,10 @@ bench-conversations: setup-test build
 
 bench-weight-check: setup-test build
 	PYTHONPATH=tests $(PYTHON) bench/weight_check.py $(BASE) $(BUILD)
+
+# As root.
+bench-download-once: setup-test build
+	PYTHONPATH=tests $(PYTHON) bench/download_once.py $(BUILD)
 
 # PARTS chooses among those of bench/deepseek_slice.py.
 bench-slice: build-all

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import web
-from support.cluster import serve, wait_until
+from support.cluster import sanitized, serve, wait_until
 from support.synthetic import VOCABULARY, edit_config, synthesize
 
 
@@ -37,7 +37,7 @@ def kill_under_a_conversation(folder, preset, length, *flags):
 @pytest.mark.parametrize(
     ("preset", "length", "flags"),
     [
-        ("tiny-deepseek-v41", 20_000, ()),
+        ("tiny-deepseek-v41", 2_000 if sanitized() else 20_000, ()),
         ("tiny-deepseek-v4", 2_000, ("--transport", "tcp")),
         ("tiny-glm", 2_000, ("--speculative-config", '{"method": "mtp"}')),
     ],
