@@ -42,7 +42,10 @@ const SmallModel kModels[] = {{"tiny-moe", "bf16", {1, 2, 8}},
                               {"tiny-minimax", "fp8", {1, 7}},
                               {"tiny-deepseek-v3", "fp8", {1, 6}},
                               {"tiny-deepseek-v4", "exl3", {1, 5}},
-                              {"tiny-deepseek-v41", "mxfp4-csf", {1, 3, 4}}};
+                              {"tiny-deepseek-v41", "mxfp4-csf", {1, 3, 4}},
+                              {"tiny-glm-flash", "nvfp4-experts", {1, 2}},
+                              {"tiny-qwen4", "bf16", {1, 2}},
+                              {"tiny-kimi-k3", "bf16", {1, 2}}};
 
 std::string HashOf(const v1::GenerateResponse& response) {
   LogprobHash hash;

@@ -66,5 +66,5 @@ def test_qualify_prints_a_hash_for_each_model(tmp_path):
     result = run("qualify", "--only", "exact", "--receipt", file)
     assert result.returncode == 0, result
     hashes = set(json.loads(file.read_text())["exact_hashes"].values())
-    assert len(hashes) == 5
+    assert len(hashes) == 8
     assert all(f"hash {each}" in result.stdout for each in hashes)

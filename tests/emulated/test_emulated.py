@@ -44,7 +44,7 @@ def test_the_kit_runs_to_its_end(tmp_path):
     for stage in ("tests", "qualify", "exact", "slice", "timings", "shard"):
         assert rows[stage][0] == "passed", (out / f"{stage}.log").read_text()
     # Eight workers do not fit in the emulator's 16 GiB, which is no fault of a GPU's.
-    assert rows["exact"][1] == "5 passed, 1 skipped"
+    assert rows["exact"][1] == "8 passed, 1 skipped"
     checks = json.loads((out / "slice.json").read_text())["checks"]
     assert [check["result"] for check in checks] == ["passed"] * 4 + ["skipped"] * 2
     assert len(json.loads((out / "timings.json").read_text())["measurements"]) == 18

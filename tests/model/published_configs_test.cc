@@ -33,8 +33,10 @@ class PublishedConfig : public testing::Test {
     int64_t page = 0;
     int64_t sequence = 0;
     Shard whole;
-    for (const Layer& layer : model.layers)
+    for (const Layer& layer : model.layers) {
       whole.layers.push_back({{0, layer.attention.heads}, {0, layer.attention.kv_heads}});
+      whole.layers.back().experts.resize(layer.experts.experts_in_all());
+    }
     for (const EnginePart& part :
          PartsOf({model, whole, {.trained_cache = true}, kernels::kCpuLayout})) {
       if (part.kind != PartKind::kAttention) continue;

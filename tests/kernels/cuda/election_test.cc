@@ -179,7 +179,10 @@ TEST(Survey, FindsEveryOperationThatHasCandidates) {
     for (const auto& [key, experts] : workload.experts) layers += std::ssize(experts.copies);
     for (const auto& [key, mla] : workload.mla) layers += mla.calls;
     for (const auto& [key, paged] : workload.paged) layers += paged.calls;
-    EXPECT_EQ(layers, 2 * model.checkpoint().model().depth()) << preset;
+    int64_t expected = 0;  // The delta rule has one kernel, and latent experts are two groups.
+    for (const auto& [attention, experts] : model.checkpoint().model().layers)
+      expected += (attention.traits().recurrent ? 0 : 1) + (experts.latent > 0 ? 2 : 1);
+    EXPECT_EQ(layers, expected) << preset;
     EXPECT_EQ(workload.fp8_inputs, std::string_view(preset).starts_with("tiny-deepseek")) << preset;
   }
   worker::TinyModel drafted(model::SynthPreset("tiny-dspark"), {.with_drafter = true});
