@@ -15,9 +15,19 @@ ringlet_library(http_server
   PUBLIC ringlet_core
   PRIVATE Boost::headers OpenSSL::SSL)
 ringlet_library(http
-  FOLDERS server/anthropic server/http server/openai server/responses
+  FOLDERS server/anthropic server/http server/openai server/page server/responses
   EXCEPT server/http/server.cc
+  APART server/page/files.cc
   PUBLIC ringlet_frontend ringlet_http_server)
+
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/server/page/static)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed-page.cmake)
+file(GLOB page_files CONFIGURE_DEPENDS ${page}/*)
+add_custom_command(OUTPUT page_files.inc
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${page} -DOUTPUT=page_files.inc -P ${embed}
+  DEPENDS ${page_files} ${embed})
+target_sources(ringlet_http PRIVATE page_files.inc)
+set_property(SOURCE server/page/files.cc PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 ringlet_library(coordinator_daemon
   FOLDERS server/grpc

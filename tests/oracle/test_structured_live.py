@@ -4,7 +4,6 @@ import http.server
 import json
 import os
 import queue
-import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +11,7 @@ import threading
 import pytest
 
 import structured_clients
+from support.browser import ALONE, chromium
 from support.cases import GRANITE, SMOLLM2
 from support.cluster import TIMEOUT, serve
 
@@ -71,11 +71,7 @@ class Page(http.server.BaseHTTPRequestHandler):
 
 
 def test_a_browser_streams_from_an_allowed_origin_and_no_other(model, tmp_path):
-    browser = shutil.which("chromium-headless-shell") or pytest.skip(
-        "There is no Chromium, which Ubuntu lacks."
-    )
-    rules = "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    alone = ("--no-sandbox", "--no-proxy-server", "--disable-background-networking", rules)
+    browser = chromium()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Page) as site:
         site.results = queue.Queue()
         threading.Thread(target=site.serve_forever, daemon=True).start()
@@ -90,7 +86,7 @@ def test_a_browser_streams_from_an_allowed_origin_and_no_other(model, tmp_path):
                     "--virtual-time-budget=20000",
                     f"{origin}/#{server.http_port}",
                 )
-                command = [browser, *alone, f"--user-data-dir={tmp_path}", *page]
+                command = [browser, *ALONE, f"--user-data-dir={tmp_path}", *page]
                 subprocess.run(command, check=True, capture_output=True, timeout=TIMEOUT)
         site.shutdown()
     (first_id, message), (second_id, response) = site.results.get_nowait()

@@ -12,6 +12,8 @@
 #include "coordinator/server/http/errors.h"
 #include "coordinator/server/http/screen.h"
 #include "coordinator/server/openai/reply.h"
+#include "coordinator/server/page/files.h"
+#include "coordinator/server/page/status.h"
 #include "coordinator/server/responses/responses.h"
 #include "coordinator/server/security.h"
 #include "core/os/host.h"
@@ -176,6 +178,11 @@ void Scrape(const Call& call) {
       {200, call.frontend.Scrape(), "text/plain; version=0.0.4; charset=utf-8"});
 }
 
+void ShowStatus(const Call& call) {
+  call.responder->Respond(
+      {.body = Dump(DescribeCluster(call.frontend)), .headers = "Cache-Control: no-store\r\n"});
+}
+
 struct Route {
   const char* method;
   std::string_view path;
@@ -197,6 +204,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"GET", kOneModel, ShowModel},
     {"GET", "/health", Health, true},
     {"GET", "/metrics", Scrape, true},
+    {"GET", "/status", ShowStatus, true},
     {"GET", "/version", [](const Call& call) { call.Answer({{"version", Version()}}); }, true},
 });
 
@@ -218,6 +226,8 @@ std::string ExplainUnknown(const std::string& path) {
 void Serve(Frontend& frontend, const Security& security,
            const std::shared_ptr<ResponseStore>& responses, HttpRequest request,
            const std::shared_ptr<HttpResponder>& responder) {
+  if (request.method == "GET" && IsPageFile(request.path))
+    return responder->Respond(PageFileResponse(request.path));
   const Route* route = nullptr;
   for (const Route& each : kRoutes) {
     if (Matches(each, request.path) && (route == nullptr || request.method == each.method))

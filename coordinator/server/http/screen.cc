@@ -4,6 +4,7 @@
 
 #include "coordinator/server/http/errors.h"
 #include "coordinator/server/http/json_body.h"
+#include "coordinator/server/page/files.h"
 
 namespace ringlet::coordinator {
 namespace {
@@ -23,6 +24,10 @@ std::string PreflightHeaders(const HttpRequest::Headers& headers) {
   if (!headers.preflight_headers.empty() && IsPrintable(headers.preflight_headers))
     lines += fmt::format("Access-Control-Allow-Headers: {}\r\n", headers.preflight_headers);
   return lines;
+}
+
+bool NeedsKey(const HttpRequest& request) {
+  return request.path != "/health" && !(request.method == "GET" && IsPageFile(request.path));
 }
 
 }  // namespace
@@ -67,7 +72,7 @@ Screening Screen(const Security& security, const HttpRequest& request) {
   } else if (preflight) {  // Browsers send these without the key.
     screening.headers += PreflightHeaders(headers);
     screening.answer = HttpResponse{200, "", "text/plain"};
-  } else if (request.path != "/health" && !ShowsKey(security, request)) {
+  } else if (NeedsKey(request) && !ShowsKey(security, request)) {
     screening.answer = RefuseRequest(request.path, 401, kWrongApiKey);
   }
   return screening;

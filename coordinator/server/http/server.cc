@@ -363,6 +363,7 @@ class Connection::Responder final : public HttpResponder,
   void Respond(HttpResponse response) override {
     const std::lock_guard lock(mutex_);
     std::string more = fmt::format("Content-Length: {}\r\n", response.body.size());
+    more += response.headers;
     if (response.allow != nullptr) more += fmt::format("Allow: {}\r\n", response.allow);
     if (response.status == 401) more += "WWW-Authenticate: Bearer\r\n";
     if (response.status == 429 || response.status == 503) more += "Retry-After: 1\r\n";

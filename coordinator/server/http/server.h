@@ -51,6 +51,7 @@ struct HttpResponse {
   std::string body;
   const char* content_type = "application/json";
   const char* allow = nullptr;  // For status 405.
+  std::string_view headers;     // Further lines, each with its CRLF. They are static.
 };
 
 // What follows from a request's head.
