@@ -164,11 +164,12 @@ def test_it_asks_for_the_key_and_keeps_it_only_for_the_tab(tab, model):
         visit(tab, server)
         tab.wait_for_text("#chart-generated .value", "0")
         tab.enter("#prompt", "Hello")
-        tab.wait_for("document.querySelector('.answer').textContent")
+        tab.wait_for("document.querySelector('.answer:not(:empty), .stats') != null")
         assert tab.evaluate("[localStorage.length, document.cookie]") == [0, ""]
         assert not any("of-this-test" in request["url"] for request in tab.requests())
 
-        tab.click("#forget-key")
+        with tab.reloading():
+            tab.click("#forget-key")
         tab.wait_for_text("#key-form")
         assert tab.evaluate("sessionStorage.length") == 0
 

@@ -37,7 +37,7 @@ class Tab:
         self._address: dict[str, str] = {}
         target = self.call("Target.createTarget", url="about:blank")
         self._address = self.call("Target.attachToTarget", flatten=True, **target)
-        for domain in ("Network", "Runtime", "Log"):
+        for domain in ("Network", "Runtime", "Log", "Page"):
             self.call(f"{domain}.enable")
 
     def call(self, method: str, **params: object) -> Any:
@@ -54,6 +54,15 @@ class Tab:
     def open(self, url: str) -> None:
         self.call("Page.navigate", url=url)
         self.wait_for("document.readyState == 'complete'")
+
+    @contextlib.contextmanager
+    def reloading(self) -> Iterator[None]:
+        """Round whatever makes the page load anew, since a script may fail while it does."""
+        loads = len(self._loads())
+        yield
+        deadline = time.monotonic() + STOP_TIMEOUT
+        while len(self._loads()) == loads:
+            self._events.append(self._receive(deadline))
 
     def evaluate(self, expression: str) -> Any:
         answer = self.call(
@@ -113,6 +122,9 @@ class Tab:
     def _heard(self, method: str) -> list[Any]:
         self.evaluate("0")  # Events are read while an answer is awaited.
         return [event["params"] for event in self._events if event.get("method") == method]
+
+    def _loads(self) -> list[Any]:
+        return [event for event in self._events if event.get("method") == "Page.loadEventFired"]
 
     def _never(self, what: str) -> str:
         shown = self.evaluate("document.body?.innerText")

@@ -45,7 +45,7 @@ export async function getText(path) {
   return response.text();
 }
 
-// Yields the JSON of each server-sent event. `controller` ends the request, and is aborted at its end.
+// Yields the JSON of each server-sent event. `controller` can abort it, and does at the end.
 export async function* streamEvents(path, body, controller) {
   let deadline;
   const renewDeadline = () => {

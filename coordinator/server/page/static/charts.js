@@ -2,20 +2,21 @@
 
 import { byId, h, render } from "./dom.js";
 import * as format from "./format.js";
-import { LONGEST_MS } from "./history.js";
 
 const MINUTE_MS = 60000;
 const [WIDTH, HEIGHT] = [300, 100];
 
-const rate = (value) => `${format.number(value)} tokens/s`;
-// One that is `sparse` has a value only while requests begin or run, and shows the last that it had.
+// One that is `sparse` has values only while requests begin or run, and shows its last.
+const LATENCY = { write: format.seconds, hue: "latency", sparse: true };
+const RATE = { write: format.tokenRate, hue: "throughput" };
+const SHARE = { write: format.percent, hue: "cache", top: 1 };
 const CHARTS = [
-  { key: "generated", title: "Generation", write: rate, hue: "throughput" },
-  { key: "firstToken", title: "Time to first token", write: format.seconds, hue: "latency", sparse: true },
-  { key: "reuse", title: "Prefix cache hits", write: format.percent, hue: "cache", top: 1, sparse: true },
-  { key: "prompt", title: "Prompts", write: rate, hue: "throughput" },
-  { key: "interToken", title: "Inter-token latency", write: format.seconds, hue: "latency", sparse: true },
-  { key: "kvCache", title: "KV cache in use", write: format.percent, hue: "cache", top: 1 },
+  { key: "generated", title: "Generation", ...RATE },
+  { key: "firstToken", title: "Time to first token", ...LATENCY },
+  { key: "reuse", title: "Prefix cache hits", ...SHARE, sparse: true },
+  { key: "prompt", title: "Prompts", ...RATE },
+  { key: "interToken", title: "Inter-token latency", ...LATENCY },
+  { key: "kvCache", title: "KV cache in use", ...SHARE },
 ];
 
 let pointer = null; // From 0 at a chart's left to 1 at its right.
@@ -73,7 +74,7 @@ function drawChart(chart, points, minutes, redraw) {
 export function showCharts(history) {
   const { points } = history;
   const span = points.length > 0 ? points.at(-1).time - points[0].time : 0;
-  const minutes = roundUp(Math.min(Math.max(span, MINUTE_MS), LONGEST_MS) / MINUTE_MS);
+  const minutes = Math.max(1, Math.ceil(span / MINUTE_MS));
   const redraw = () => showCharts(history);
   render(byId("charts"), CHARTS.map((chart) => drawChart(chart, points, minutes, redraw)));
 }

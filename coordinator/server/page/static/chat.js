@@ -63,7 +63,7 @@ function summary(usage, firstToken, end, finishReason) {
   return [
     finishReason === "length" && "Cut off at the token limit",
     format.count(tokens, "token"),
-    tokens > 1 && end > firstToken && `${format.number((tokens - 1) / (end - firstToken))} tokens/s`,
+    tokens > 1 && end > firstToken && format.tokenRate((tokens - 1) / (end - firstToken)),
     `first in ${format.seconds(firstToken)}`,
     cached > 0 && `${format.number(cached)} cached`,
   ].filter(Boolean).join(" · ");

@@ -55,7 +55,8 @@ export class Cluster {
   #trackLosses(status) {
     const [before, after] = [this.#previous ?? status, status].map(liveWorkers);
     for (const rank of this.#previous?.ranks ?? []) {
-      if (!rank.lost && !after.some((each) => sameWorker(each, rank))) this.#lostHosts.push(rank.host);
+      if (!rank.lost && !after.some((each) => sameWorker(each, rank)))
+        this.#lostHosts.push(rank.host);
     }
     for (const worker of after) {
       const index = this.#lostHosts.indexOf(worker.host);

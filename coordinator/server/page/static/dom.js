@@ -8,7 +8,8 @@ export const byId = (id) => document.getElementById(id);
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 // `name` is a tag and its classes, as in "div.row". A property that begins with "--" is a CSS
-// variable, and one that begins with "on" is a handler. False, null and "" are left out as children.
+// variable, and one that begins with "on" is a handler. Children that are false or empty are
+// left out.
 export function h(name, properties, ...children) {
   const [tag, ...classes] = name.split(".");
   const all = present([classes, properties?.class]).join(" ");

@@ -7,13 +7,14 @@ export function number(value) {
 
 function scaled(value, step, units) {
   let unit = 0;
-  for (; value >= step && unit + 1 < units.length; ++unit) value /= step;
+  for (; Math.round(value) >= step && unit + 1 < units.length; ++unit) value /= step;
   return `${number(value)} ${units[unit]}`;
 }
 
 export const bytes = (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 export const traffic = (value) => scaled(value, 1000, ["B/s", "kB/s", "MB/s", "GB/s"]);
 export const seconds = (value) => scaled(1000 * value, 1000, ["ms", "s"]);
+export const tokenRate = (value) => `${number(value)} tokens/s`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
@@ -24,7 +25,8 @@ const LONGEST_HOST = 12;
 export function shortHost(host) {
   if (host.length <= LONGEST_HOST) return host;
   const name = [...host.split(".")[0]];
-  if (name.length > LONGEST_HOST) name.splice(LONGEST_HOST / 2, name.length - LONGEST_HOST + 1, "…");
+  if (name.length > LONGEST_HOST)
+    name.splice(LONGEST_HOST / 2, name.length - LONGEST_HOST + 1, "…");
   return name.join("");
 }
 

@@ -1,6 +1,6 @@
 // Turns successive scrapes of /metrics into the points of the charts.
 
-export const LONGEST_MS = 10 * 60 * 1000;
+const LONGEST_MS = 10 * 60 * 1000;
 const WINDOW_MS = 3000;
 
 // By name, without the prefix. Only series with no label but the model's are of use.

@@ -13,7 +13,7 @@ import { showRing } from "./ring.js";
 
 const STATUS_PERIOD_MS = 500;
 const METRICS_PERIOD_MS = 1000;
-// A mesh of 64 ranks has a megabyte of metrics, which is then scraped more seldom.
+// A mesh of 64 ranks has over 600 kB of metrics, which are then scraped more seldom.
 const METRICS_BYTES_PER_MS = 200;
 
 const cluster = new Cluster();
@@ -99,6 +99,7 @@ async function pollMetrics() {
     if (text) history.add(text, performance.now());
     else history.interrupt(performance.now());
     showCharts(history);
+    if (text) drawCluster(); // The ring repeats the first chart's figure.
     await sleep(Math.max(METRICS_PERIOD_MS, text.length / METRICS_BYTES_PER_MS));
   }
 }

@@ -34,8 +34,8 @@ function timeMeter({ state, loaded, computing, waiting }) {
 function linkRow(link, rank) {
   const own = link.ranks.indexOf(rank);
   const rate = (end) => (link.rates[end] === null ? "–" : format.traffic(link.rates[end]));
-  return h("tr", {}, [link.ranks[1 - own], format.transport(link.transport), rate(own), rate(1 - own)]
-    .map((cell) => h("td", {}, cell)));
+  const cells = [link.ranks[1 - own], format.transport(link.transport), rate(own), rate(1 - own)];
+  return h("tr", {}, cells.map((cell) => h("td", {}, cell)));
 }
 
 function details(node, links) {
