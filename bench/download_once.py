@@ -24,7 +24,9 @@ def iperf3() -> float:
     program = (*WITH_LIBRARIES, str(SERVERS / "bin/iperf3"))
     first, second = (("ip", "netns", "exec", space, *program) for space in SPACES[:2])
     with subprocess.Popen([*second, "--server", "--one-off"], stdout=subprocess.DEVNULL):
-        wait_until(lambda: ":5201 " in shell(f"ip netns exec {SPACES[1]} ss -ltn"), lambda: "iperf3")
+        wait_until(
+            lambda: ":5201 " in shell(f"ip netns exec {SPACES[1]} ss -ltn"), lambda: "iperf3"
+        )
         client = [*first, "--client", "10.77.0.2", "--time", "5", "--json"]
         report = json.loads(subprocess.check_output(client, timeout=TIMEOUT))
     return float(report["end"]["sum_received"]["bits_per_second"]) / 8
@@ -82,7 +84,9 @@ def main() -> None:
                 for node in range(1, NODES):
                     shutil.rmtree(machines.shards(node), ignore_errors=True)
                 link, writing = iperf3(), disk(folder)
-                print(f"{rate}: iperf3 {link / 1e6:.0f} MB/s, the disk {writing / 1e6:.0f} MB/s each")
+                print(
+                    f"{rate}: iperf3 {link / 1e6:.0f} MB/s, the disk {writing / 1e6:.0f} MB/s each"
+                )
                 start_cold(model / "model.safetensors")
                 start(machines, text, wanted, min(link, writing))
             print("A second start:")

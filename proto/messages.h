@@ -56,6 +56,7 @@ struct StoredShard {
   uint64_t digest = 0;
   uint64_t config_digest = 0;
   std::vector<int64_t> plan_memory;
+  bool whole = false;
 };
 
 // Opens a stream, and comes again before each Node, since the free memory changes.
@@ -130,6 +131,7 @@ struct Ready {
   std::string nccl_passed_over;  // Why not, if NCCL would have been faster.
   uint64_t shard_digest = 0;     // Of the weights that it will use.
   uint64_t cache_id = 0;         // Drawn when it allocated its KV cache.
+  bool lacks_checkpoint = false;
 };
 
 // Follows each StepResult if the assignment asks for it, and answers no order.
@@ -171,7 +173,7 @@ struct ModelSource {
 };
 
 // Has a worker hash its copy of the checkpoint, if any, while the coordinator hashes its own, so
-// that the Assignment then finds both done. Answered with an empty Ready. A worker that is in no
+// that the Assignment then finds both done. Answered with Ready. A worker that is in no
 // ring gets it in kNoEpoch, and a Survey breaks that off.
 struct CheckFiles {
   ModelSource model;

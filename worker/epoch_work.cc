@@ -51,10 +51,8 @@ std::optional<EpochWork::Answer> EpochWork::Do(proto::CoordinatorMessage::Body o
   }
   if (const auto* probe = std::get_if<proto::ProbeOrder>(&order))
     return transport::ProbeLink(probe->wiring, *listeners_, setup_.arena, abort_);
-  if (const auto* check = std::get_if<proto::CheckFiles>(&order)) {
-    setup_.shard.Prepare(*check, stop_);
-    return proto::Ready();
-  }
+  if (const auto* check = std::get_if<proto::CheckFiles>(&order))
+    return setup_.shard.Prepare(*check, stop_);
   if (const auto* work = std::get_if<proto::Assignment>(&order)) return Begin(*work);
   throw Error("An order came out of turn. Please report this.");
 }
@@ -86,6 +84,7 @@ proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
   slice_client_.reset();
   ready.shard_digest = setup_.shard.Describe()->digest;
   ready.cache_id = setup_.shard.cache_id();
+  ready.lacks_checkpoint = !supply.own_copy && setup_.shard.StockFor(assignment) != Stock::kCheckpoint;
   return ready;
 }
 

@@ -60,8 +60,7 @@ void Executor::Run(const std::stop_token& stop) {
 
 void Executor::CheckAhead(const Job& job) {
   try {
-    setup_.shard.Prepare(*job.check_ahead, job.stop.get_token());
-    report_({job.epoch_key, proto::Ready()});
+    report_({job.epoch_key, setup_.shard.Prepare(*job.check_ahead, job.stop.get_token())});
   } catch (const std::exception& error) {
     const bool permanent = dynamic_cast<const InputError*>(&error) != nullptr;
     if (!job.stop.stop_requested())

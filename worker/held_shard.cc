@@ -14,13 +14,14 @@ constexpr size_t kStoredShardsToTell = 8;
 
 }  // namespace
 
-void HeldShard::Prepare(const proto::CheckFiles& order, const std::stop_token& stop) {
-  if (!copy_.IsAtHand(order.model)) return;
+proto::Ready HeldShard::Prepare(const proto::CheckFiles& order, const std::stop_token& stop) {
+  if (!copy_.IsAtHand(order.model)) return {.lacks_checkpoint = true};
   try {
     copy_.Digest(copy_.Open(order.model, order.with_drafter, stop).files(), stop);
   } catch (const InputError&) {
     if (!loaded_) throw;  // What it has kept may turn out to be all that it needs.
   }
+  return {};
 }
 
 void HeldShard::MakeRoomFor(const proto::Assignment& assignment) {
@@ -116,7 +117,10 @@ void HeldShard::Load(const proto::Assignment& assignment, const Supply& supply,
   std::shared_ptr<void> download;
   if (!supply.own_copy) {
     download = telemetry_.BeginDownload();
-    fetched.emplace(stored_, assignment, supply.neighbour);
+    // It answers once it has the checkpoint, which it may have downloaded to this very host.
+    if (supply.neighbour != nullptr && !stored_.HasWhole(proto::ShardDigest(assignment)))
+      supply.neighbour->FetchSkeleton();
+    if (!copy_.IsAtHand(work.model)) fetched.emplace(stored_, assignment, supply.neighbour);
   }
   auto loaded =
       std::make_unique<Loaded>(Loaded{fetched ? fetched->Open(report) : OpenChecked(work, stop)});
@@ -130,11 +134,11 @@ void HeldShard::Load(const proto::Assignment& assignment, const Supply& supply,
   const double before = fetched ? fetched->table_share() : 0;
   loaded->weights.emplace(*loaded->storage, loaded->checkpoint, work.shard, abort,
                           [&](double share) { report(before + (1 - before) * share); });
-  if (fetched) loaded->entry = fetched->Finish();
   for (const model::WeightFile* file : loaded->checkpoint.files()) {
     if (file->MayHaveChanged())
       throw Error("{} may have changed while it was loaded.", file->input().path().string());
   }
+  if (fetched) loaded->entry = fetched->Finish();
   loaded->storage->Synchronize();  // They will be read from another queue.
   telemetry_.SetLoaded(1);
   LogInfo("Rank {} loaded {} in {:.1f} s.", rank, size, SecondsSince(start));
@@ -155,7 +159,7 @@ std::vector<proto::StoredShard> HeldShard::DescribeStored() const {
   std::vector<proto::StoredShard> told;
   for (const model::ShardCache::Listing& shard : stored_.List()) {
     if (told.size() == kStoredShardsToTell) break;
-    told.push_back({shard.digest, shard.label.config_digest, shard.label.plan_memory});
+    told.push_back({shard.digest, shard.label.config_digest, shard.label.plan_memory, shard.whole});
   }
   return told;
 }

@@ -33,7 +33,7 @@ class HeldShard {
         stored_(std::move(stored)) {}
 
   // Does early what Provide would do before it loads. Throws InputError for a bad checkpoint.
-  void Prepare(const proto::CheckFiles& order, const std::stop_token& stop);
+  proto::Ready Prepare(const proto::CheckFiles& order, const std::stop_token& stop);
 
   // Frees the weights and the pages, unless they are the ones that the assignment needs.
   void MakeRoomFor(const proto::Assignment& assignment);

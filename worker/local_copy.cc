@@ -1,18 +1,29 @@
 #include "worker/local_copy.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "core/log.h"
 #include "model/hub/hub.h"
 #include "model/hub/settings.h"
+#include "text/model_folder.h"
 
 namespace ringlet::worker {
 
 LocalCopy::LocalCopy(ModelOverride local, Telemetry& telemetry)
     : local_(std::move(local)), telemetry_(telemetry), store_(model::hub::DigestFolder()) {}
 
-bool LocalCopy::IsAtHand(const proto::ModelSource& source) const {
-  return !local_.name.empty() ||
-         model::IsAtHand({source.name, source.revision.empty() ? "main" : source.revision});
+bool LocalCopy::IsAtHand(const proto::ModelSource& source) const try {
+  if (!local_.name.empty()) return true;
+  if (!model::IsAtHand({source.name, source.revision.empty() ? "main" : source.revision})) return false;
+  if (local_.engram_paths.empty() && !std::ranges::all_of(source.engram_paths, Present)) return false;
+  // Another model may have the same path here. A commit cannot be another's.
+  return !source.revision.empty() ||
+         model::Config::Read(text::MetadataFile(source.name, "config.json"))
+                 .Overridden(source.config_overrides)
+                 .Digest() == source.config_digest;
+} catch (const InputError&) {
+  return false;
 }
 
 model::Checkpoint LocalCopy::Open(const proto::ModelSource& source, bool with_drafter,

@@ -104,6 +104,8 @@ void Membership::On(const Heard& heard) {
     known.stored = hello->stored;
     if (known.gpu && hello->gpu) known.gpu->memory_bytes = hello->gpu->memory_bytes;
   }
+  if (const auto* ready = std::get_if<proto::Ready>(&message.body))
+    member->second.lacks_checkpoint = ready->lacks_checkpoint;
   if (message.epoch == proto::kNoEpoch && member->second.files == Member::Files::kHashing)
     return OnCheckedAhead(worker, message);
   if (message.epoch != epoch_ || !RankOf(worker)) return;
@@ -403,6 +405,11 @@ void Membership::AssignOrCheck() {
   } catch (const InputError& error) {
     return OnMisfit(error.what());
   }
+  if (roster_.has_served() && !CanBeSupplied()) {
+    return OnMisfit(
+        "None of its workers has the checkpoint, which their new shards need. Bring back one that "
+        "has, or put it on another node and restart that worker.");
+  }
   phase_ = Phase::kLoading;
   for (auto& [worker, member] : members_) {
     member.last_rank = RankOf(worker);
@@ -417,6 +424,21 @@ void Membership::AssignOrCheck() {
     }
   }
   if (checking()) effects_.emplace_back(Identify{});
+}
+
+// Asked before the workers give up the shards that they have.
+bool Membership::CanBeSupplied() const {
+  bool all_held = true;
+  for (size_t rank = 0; rank < ring_.size(); ++rank) {
+    const Member& member = members_.at(ring_[rank]);
+    if (!member.lacks_checkpoint) return true;
+    const uint64_t digest = proto::ShardDigest(admitted_->assignments[rank]);
+    all_held &= (member.hello.kept && member.hello.kept->digest == digest) ||
+                std::ranges::any_of(member.hello.stored, [&](const proto::StoredShard& stored) {
+                  return stored.whole && stored.digest == digest;
+                });
+  }
+  return all_held;
 }
 
 void Membership::OnMisfit(const std::string& cause) {

@@ -95,6 +95,7 @@ class Membership {
   bool checking() const { return admitted_ && admitted_->check_first; }
   bool AllReady() const;
   RingUp DescribeRing() const;
+  bool CanBeSupplied() const;
   void OnMisfit(const std::string& cause);
   void EndEpoch(const std::string& cause, bool discard_weights = false);
   // `what` completes a sentence about the worker.

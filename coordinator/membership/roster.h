@@ -24,6 +24,7 @@ struct Member {
   bool served = false;    // It was in the latest ring that reached serving.
   TimePoint aside_until;  // It kept a ring from forming, so others are tried first.
   Files files = Files::kUnknown;
+  bool lacks_checkpoint = false;  // As it has last said.
 };
 using Members = std::map<WorkerId, Member>;  // In the order of joining.
 

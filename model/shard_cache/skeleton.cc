@@ -13,6 +13,7 @@ namespace ringlet::model {
 namespace {
 
 constexpr const char* kTableFolder = "tables";
+constexpr const char* kSkeletonFile = "skeleton.json";
 
 std::vector<std::string> ConfigNames() {
   std::vector<std::string> names(kQuantizationFiles.begin(), kQuantizationFiles.end());
@@ -28,19 +29,22 @@ Skeleton Skeleton::Of(const Checkpoint& checkpoint) {
     if (const auto path = text::MetadataFile(checkpoint.folder(), name); Present(path))
       skeleton.configs[name] = ReadFile(path, kMaxHeaderBytes);
   }
+  const std::vector<const WeightFile*> checked = checkpoint.files();
   for (const WeightFile& file : checkpoint.opened_files()) {
     const InputFile& input = file.input();
     std::string start(std::min(kHeaderProbeBytes, input.size()), '\0');
     input.ReadAt(0, std::as_writable_bytes(std::span(start)));
     skeleton.files.push_back(
         {input.size(), SafetensorsHeaderEnd(start, input.size(), input.path())});
+    if (const auto place = std::ranges::find(checked, &file); place != checked.end())
+      skeleton.files.back().checked_as = place - checked.begin();
   }
   return skeleton;
 }
 
 std::string Skeleton::ToJson() const {
   nlohmann::json json = {{"configs", configs}, {"own_files", own_files}};
-  for (const File& file : files) json["files"].push_back({file.size, file.header_end});
+  for (const File& file : files) json["files"].push_back({file.size, file.header_end, file.checked_as});
   return json.dump();
 }
 
@@ -51,7 +55,7 @@ Skeleton Skeleton::Parse(std::string_view json) try {
     if (parsed.at("configs").contains(name)) skeleton.configs[name] = parsed.at("configs").at(name);
   }
   for (const nlohmann::json& each : parsed.at("files")) {
-    const File& file = skeleton.files.emplace_back(File{each.at(0), each.at(1)});
+    const File& file = skeleton.files.emplace_back(File{each.at(0), each.at(1), each.at(2)});
     if (file.header_end <= 0 || file.header_end > std::min(file.size, kMaxHeaderBytes + 8))
       throw Error("a header does not fit its file");
   }
@@ -78,12 +82,19 @@ void Skeleton::WriteTo(const std::filesystem::path& folder) const {
   for (size_t file = 0; file < own_files; ++file)
     index["weight_map"][std::to_string(file)] = PathOf(folder, file).filename();
   texts[kWeightIndexFile] = index.dump();
+  texts[kSkeletonFile] = ToJson();
   for (const auto& [name, text] : texts) {
     CacheFile file(folder / name);
     file.Resize(0);
     file.Write(0, std::as_bytes(std::span(text)));
     file.Sync();
   }
+}
+
+bool Skeleton::WasWrittenTo(const std::filesystem::path& folder) const try {
+  return ReadFile(folder / kSkeletonFile, kMaxHeaderBytes) == ToJson();
+} catch (const InputError&) {
+  return false;
 }
 
 std::vector<std::string> Skeleton::TablePathsIn(const std::filesystem::path& folder) {

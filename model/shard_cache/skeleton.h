@@ -16,6 +16,7 @@ struct Skeleton {
   struct File {
     int64_t size = 0;
     int64_t header_end = 0;
+    int64_t checked_as = -1;  // Its place in Checkpoint::files, which tells its content, if any.
   };
 
   static Skeleton Of(const Checkpoint& checkpoint);
@@ -25,6 +26,8 @@ struct Skeleton {
 
   // Writes all but the weight files, whose headers must then be put in place.
   void WriteTo(const std::filesystem::path& folder) const;
+  // Another node may have the same files in another order, and slices go by that order.
+  bool WasWrittenTo(const std::filesystem::path& folder) const;
   std::filesystem::path PathOf(const std::filesystem::path& folder, size_t file) const;
   // What CheckpointOptions::engram_paths must be, for a folder that one was written to.
   static std::vector<std::string> TablePathsIn(const std::filesystem::path& folder);

@@ -67,6 +67,15 @@ void SliceStore::Obtain(const Slice& piece, std::span<std::byte> into, CacheFile
   records_[{piece, in_place}] = record;
 }
 
+void SliceStore::Clear() {
+  for (CacheFile* file : {&index_, &log_}) {
+    file->Resize(0);
+    file->Sync();
+  }
+  log_end_ = index_end_ = 0;
+  records_.clear();
+}
+
 void SliceStore::Close() {
   log_.Sync();
   index_.Sync();

@@ -27,6 +27,9 @@ class SliceStore final : public SliceSource {
   // Keeps one piece of a range at its own offset in `file`, for those who read that directly.
   void Place(const Slice& piece, CacheFile& file);
 
+  // Forgets every piece. Nothing may be read meanwhile.
+  void Clear();
+
   int64_t fetched_bytes() const { return fetched_bytes_; }
   // Waits for the disk. Nothing may be read afterwards.
   void Close();

@@ -157,3 +157,34 @@ def test_cache_lists_what_is_stored_and_spares_what_is_in_use(machines):
         cleared = json.loads(machines.run("cache", "clear", "--hosts", "spark-b", "--json").stdout)
         theirs = cleared["hosts"]["spark-b"]
         assert theirs["freed_bytes"] > 0 and [s["world_size"] for s in theirs["shards"]] == [2]
+
+
+def test_a_source_whose_files_sort_otherwise_is_not_mixed_with_the_last(machines):
+    model = synthesize(machines.model)
+    wanted = bits_on_one_node(model)
+    stored = tensors.load(model / "model.safetensors")
+    (model / "model.safetensors").unlink()
+    # Two layers' files have the same size and layout.
+    parts = {layer: {n: stored.pop(n) for n in list(stored) if f"layers.{layer}." in n} for layer in "01"}
+    parts["2"] = stored
+    index = {name: f"{part}.safetensors" for part in parts for name in parts[part]}
+    (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
+    for part, content in parts.items():
+        tensors.save(model / f"{part}.safetensors", content)
+    with machines.serve(2, *FLAGS):
+        pass
+    (log,) = machines.shards(1).glob("*/slices")
+    os.truncate(log, log.stat().st_size // 3)
+    for old, new in ("0x", "10", "x1"):
+        (model / f"{old}.safetensors").rename(model / f"{new}.safetensors")
+    with machines.serve(2, *FLAGS) as server:
+        assert bits(server) == wanted
+
+
+def test_the_ring_does_not_shrink_to_workers_that_have_no_checkpoint(machines):
+    wanted = bits_on_one_node(synthesize(machines.model))
+    with machines.serve(3, *FLAGS, "--replan-after", 0, "--stall-timeout", 3) as server:
+        os.kill(machines.worker(0), signal.SIGSTOP)  # It is replaced 2 s after it is evicted.
+        wait_until(lambda: "None of its workers has" in server.process.stderr, lambda: server.process.stderr)
+        server.wait_for_status(lambda status: status["state"] == "serving")
+        assert bits(server) == wanted and server.process.stderr.count("has kept its weights") == 2

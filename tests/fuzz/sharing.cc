@@ -31,7 +31,7 @@ void RunSkeleton(std::string_view json) {
     throw InputError("{}", error.what());
   }
   for (const auto& [name, text] : skeleton.configs) RINGLET_CHECK(name.find('/') == name.npos);
-  for (const auto& [size, end] : skeleton.files) RINGLET_CHECK(end > 0 && end <= size);
+  for (const auto& [size, end, place] : skeleton.files) RINGLET_CHECK(end > 0 && end <= size);
 }
 
 void Run(std::string_view bytes) {

@@ -35,12 +35,18 @@ FetchedCopy::FetchedCopy(const model::ShardCache& cache, const proto::Assignment
           })) {}
 
 SliceClient& FetchedCopy::Neighbour() {
-  if (neighbour_ != nullptr) return *neighbour_;
-  // It then no longer counts as whole, so the next roll call finds it a source.
-  std::error_code ignored;
+  if (neighbour_ == nullptr) GiveUpStored("no node in reach has the checkpoint");
+  const std::lock_guard lock(mutex_);
+  if (!same_skeleton_ && !model::Skeleton::Parse(neighbour_->FetchSkeleton()).WasWrittenTo(folder()))
+    GiveUpStored("came from a copy with other names, so it is fetched anew");
+  same_skeleton_ = true;
+  return *neighbour_;
+}
+
+void FetchedCopy::GiveUpStored(std::string_view why) const {
+  std::error_code ignored;  // It then no longer counts as whole, in the next roll call.
   std::filesystem::remove(folder() / "config.json", ignored);
-  throw Error("The shard in {} is damaged, and no node in reach has the checkpoint.",
-              entry_.folder().string());
+  throw Error("The shard in {} is not whole, and {}.", entry_.folder().string(), why);
 }
 
 model::Checkpoint FetchedCopy::OpenFolder() const {
@@ -65,7 +71,13 @@ model::Checkpoint FetchedCopy::Open(const Progress& progress) {
     measure(checkpoint);
     return checkpoint;
   }
-  const auto skeleton = model::Skeleton::Parse(Neighbour().FetchSkeleton());
+  const auto skeleton =
+      model::Skeleton::Parse((neighbour_ != nullptr ? *neighbour_ : Neighbour()).FetchSkeleton());
+  if (!skeleton.WasWrittenTo(folder())) {
+    store_->Clear();
+    std::filesystem::remove_all(folder());
+  }
+  same_skeleton_ = true;
   skeleton.WriteTo(folder());
   std::vector<std::unique_ptr<model::CacheFile>> files;
   std::vector<model::Slice> headers;

@@ -32,7 +32,9 @@ class FetchedCopy {
 
  private:
   std::filesystem::path folder() const { return entry_.folder() / "checkpoint"; }
+  // Throws unless the neighbour can complete what is stored.
   SliceClient& Neighbour();
+  [[noreturn]] void GiveUpStored(std::string_view why) const;
   model::Checkpoint OpenFolder() const;
   void PlaceAll(const std::vector<model::Slice>& ranges,
                 const std::vector<std::unique_ptr<model::CacheFile>>& files,
@@ -46,6 +48,8 @@ class FetchedCopy {
   model::ShardCache::Entry entry_;
   model::ShardCache::Label label_;
   std::shared_ptr<model::SliceStore> store_;
+  std::mutex mutex_;
+  bool same_skeleton_ = false;
   double table_share_ = 0;
   TimePoint start_ = Clock::now();
 };

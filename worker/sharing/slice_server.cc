@@ -97,13 +97,6 @@ const SliceServer::Offer& SliceServer::AwaitOffer(const std::function<void()>& o
     offer_ = std::async(std::launch::async, [this] {
       Offer offer{open_(stop_.get_token())};
       offer.skeleton = model::Skeleton::Of(offer.checkpoint);
-      const std::vector<const model::WeightFile*> checked = offer.checkpoint.files();
-      for (auto sizes = offer.skeleton.files.begin();
-           const model::WeightFile& file : offer.checkpoint.opened_files()) {
-        offer.limits.push_back(std::ranges::count(checked, &file) > 0 ? sizes->size
-                                                                      : sizes->header_end);
-        ++sizes;
-      }
       return offer;
     });
   });
@@ -115,8 +108,10 @@ const SliceServer::Offer& SliceServer::AwaitOffer(const std::function<void()>& o
 void SliceServer::ReadPiece(const Offer& offer, const model::Slice& piece,
                             model::PartReader& reader, std::vector<std::byte>& content) {
   if (piece == kSkeletonRequest) return CopyText(offer.skeleton.ToJson(), content);
-  if (piece.file < 0 || piece.file >= std::ssize(offer.limits) ||
-      !piece.IsPieceWithin(offer.limits[piece.file]))
+  const std::vector<model::Skeleton::File>& files = offer.skeleton.files;
+  // Of a file whose digest has not been checked, only the header is needed.
+  const auto limit = [](const auto& file) { return file.checked_as < 0 ? file.header_end : file.size; };
+  if (piece.file < 0 || piece.file >= std::ssize(files) || !piece.IsPieceWithin(limit(files[piece.file])))
     throw Error("that is no piece of the model's files");
   const model::WeightFile& file = offer.checkpoint.opened_files()[piece.file];
   reader.Clear();

@@ -33,7 +33,6 @@ class SliceServer {
   struct Offer {
     model::Checkpoint checkpoint;
     model::Skeleton skeleton;
-    std::vector<int64_t> limits;  // By file: how much of it has been checked, and may be read.
   };
 
   void Listen();

@@ -44,7 +44,9 @@ TEST_F(HandoverTest, OneThatIsBrokenOffIsMadeAgain) {
 TEST_F(HandoverTest, ARankThatHasYetToGetThePagesCannotGiveThem) {
   simulation.ReplaceCaches({11, 14, 13});
   simulation.ReplaceCaches({15, 14, 16});
-  EXPECT_GE(RecomputedInTheEnd(), 300);
+  const int64_t rows = simulation.rows;
+  RecomputedInTheEnd();
+  EXPECT_GT(simulation.rows - rows, 100);  // More than its answer, after two steps of its prompt.
   EXPECT_EQ(simulation.handovers.size(), 1);
 }
 

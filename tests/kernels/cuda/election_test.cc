@@ -180,8 +180,11 @@ TEST(Survey, FindsEveryOperationThatHasCandidates) {
     for (const auto& [key, mla] : workload.mla) layers += mla.calls;
     for (const auto& [key, paged] : workload.paged) layers += paged.calls;
     int64_t expected = 0;  // The delta rule has one kernel, and latent experts are two groups.
-    for (const auto& [attention, experts] : model.checkpoint().model().layers)
-      expected += (attention.traits().recurrent ? 0 : 1) + (experts.latent > 0 ? 2 : 1);
+    const model::Shard shard = model.Split(3).front();
+    for (size_t i = 0; const auto& [attention, experts] : model.checkpoint().model().layers) {
+      const bool attends = !shard.layers[i++].heads.empty() && !attention.traits().recurrent;
+      expected += (attends ? 1 : 0) + (experts.latent > 0 ? 2 : 1);
+    }
     EXPECT_EQ(layers, expected) << preset;
     EXPECT_EQ(workload.fp8_inputs, std::string_view(preset).starts_with("tiny-deepseek")) << preset;
   }
