@@ -89,10 +89,12 @@ v1::GenerateRequest Encode(const Completion& completion) {
 }
 
 Generated RequestCompletion(const proto::Contact& server, const v1::GenerateRequest& request,
-                            const std::function<void(const v1::GenerateResponse&)>& on_part) {
+                            const std::function<void(const v1::GenerateResponse&)>& on_part,
+                            const std::stop_token& stop) {
   const auto stub = Dial(server);
   grpc::ClientContext context;
   proto::Authorize(context, server);
+  const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
   const TimePoint start = Clock::now();
   const auto stream = stub->Generate(&context, request);
 
@@ -112,7 +114,7 @@ Generated RequestCompletion(const proto::Contact& server, const v1::GenerateRequ
     reasoning += response.reasoning();
     if (on_part) on_part(response);
   }
-  Check(stream->Finish(), server);
+  if (const grpc::Status status = stream->Finish(); !stop.stop_requested()) Check(status, server);
   generated.whole.set_text(text);
   generated.whole.set_reasoning(reasoning);
   return generated;

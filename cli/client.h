@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 
 #include "cli/commands.h"
 #include "ringlet/v1/inference.pb.h"
@@ -21,9 +22,11 @@ void RequireUtf8(const std::string& text, const std::string& what);
 
 v1::GenerateRequest Encode(const Completion& completion);
 
-// These throw InputError for a request that the server finds invalid, and Error otherwise.
+// These throw InputError for a request that the server finds invalid, and Error otherwise. A stop
+// request cancels a completion, which then has what had arrived, and no finish reason.
 Generated RequestCompletion(const proto::Contact& server, const v1::GenerateRequest& request,
-                            const std::function<void(const v1::GenerateResponse&)>& on_part = {});
+                            const std::function<void(const v1::GenerateResponse&)>& on_part = {},
+                            const std::stop_token& stop = {});
 inline Generated RequestCompletion(const proto::Contact& server, const Completion& completion) {
   return RequestCompletion(server, Encode(completion));
 }

@@ -69,6 +69,7 @@ struct ChatArguments {
   std::optional<std::string> message;  // Unset: a message from each line of standard input.
   std::optional<std::string> system;
   std::optional<bool> thinking;
+  bool history = true;
   Completion settings;  // Its prompt is not used.
 };
 int Chat(const ClientArguments& client, const ChatArguments& arguments);

@@ -3,6 +3,7 @@
 #include "cli/cluster.h"
 #include "cli/fabric_report.h"
 #include "cli/json_output.h"
+#include "cli/netplan.h"
 #include "coordinator/fabric/paths.h"
 #include "proto/fabric_json.h"
 
@@ -43,6 +44,11 @@ Json VerdictJson(const coordinator::FabricVerdict& verdict, bool healthy) {
 coordinator::FabricVerdict Inspect(const RingCheckArguments& arguments) {
   // Sound links do not prove the relays, so the whole ring also runs both kinds of all-reduce.
   const proto::CollectiveBench trial{.sizes = {4 * kKiB, 512 * kKiB}};
+  if (arguments.ring.find_cables && arguments.local_workers) {
+    throw InputError(
+        "--suggest needs a worker on each of the ring's machines. Give their number to --workers, "
+        "without --local.");
+  }
   Cluster cluster(trial, arguments.ring, ListenerFor(arguments));
   cluster.Gather(arguments.local_workers);
   try {
@@ -61,6 +67,10 @@ int Doctor(const RingCheckArguments& arguments, const std::string& saved_report)
   const auto problems =
       std::count_if(verdict.findings.begin(), verdict.findings.end(),
                     [](const coordinator::Finding& finding) { return !finding.harmless; });
+  if (arguments.ring.find_cables) {
+    return SuggestNetplan(verdict.report,
+                          arguments.json ? VerdictJson(verdict, problems == 0) : Json());
+  }
   if (arguments.json) {
     PrintJson(VerdictJson(verdict, problems == 0));
   } else if (problems == 0) {

@@ -6,6 +6,7 @@
 #include "cli/nodes.h"
 #include "cli/output.h"
 #include "cli/plan_report.h"
+#include "cli/startup_news.h"
 #include "coordinator/fabric/paths.h"
 #include "core/log.h"
 #include "core/units.h"
@@ -76,14 +77,7 @@ int Serve(const ServeArguments& arguments, bool local_workers) {
         &model, arguments.ring, listener,
         [&](const coordinator::ClusterView& view) { Announce(model, arguments.ring, view); },
         arguments.frontend);
-    PrintNews(fmt::format("Listening on {}\n", cluster.address().ToString()));
-    if (const std::optional<Address> http = cluster.coordinator().http_address()) {
-      PrintNews(fmt::format("The OpenAI API is at {}://{}/v1\n",
-                            listener.security.tls ? "https" : "http", http->ToString()));
-    }
-    if (const std::string problem = cluster.coordinator().chat_problem(); !problem.empty()) {
-      LogWarning("Chats will be refused. {}", problem);
-    }
+    PrintStartupNews(cluster.coordinator(), listener.security.tls.has_value());
     cluster.EnableRestarts();
     alone ? cluster.Gather(local_workers)
           : cluster.GatherFromNodes(WorkersOfThisNode(arguments), arguments.nodes.master);

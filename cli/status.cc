@@ -10,6 +10,7 @@
 #include "cli/json_output.h"
 #include "cli/output.h"
 #include "cli/table.h"
+#include "cli/terminal/text_layout.h"
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/units.h"
@@ -59,55 +60,83 @@ Json StatusJson(const v1::StatusResponse& status) {
           {"free_cache_pages", status.free_cache_pages()},
           {"collective", status.collective()},
           {"collective_fallback_reason", status.collective_fallback_reason()},
-          {"findings", status.findings()}};
-}
-
-std::string FormatLinks(const Worker& worker) {
-  std::map<std::string, std::vector<int>> peers;
-  for (const auto& link : worker.links()) peers[link.transport()].push_back(link.peer());
-  std::string text;
-  for (const auto& [transport, ranks] : peers) {
-    text += fmt::format("{} to {} ", transport, fmt::join(ranks, ","));
-  }
-  return text;
+          {"findings", status.findings()},
+          {"generated_tokens_per_second", status.generated_tokens_per_second()}};
 }
 
 int64_t RingSize(const v1::StatusResponse& status) {
   return std::ranges::count_if(status.workers(), &Worker::has_rank);
 }
 
-void Print(const v1::StatusResponse& status) {
-  fmt::print("{}: {}, epoch {}.{}{}\n", status.model(), status.state(), status.epoch(),
-             status.reason().empty() ? "" : " ", status.reason());
-  if (const int64_t size = RingSize(status); size > 0 && size < status.world_size()) {
-    fmt::print("The ring has {} of {} ranks, and will grow when another worker can join it.\n",
-               size, status.world_size());
-  }
-  std::vector<TableRow> rows = {{"rank", "host", "pid", "device", "threads", "weights", "loaded",
-                                 "resident", "planned", "links"}};
+template <class... Args>
+void PrintWrapped(fmt::format_string<Args...> format, Args&&... args) {
+  fmt::print("{}", Wrap(fmt::format(format, std::forward<Args>(args)...), "", "  "));
+}
+
+// The hosts' names get the room that the other columns leave.
+std::string FormatWorkers(const v1::StatusResponse& status) {
+  constexpr size_t kHost = 1, kLoaded = 5, kNarrowestHost = 5;
+  std::vector<TableRow> rows = {
+      {"rank", "host", "pid", "device", "weights", "loaded", "resident", "planned"}};
   for (const Worker& worker : status.workers()) {
-    rows.push_back({worker.has_rank() ? std::to_string(worker.rank()) : "-", worker.host(),
-                    std::to_string(worker.pid()), worker.device(), std::to_string(worker.threads()),
-                    FormatBytes(worker.weight_bytes()),
-                    fmt::format("{:.0f}%", 100 * worker.loaded()),
-                    FormatBytes(worker.peak_resident_bytes()),
-                    FormatBytes(worker.planned_peak_bytes()), FormatLinks(worker)});
+    const bool counts_threads = worker.threads() > 0 && worker.gpu().empty();
+    rows.push_back(
+        {worker.has_rank() ? std::to_string(worker.rank()) : "-", "", std::to_string(worker.pid()),
+         Elide(worker.device(), 8) + (counts_threads ? fmt::format(" x{}", worker.threads()) : ""),
+         FormatBytes(worker.weight_bytes()), fmt::format("{:.0f}%", 100 * worker.loaded()),
+         FormatBytes(worker.peak_resident_bytes()), FormatBytes(worker.planned_peak_bytes())});
   }
-  if (rows.size() > 1) fmt::print("{}", FormatTable(rows));
+  if (status.state() == "serving") {
+    for (TableRow& row : rows) row.erase(row.begin() + kLoaded);
+  }
+  const size_t others = TableWidth(rows) - rows.front()[kHost].size();
+  const size_t room = std::max(kColumns, others + kNarrowestHost) - others;
+  for (int i = 0; i < status.workers_size(); ++i)
+    rows[i + 1][kHost] = Elide(status.workers(i).host(), room);
+  return FormatTable(rows);
+}
+
+void PrintLinks(const v1::StatusResponse& status) {
+  std::map<std::string, std::vector<std::string>> pairs;  // By transport.
+  std::vector<std::string> fallbacks;
   for (const Worker& worker : status.workers()) {
     for (const auto& link : worker.links()) {
-      if (link.fallback_reason().empty() || link.peer() < worker.rank()) continue;
-      fmt::print("Ranks {} and {} fell back to {}. {}\n", worker.rank(), link.peer(),
-                 link.transport(), link.fallback_reason());
+      if (link.peer() < worker.rank()) continue;
+      pairs[link.transport()].push_back(fmt::format("{}-{}", worker.rank(), link.peer()));
+      if (link.fallback_reason().empty()) continue;
+      fallbacks.push_back(fmt::format("Ranks {} and {} fell back to {}. {}", worker.rank(),
+                                      link.peer(), link.transport(), link.fallback_reason()));
     }
   }
+  const int64_t ranks = RingSize(status);
+  for (const auto& [transport, some] : pairs) {
+    if (ranks > 2 && std::ssize(some) == ranks * (ranks - 1) / 2) {
+      PrintWrapped("Links over {}: every rank to every other.", transport);
+    } else {
+      PrintWrapped("Links over {}: {}.", transport, fmt::join(some, ", "));
+    }
+  }
+  for (const std::string& fallback : fallbacks) PrintWrapped("{}", fallback);
+}
+
+void Print(const v1::StatusResponse& status) {
+  PrintWrapped("{}: {}, epoch {}. {}", Elide(status.model(), 56), status.state(), status.epoch(),
+               status.reason());
+  if (const int64_t size = RingSize(status); size > 0 && size < status.world_size()) {
+    PrintWrapped("The ring has {} of {} ranks, and will grow when another worker can join it.",
+                 size, status.world_size());
+  }
+  if (status.workers_size() > 0) fmt::print("{}", FormatWorkers(status));
+  PrintLinks(status);
   if (status.collective() == "nccl") fmt::print("NCCL carries the all-reduces.\n");
   if (!status.collective_fallback_reason().empty())
-    fmt::print("NCCL was passed over. {}\n", status.collective_fallback_reason());
-  for (const std::string& finding : status.findings()) fmt::print("{}\n", finding);
-  fmt::print("Requests: {} running, {} waiting. KV cache: {} of {} pages free.\n",
-             status.running_requests(), status.waiting_requests(), status.free_cache_pages(),
-             status.cache_pages());
+    PrintWrapped("NCCL was passed over. {}", status.collective_fallback_reason());
+  for (const std::string& finding : status.findings()) PrintWrapped("{}", finding);
+  PrintWrapped("Requests: {} running, {} waiting. KV cache: {} of {} pages free.",
+               status.running_requests(), status.waiting_requests(), status.free_cache_pages(),
+               status.cache_pages());
+  fmt::print("Generation: {:.1f} tokens/s over the last 5 s.\n",
+             status.generated_tokens_per_second());
 }
 
 struct Sample {
@@ -165,7 +194,7 @@ void PrintActivity(const Sample& from, const Sample& to) {
       samples.push_back({Clock::now(), std::move(status)});
     } catch (const Error& error) {
       samples.clear();
-      fmt::print(stderr, "{}\n", error.what());
+      fmt::print(stderr, "{}", Wrap(error.what()));
     }
   }
 }

@@ -9,5 +9,7 @@ using TableRow = std::vector<std::string>;
 
 // Indented lines with the columns aligned.
 std::string FormatTable(const std::vector<TableRow>& rows);
+// The columns that it would take.
+size_t TableWidth(const std::vector<TableRow>& rows);
 
 }  // namespace ringlet::cli

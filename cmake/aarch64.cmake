@@ -8,6 +8,7 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_SYSROOT ${cache}/aarch64)
 set(CMAKE_CXX_COMPILER ${CMAKE_SYSROOT}/usr/bin/aarch64-linux-gnu-g++-${RINGLET_GCC})
+set(RINGLET_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT})  # Only `cmake --install` runs it.
 
 set(CUDAToolkit_ROOT ${cache}/cuda-spark)
 set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})

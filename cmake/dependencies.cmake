@@ -13,6 +13,7 @@ find_package(Protobuf REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+pkg_check_modules(Edit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(Verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(Ucx REQUIRED ucx)  # For its headers: the library is opened at run time.
 pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma)

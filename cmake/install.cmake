@@ -23,6 +23,29 @@ install(CODE [[
   endforeach()
 ]])
 
+# The program writes its own man page and completion, so a cross build needs an emulator for them.
+if(CMAKE_CROSSCOMPILING AND NOT RINGLET_EMULATOR)
+  install(CODE [[message(WARNING "No man page or completion is installed. Set RINGLET_EMULATOR.")]])
+else()
+  set(program ${RINGLET_EMULATOR} $<TARGET_FILE:ringlet>)
+  install(CODE "set(program [[${program}]])")
+  install(CODE "set(written [[${PROJECT_BINARY_DIR}/help]])")
+  install(CODE [[
+    string(RANDOM unique)  # Several installations may run at once.
+    string(APPEND written "-${unique}")
+    file(MAKE_DIRECTORY "${written}")
+    execute_process(COMMAND ${program} manual COMMAND gzip -9n OUTPUT_FILE "${written}/ringlet.1.gz"
+                    TIMEOUT 300 COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND ${program} completion OUTPUT_FILE "${written}/ringlet"
+                    TIMEOUT 300 COMMAND_ERROR_IS_FATAL ANY)
+    file(INSTALL "${written}/ringlet.1.gz" DESTINATION "${prefix}/share/man/man1"
+         NO_SOURCE_PERMISSIONS)
+    file(INSTALL "${written}/ringlet" DESTINATION "${prefix}/share/bash-completion/completions"
+         NO_SOURCE_PERMISSIONS)
+    file(REMOVE_RECURSE "${written}")
+  ]])
+endif()
+
 # Only the package writes outside the prefix, since dpkg keeps a user's changes to these files.
 install(DIRECTORY deploy/config/ DESTINATION /etc/ringlet COMPONENT etc EXCLUDE_FROM_ALL)
 file(GLOB conffiles RELATIVE ${PROJECT_SOURCE_DIR}/deploy/config deploy/config/*)

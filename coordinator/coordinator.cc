@@ -60,6 +60,9 @@ class Coordinator::Parts {
     return http_ ? std::optional(http_->address()) : std::nullopt;
   }
   std::string chat_problem() const { return frontend_ ? frontend_->chat().unusable() : ""; }
+  ChatAbilities chat_abilities() const {
+    return FindChatAbilities(frontend_->chat(), frontend_->model().tokenizer);
+  }
   void Halt() {
     EndOpenJobs();
     loop_.Stop();
@@ -187,6 +190,8 @@ ClusterView Coordinator::View() const { return parts_->View(); }
 std::optional<Address> Coordinator::http_address() const { return parts_->http_address(); }
 
 std::string Coordinator::chat_problem() const { return parts_->chat_problem(); }
+
+ChatAbilities Coordinator::chat_abilities() const { return parts_->chat_abilities(); }
 
 void Coordinator::Halt() { parts_->Halt(); }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "coordinator/server/frontend/chat_abilities.h"
 #include "coordinator/server/frontend/options.h"
 #include "coordinator/server/security.h"
 #include "coordinator/switchboard.h"
@@ -37,6 +38,8 @@ class Coordinator {
   ClusterView View() const;
   // Why the model cannot chat. Empty if it can, or there is none.
   std::string chat_problem() const;
+  // For a coordinator with a model.
+  ChatAbilities chat_abilities() const;
 
   // Waits up to `limit`, and says whether it is time to stop: after SIGINT, or once SIGTERM has let
   // the open requests finish. Throws if the ring cannot be

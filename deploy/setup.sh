@@ -5,7 +5,7 @@
 #
 # Each level includes those before it:
 #   build   the compiler, libraries, and XGrammar's source in .cache (the default)
-#   test    test libraries, what the Soft-RoCE guest needs, Prometheus, and Python tools in .venv
+#   test    test libraries, what the Soft-RoCE guest needs, Prometheus, netplan, and Python tools in .venv
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
 #   check   QEMU's user mode; in .cache, compilers and libraries for aarch64, and three CUDA toolkits
 #   oracle  a browser; PyTorch, transformers and clients in .venv-oracle, several gigabytes
@@ -39,8 +39,8 @@ tidy=clang-tidy-19
 if [[ $system == debian-12 ]]; then tidy=clang-tidy-22; fi
 
 libraries=(
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libibverbs-dev libonig-dev
-  libprotobuf-dev libspdlog-dev libssl-dev libucx-dev libutf8proc-dev libyaml-cpp-dev
+  libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libibverbs-dev
+  libonig-dev libprotobuf-dev libspdlog-dev libssl-dev libucx-dev libutf8proc-dev libyaml-cpp-dev
   nlohmann-json3-dev prometheus-cpp-dev
 )
 test_libraries=(libgmock-dev libgtest-dev librapidcheck-dev)
@@ -49,14 +49,18 @@ packages=(
   pkg-config protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
 )
 if ((level >= 2)); then
-  packages+=(iproute2 openssl python3-venv systemd "${test_libraries[@]}"
+  packages+=(groff-base iproute2 openssl python3-venv systemd "${test_libraries[@]}"
     "${boost/libboost/libboost-context}")
+  # What netplan's parser links.
+  if [[ $system == ubuntu-* ]]; then packages+=(libglib2.0-0t64); else packages+=(libglib2.0-0); fi
+  packages+=(libyaml-0-2)
 fi
-# Prometheus, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
+# Prometheus, netplan and the kernel for tests/tools/softroce-vm are downloaded, so apt needs lists.
 needs_lists=false
 has_lists() { compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; }
 prometheus=.cache/prometheus
-if ((level >= 2)) && [[ ! -d $prometheus ]]; then has_lists || needs_lists=true; fi
+netplan=.cache/netplan
+if ((level >= 2)) && [[ ! -d $prometheus || ! -d $netplan ]]; then has_lists || needs_lists=true; fi
 if ((level >= 2)) && [[ $system == debian-* && $(uname -m) == x86_64 ]]; then
   packages+=(busybox-static cpio ibverbs-utils kmod qemu-system-x86 xz-utils)
   has_lists || needs_lists=true
@@ -93,18 +97,29 @@ install_missing_packages() {
   "${apt[@]}" -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "${missing[@]}"
 }
 
-# Installing the package would also start a server.
-unpack_prometheus() {
-  if [[ -d $prometheus ]]; then return; fi
-  local names=(prometheus) package
-  if [[ $system == ubuntu-* ]]; then names+=(promtool); fi
-  echo "Unpacking ${names[*]} into $prometheus"
-  rm -rf "$prometheus.part"
-  mkdir -p "$prometheus.part"
-  (cd "$prometheus.part" && apt-get -qq download "${names[@]}")
-  for package in "$prometheus.part"/*.deb; do dpkg --extract "$package" "$prometheus.part"; done
-  mv "$prometheus.part/usr/bin" "$prometheus"
-  rm -rf "$prometheus.part"
+# unpack_packages FOLDER PART PACKAGE... keeps that part of their files, and installs nothing.
+unpack_packages() {
+  local folder=$1 part=$2 package
+  shift 2
+  if [[ -d $folder ]]; then return; fi
+  echo "Unpacking $* into $folder"
+  rm -rf "$folder.part"
+  mkdir -p "$folder.part"
+  (cd "$folder.part" && apt-get -qq download "$@")
+  for package in "$folder.part"/*.deb; do dpkg --extract "$package" "$folder.part"; done
+  mv "$folder.part/$part" "$folder"
+  rm -rf "$folder.part"
+}
+
+# Installing these would start a server, and take over the network's settings.
+unpack_test_tools() {
+  if [[ $system == ubuntu-* ]]; then
+    unpack_packages "$prometheus" usr/bin prometheus promtool
+    unpack_packages "$netplan" usr netplan-generator libnetplan1
+  else
+    unpack_packages "$prometheus" usr/bin prometheus
+    unpack_packages "$netplan" usr netplan.io libnetplan0
+  fi
 }
 
 # No distribution has it. RINGLET_XGRAMMAR_URL names another copy, such as file:///tmp/x.tar.gz.
@@ -142,7 +157,7 @@ prepare_python() {
 case $system in
   debian-12 | ubuntu-24.04)
     install_missing_packages
-    if ((level >= 2)); then unpack_prometheus; fi
+    if ((level >= 2)); then unpack_test_tools; fi
     ;;
   *)
     echo "Only Debian 12 and Ubuntu 24.04 are set up automatically, and this is $system." >&2

@@ -25,10 +25,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Port, interface, address, prefix
                                                 tcp_port, device, device_port, software,
                                                 bits_per_second, rdma_mtu, gid_index,
                                                 first_free_gid_index, firmware, registration_error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CableEnd, interface, roce, management, enabled, up,
+                                                beacon, heard, failure)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Subnet, interface, address, prefix_length, route)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Node, name, host_id, version, kernel, local_name,
                                                 management, ports, hidden_devices, memlock_bytes,
                                                 available_memory_bytes, pinned_gid_index,
-                                                kexec_handover, driver_pools_memory)
+                                                kexec_handover, driver_pools_memory, cable_ends,
+                                                subnets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Measurement, failure, latency_seconds,
                                                 bytes_per_second, receive_errors, wrong_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probe, a, b, transport, port_a, port_b, measured)
@@ -46,7 +50,8 @@ constexpr int kReportFormat = 1;
 transport::Node CheckedNode(const json& value) {
   transport::Node node = value.get<transport::Node>();
   if (node.name.empty() || node.host_id.empty()) throw InputError("a node has no name or host_id");
-  if (node.ports.size() > kMaxPorts) throw InputError("{} has over {} ports", node.name, kMaxPorts);
+  if (std::max(node.ports.size(), node.cable_ends.size()) > kMaxPorts)
+    throw InputError("{} has over {} ports", node.name, kMaxPorts);
   return node;
 }
 

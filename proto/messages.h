@@ -173,6 +173,7 @@ struct CheckFiles {
 // Begins an epoch, and is answered with a Node.
 struct Survey {
   uint64_t epoch_key = 0;
+  bool find_cables = false;  // See SurveyCables.
 };
 
 // Answered with a Measurement.

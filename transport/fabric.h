@@ -31,6 +31,29 @@ struct Port {
   std::string registration_error;  // From registering the worker's arena with the device.
 };
 
+inline constexpr int kBeaconPort = 50051;  // UDP.
+inline constexpr size_t kMaxHeard = 1024;
+
+// An interface that a cable could be plugged into, whether or not it has an address.
+struct CableEnd {
+  std::string interface;
+  bool roce = false;
+  bool management = false;
+  bool enabled = false;         // As by `ip link set up`.
+  bool up = false;              // It has a link too.
+  uint64_t beacon = 0;          // The random number that it sent. 0 if it sent none.
+  std::vector<uint64_t> heard;  // The numbers that it received, at most kMaxHeard.
+  std::string failure;          // Why it could not send.
+};
+
+// An IPv4 address of an interface, or a route through it.
+struct Subnet {
+  std::string interface;
+  std::string address;
+  int prefix_length = 0;
+  bool route = false;
+};
+
 // One worker's view of its machine.
 struct Node {
   std::string name;
@@ -47,6 +70,8 @@ struct Node {
   int pinned_gid_index = -1;         // From NCCL_IB_GID_INDEX.
   bool kexec_handover = false;       // See HasKexecHandoverScratch.
   bool driver_pools_memory = false;  // Its GPU has unified memory, and see DriverPoolsMemory.
+  std::vector<CableEnd> cable_ends;  // These two are empty but for `doctor --suggest`.
+  std::vector<Subnet> subnets;
 };
 
 // What one end of a probe saw.

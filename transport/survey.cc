@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -11,14 +12,29 @@
 #include <bit>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "core/error.h"
 #include "core/os/host.h"
 #include "core/release_with.h"
+#include "transport/beacons.h"
 #include "transport/verbs/verbs_ports.h"
 
 namespace ringlet::transport {
 namespace {
+
+std::string Dotted(in_addr address) {
+  std::array<char, INET_ADDRSTRLEN> text = {};
+  return inet_ntop(AF_INET, &address, text.data(), text.size());
+}
+
+// Zeros if the interface has gone.
+ifreq AskInterface(const Descriptor& any_socket, const Port& port, unsigned long question) {
+  ifreq request = {};
+  port.interface.copy(request.ifr_name, IFNAMSIZ - 1);
+  return ioctl(any_socket.get(), question, &request) == 0 ? request : ifreq{};
+}
 
 // One entry for each IPv4 address of an interface, after one with no address.
 std::vector<Port> ListInterfaces(const Descriptor& any_socket) {
@@ -30,16 +46,12 @@ std::vector<Port> ListInterfaces(const Descriptor& any_socket) {
     const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
     if (family != AF_INET && family != AF_PACKET) continue;
     Port port{.interface = entry->ifa_name, .up = (entry->ifa_flags & IFF_RUNNING) != 0};
-    ifreq request = {};
-    port.interface.copy(request.ifr_name, IFNAMSIZ - 1);
-    if (ioctl(any_socket.get(), SIOCGIFMTU, &request) == 0) port.mtu = request.ifr_mtu;
+    port.mtu = AskInterface(any_socket, port, SIOCGIFMTU).ifr_mtu;
     if (family == AF_INET) {
       const auto ipv4 = [](const sockaddr* a) {
         return reinterpret_cast<const sockaddr_in*>(a)->sin_addr;
       };
-      const in_addr address = ipv4(entry->ifa_addr);
-      std::array<char, INET_ADDRSTRLEN> text = {};
-      port.address = inet_ntop(AF_INET, &address, text.data(), text.size());
+      port.address = Dotted(ipv4(entry->ifa_addr));
       port.prefix_length = std::popcount(ipv4(entry->ifa_netmask).s_addr);
     }
     interfaces.push_back(std::move(port));
@@ -47,13 +59,34 @@ std::vector<Port> ListInterfaces(const Descriptor& any_socket) {
   return interfaces;
 }
 
-// Bridges, tunnels and wireless are what containers, VPNs and laptops bring, and are never cables.
-bool CouldBeCable(const Port& port) {
-  const std::filesystem::path folder = std::filesystem::path("/sys/class/net") / port.interface;
+bool HasInSysfs(const Port& port, const char* entry) {
   std::error_code ignored;
-  const auto has = [&](const char* entry) { return exists(folder / entry, ignored); };
+  return exists(std::filesystem::path("/sys/class/net") / port.interface / entry, ignored);
+}
+
+// Bridges, tunnels and wireless are what containers, VPNs and laptops bring, and are never cables.
+bool IsWired(const Port& port) {
+  return !HasInSysfs(port, "bridge") && !HasInSysfs(port, "tun_flags") &&
+         !HasInSysfs(port, "wireless");
+}
+
+bool CouldBeCable(const Port& port) {
   return !port.address.empty() && !IsLoopback(port.address) && port.prefix_length < 32 &&
-         !has("bridge") && !has("tun_flags") && !has("wireless");
+         IsWired(port);
+}
+
+// Of the main table.
+void AddRoutes(std::vector<Subnet>& subnets) {
+  constexpr int kShortestPrefix = 8;  // Shorter ones are default routes, or a VPN's halves of one.
+  std::ifstream table("/proc/net/route");
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream row(line);
+    std::string interface, other;
+    uint32_t address = 0, mask = 0;
+    row >> interface >> std::hex >> address >> other >> other >> other >> other >> other >> mask;
+    if (row && std::popcount(mask) >= kShortestPrefix)
+      subnets.push_back({interface, Dotted({address}), std::popcount(mask), /*route=*/true});
+  }
 }
 
 int PinnedGidIndex() {
@@ -100,6 +133,32 @@ Node SurveyNode(Listeners& listeners, RegisteredArena& arena) {
     }
   }
   return node;
+}
+
+void SurveyCables(Node& node, size_t most_ends, const AbortSignal& abort) {
+  const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const auto is_roce = [](const Port& port) { return !port.device.empty(); };
+  const bool has_roce = std::ranges::any_of(node.ports, is_roce);
+  for (const Port& port : ListInterfaces(any_socket)) {
+    if (!port.address.empty()) {
+      node.subnets.push_back({port.interface, port.address, port.prefix_length});
+      continue;
+    }
+    const CableEnd end{
+        .interface = port.interface,
+        .roce = has_roce && std::ranges::count(node.ports, port.interface, &Port::interface) > 0,
+        .management = port.interface == node.management.interface,
+        .enabled = (AskInterface(any_socket, port, SIOCGIFFLAGS).ifr_flags & IFF_UP) != 0,
+        .up = port.up};
+    // A member of a bridge or a bond takes no address.
+    const bool plain =
+        !has_roce && IsWired(port) && !HasInSysfs(port, "master") &&
+        AskInterface(any_socket, port, SIOCGIFHWADDR).ifr_hwaddr.sa_family == ARPHRD_ETHER;
+    if ((end.roce || end.management || plain) && node.cable_ends.size() < most_ends)
+      node.cable_ends.push_back(end);
+  }
+  AddRoutes(node.subnets);
+  ExchangeBeacons(node.cable_ends, abort);
 }
 
 }  // namespace ringlet::transport

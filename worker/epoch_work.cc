@@ -42,8 +42,9 @@ std::optional<EpochWork::Answer> EpochWork::Do(proto::CoordinatorMessage::Body o
     return std::nullopt;
   }
   if (!listeners_) throw Error("An order came out of turn. Please report this.");
-  if (std::holds_alternative<proto::Survey>(order)) {
+  if (const auto* survey = std::get_if<proto::Survey>(&order)) {
     transport::Node node = transport::SurveyNode(*listeners_, setup_.arena);
+    if (survey->find_cables) transport::SurveyCables(node, proto::kMaxPorts, abort_);
     node.driver_pools_memory = setup_.driver_pools_memory;
     management_interface_ = node.management.interface;
     return node;

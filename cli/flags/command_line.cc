@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/flags/config_flag.h"
+#include "cli/flags/describe.h"
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/options.h"
 #include "cli/flags/replay_flags.h"
@@ -114,7 +115,8 @@ void AddRing(CLI::App& app, ServeArguments& serve) {
          "Milliseconds that a step should take beside streams; 0 fills every step [250]")
       ->check(CLI::Range(0, 60000));
   app.add_option("--trace", serve.ring.trace_file,
-                 "Write every rank's steps to this file, for Perfetto");
+                 "Write every rank's steps to this file, for Perfetto")
+      ->type_name("FILE");
 }
 
 void AddAddress(CLI::App& app, Address& address, int lowest_port) {
@@ -128,7 +130,7 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
   frontend.drain_timeout = std::chrono::seconds(30);
   AddSeconds(app, "--drain-timeout", frontend.drain_timeout, 0,
              "that open requests get to finish after SIGTERM");
-  AddOptional(app, "--port", frontend.http_port, "For the OpenAI API, /health and /metrics")
+  AddOptional(app, "--port", frontend.http_port, "For HTTP: the API, the status page and /metrics")
       ->check(CLI::Range(0, 65535))
       ->default_str(std::to_string(kDefaultHttpPort));
   app.add_option("--served-model-name", frontend.model_names, "What clients call the model [MODEL]")
@@ -143,6 +145,7 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
              throw CLI::ValidationError("--request-memory", size + " is less than 16MiB");
          },
          "For all the bodies, tokens and answers that the coordinator holds")
+      ->type_name("SIZE")
       ->default_str(fmt::format("{}GiB", coordinator::kDefaultRequestMemory / kGiB));
 }
 
@@ -170,7 +173,8 @@ void AddListenerCredentials(CLI::App& app, CredentialArguments& credentials) {
 
 CLI::Option* AddTrust(CLI::App& app, CredentialArguments& credentials) {
   return AddOptional(app, "--ssl-ca-certs", credentials.trusted_file,
-                     "Use TLS, and trust the certificates in this file");
+                     "Use TLS, and trust the certificates in this file")
+      ->type_name("FILE");
 }
 
 void AddJson(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
@@ -202,13 +206,18 @@ void AddCompletion(CLI::App& app, Completion& completion) {
 class CommandLine {
  public:
   CommandLine() {
+    app_.formatter_fn([](const CLI::App* command, const std::string&, CLI::AppFormatMode) {
+      return FormatHelp(Describe(*command));
+    });
+    app_.set_help_flag("-h,--help", "Show this help");
     app_.option_defaults()->always_capture_default();
-    app_.set_version_flag("--version", "ringlet " + Version());
+    app_.set_version_flag("--version", "ringlet " + Version(), "Show the version");
     app_.require_subcommand(0, 1);
     AddDaemons();
     AddClients();
     AddMeasures();
     AddModelTools();
+    AddDocuments();
   }
 
   int Run(int argc, char** argv) {
@@ -225,9 +234,7 @@ class CommandLine {
       return app_.exit(done);
     } catch (const CLI::ParseError& error) {
       vllm_.CheckRefused();
-      const auto chosen = app_.get_subcommands();
-      throw InputError("{}. See `ringlet {}--help`.", error.what(),
-                       chosen.empty() ? "" : chosen.front()->get_name() + " ");
+      throw InputError("{}", ExplainParseError(app_, error));
     }
     vllm_.CheckRefused();
     if (app_.get_subcommands().empty()) throw InputError("Give a command. See `ringlet --help`.");
@@ -310,6 +317,8 @@ class CommandLine {
         "Whether to reason first [as the model has it]");
     AddOptional(chat, "--max-tokens", chat_.settings.max_tokens, "The most tokens in an answer");
     AddSampling(chat, chat_.settings);
+    chat.add_flag("--history,!--no-history", chat_.history,
+                  "Save what is typed, in ~/.local/state/ringlet/chat_history [on]");
 
     CLI::App& perplexity = Add("perplexity", "Measure how well the model predicts a text",
                                [this] { return Perplexity(client_, perplexity_); });
@@ -340,7 +349,10 @@ class CommandLine {
         });
     AddRingCheck(doctor);
     doctor.add_flag("--local", check_.local_workers, "Start the workers here, as is done for one");
-    doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved");
+    doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved")
+        ->type_name("FILE");
+    doctor.add_flag("--suggest", check_.ring.find_cables,
+                    "Find the cables, and print a netplan file for each node. Changes nothing");
 
     CLI::App& bench = Add("bench", "Measure a model's speed beside this machine's limits", [this] {
       if (serve_.model.name.empty())
@@ -377,7 +389,7 @@ class CommandLine {
     qualify.add_flag("--small", qualify_.small,
                      "Toy sizes for `speed`, `shard` and `slice`, as an emulator needs");
     AddKernels(qualify, qualify_.kernels);
-    qualify.add_option("--receipt", qualify_.receipt, "The file to write");
+    qualify.add_option("--receipt", qualify_.receipt, "The file to write")->type_name("FILE");
     AddJson(qualify, qualify_.json);
   }
 
@@ -416,6 +428,7 @@ class CommandLine {
     AddPlanNodes(plan, plan_);
     AddPlanOptions(plan, plan_.options);
     AddJson(plan, plan_.json);
+    AddConfigFile(plan, &vllm_, app_.get_subcommand("serve"));
 
     AddModel(Add("pull", "Download a model, and print its folder",
                  [this] {
@@ -437,6 +450,17 @@ class CommandLine {
     synth.add_option("--format", synth_format_, model::SynthFormats() + " [the preset's own]");
     synth.add_option("--seed", synth_seed_, "Chooses the weights")
         ->transform(CLI::Validator(ToDecimal, ""));
+  }
+
+  void AddDocuments() {
+    for (const auto& [name, help, format] :
+         {std::tuple("completion", "Print the completion script for bash", &FormatBashCompletion),
+          std::tuple("manual", "Print the man page", &FormatManPage)}) {
+      Add(name, help, [this, write = format] {
+        fmt::print("{}", write(Describe(app_)));
+        return 0;
+      });
+    }
   }
 
   CLI::App app_{"Serves one mixture-of-experts model across any number of nodes.", "ringlet"};

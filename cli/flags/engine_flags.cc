@@ -63,9 +63,10 @@ void AddEngineConfig(CLI::App& app, model::EngineConfig& engine) {
                "Capture no CUDA graphs: launch every kernel");
   AddKernels(app, engine.kernels);
   app.add_option_function<std::string>(
-      "--speculative-config",
-      [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },
-      R"(Speculative decoding: '{"method": "ngram"}', "mtp", or "dspark" for DeepSeek-V4.1)");
+         "--speculative-config",
+         [&engine](const std::string& text) { engine.speculation = ParseSpeculativeConfig(text); },
+         R"(Speculative decoding: '{"method": "ngram"}', "mtp", or "dspark" for DeepSeek-V4.1)")
+      ->type_name("JSON");
 }
 
 }  // namespace
@@ -92,6 +93,7 @@ void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
            if (text != "auto" && text != "-1") plan.max_model_len = std::stoll(text);
          },
          "Tokens in one sequence, such as 128k [auto: the model's limit, lowered to what fits]")
+      ->type_name("N")
       ->transform(CLI::Validator(ToCount, ""))
       ->check([](std::string text) {
         return text == "auto" || text == "-1" ? "" : CLI::Range(int64_t{2}, kMaxTokens)(text);
@@ -102,9 +104,10 @@ void AddPlanOptions(CLI::App& app, coordinator::PlanOptions& plan) {
       ->transform(CLI::Validator(ToCount, ""))
       ->check(CLI::Range(int64_t{2}, coordinator::kMostCacheTokens));
   app.add_option_function<std::string>(
-      "--kv-cache-memory-bytes",
-      [&plan](const std::string& size) { plan.cache_bytes = ParseByteCount(size); },
-      "The same, as its size on each rank, such as 20GiB");
+         "--kv-cache-memory-bytes",
+         [&plan](const std::string& size) { plan.cache_bytes = ParseByteCount(size); },
+         "The same, as its size on each rank, such as 20GiB")
+      ->type_name("SIZE");
   app.add_option("--gpu-memory-utilization", plan.gpu_memory_utilization,
                  "The share of a GPU's free memory that its worker takes")
       ->check([](const std::string& text) {

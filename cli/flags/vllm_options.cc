@@ -7,7 +7,7 @@ namespace {
 
 void AddJsonObject(CLI::App& app, const std::string& flag, std::string& text,
                    const std::string& help) {
-  app.add_option(flag, text, help)->check([](const std::string& given) {
+  app.add_option(flag, text, help)->type_name("JSON")->check([](const std::string& given) {
     return nlohmann::json::parse(given, nullptr, /*allow_exceptions=*/false).is_object()
                ? ""
                : R"(Give a JSON object, as in '{"key": 1}', quotes and all)";

@@ -16,9 +16,10 @@ Inspection::Inspection(int nodes, std::optional<transport::Transport> wanted, ui
   for (int node = 0; node < nodes; ++node) awaited_[node] = kSurvey;
 }
 
-Inspection::Orders Inspection::Start() const {
+Inspection::Orders Inspection::Start(bool find_cables) const {
   Orders orders;
-  for (const auto& [node, what] : awaited_) orders.emplace_back(node, proto::Survey{key_});
+  for (const auto& [node, what] : awaited_)
+    orders.emplace_back(node, proto::Survey{key_, find_cables});
   return orders;
 }
 

@@ -21,7 +21,7 @@ class Inspection {
   Inspection(int nodes, std::optional<transport::Transport> wanted, uint64_t key,
              const LinkSettings& probes, std::set<std::string> reordering_hosts = {});
 
-  Orders Start() const;
+  Orders Start(bool find_cables = false) const;
 
   // Each returns the orders that follow, and ignores an answer that was not asked for.
   Orders On(int node, const transport::Node& survey);

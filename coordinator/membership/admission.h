@@ -15,7 +15,8 @@ struct RingOptions {
   int threads = 0;  // For each worker. 0 shares out its host's cores.
   DeviceType device = DeviceType::kAuto;
   std::optional<transport::Transport> transport;  // Unset: the best for each link.
-  bool nccl = false;  // It was asked for by name. The links then only set it up.
+  bool nccl = false;         // It was asked for by name. The links then only set it up.
+  bool find_cables = false;  // As in Survey.
   Duration link_timeout = transport::Wiring().timeout;
   std::optional<int> traffic_class;                      // As in Wiring.
   Duration recovery_timeout = std::chrono::minutes(10);  // Requests wait this long for a lost ring.

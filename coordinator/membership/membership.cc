@@ -345,7 +345,7 @@ void Membership::BeginEpochIfDue() {
   inspection_ = Inspection(static_cast<int>(ring_.size()), options_.transport, Mix(seed_, epoch_),
                            {timeout, options_.traffic_class},
                            inspection_ ? inspection_->reordering_hosts() : std::set<std::string>());
-  Inspect(inspection_->Start());
+  Inspect(inspection_->Start(options_.find_cables));
 }
 
 void Membership::Inspect(const Inspection::Orders& orders) {

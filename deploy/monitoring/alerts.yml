@@ -30,12 +30,22 @@ groups:
           summary: The ring keeps forming anew. The coordinator's log has each cause.
 
       - alert: RingletLinkErrors
-        expr: increase(ringlet:link_errors_total[10m]) > 0
+        # A dead worker's peers count link errors too. So this goes by the coordinator's verdict: a
+        # link went silent, or a worker failed while links had errors and no worker was lost.
+        expr: >-
+          increase(ringlet:rank_faults_total{cause="link"}[10m]) > 0
+          or (
+            increase(ringlet:rank_faults_total{cause="failed"}[10m]) > 0
+            and on (instance) (
+              increase(ringlet:link_errors_total[10m]) > 0
+              or (ringlet:link_errors_total > 0 unless ringlet:link_errors_total offset 10m)
+            )
+          )
         labels: {severity: warning}
         annotations:
           summary: >-
-            Rank {{ $labels.rank }} gave up on rank {{ $labels.peer }}. If that worker lives, check
-            the cable with `ringlet doctor`.
+            A link of rank {{ $labels.rank }} has failed while the workers lived. The coordinator's
+            log names the peer. Check the cable with `ringlet doctor`.
 
       - alert: RingletLinkFallback
         expr: ringlet:link_fallback == 1

@@ -155,6 +155,13 @@ def test_the_package_depends_on_every_library_that_is_linked(package):
     assert needed - {os.path.basename(file) for file in files.splitlines()} == set()
 
 
+def test_the_package_has_the_man_page_and_the_completion(package, tmp_path):
+    tool("dpkg-deb", "--extract", package, tmp_path)
+    share = tmp_path / "usr/share"
+    assert tool("zcat", share / "man/man1/ringlet.1.gz") == run("manual").stdout
+    assert (share / "bash-completion/completions/ringlet").read_text() == run("completion").stdout
+
+
 def test_the_package_installs_upgrades_and_purges(package, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("the package's scripts give files to another user, which needs root")

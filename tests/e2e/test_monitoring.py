@@ -12,6 +12,7 @@ import time
 import urllib.parse
 
 import pytest
+import yaml
 
 from support import web
 from support.cluster import (
@@ -131,6 +132,26 @@ def test_the_docs_list_every_metric(server):
     wait_until(lambda: "expert_picks" in web.fetch(server, "/metrics"), lambda: "No expert load")
     names = set(re.findall(r"# TYPE ringlet:(\w+)", web.fetch(server, "/metrics")))
     assert names - set(re.findall(r"`(\w+)", (ROOT / "docs/monitoring.md").read_text())) == set()
+
+
+def test_a_killed_worker_is_no_link_error(model, tmp_path):
+    rules = yaml.safe_load((FILES / "alerts.yml").read_text())["groups"][0]["rules"]
+    (alert,) = [rule["expr"] for rule in rules if rule["alert"] == "RingletLinkErrors"]
+    lost = 'sum(ringlet:rank_faults_total{cause="disconnected"})'
+    with serve(model, 3, "--transport", "tcp") as server, prometheus(server, tmp_path) as query:
+        # The coordinator may end the epoch before any peer has noticed.
+        for kills in range(1, 9):
+            with server.open_stream():
+                wait_until(lambda: query("ringlet:link_errors_total"), lambda: "No traffic")
+                os.kill(server.status()["workers"][kills % 3]["pid"], signal.SIGKILL)
+                server.process.wait_for_line("Ready")
+            wait_until(lambda kills=kills: query(lost) == [kills], lambda: str(query(lost)))
+            server.wait_until_idle()
+            if query("increase(ringlet:link_errors_total[10m]) > 0"):
+                break
+        else:
+            pytest.fail("No peer counted a link error, so this shows nothing.")
+        assert query(alert) == []
 
 
 def test_a_straggler_and_a_dead_rank_show(model):

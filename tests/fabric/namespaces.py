@@ -63,12 +63,14 @@ def make_nodes() -> Iterator[Nodes]:
         yield stack.enter_context(Nodes(launchers, hub, HUB_ADDRESS))
 
 
-def lay_cables() -> None:
+def lay_cables(addressed: bool = True) -> None:
     for cable in range(COUNT):
         far = (cable + 1) % COUNT
         ip(SPACES[cable], f"link add n{cable}p0 type veth peer name n{far}p1 netns {SPACES[far]}")
         for node, port in ((cable, 0), (far, 1)):
             name = f"n{node}p{port}"
             address = f"10.77.{cable}.{port + 1}/24"
-            ip(SPACES[node], f"address add {address} dev {name}", f"link set {name} mtu 9000 up")
+            if addressed:
+                ip(SPACES[node], f"address add {address} dev {name}", f"link set {name} mtu 9000")
+            ip(SPACES[node], f"link set {name} up")
     wait_for_links(down=0)

@@ -7,8 +7,10 @@ import signal
 import statistics
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 from fabric.namespaces import COUNT, HUB, SPACES, enter, ip, wait_for_links
+from support import web
 from support.cluster import wait_until
 from support.streams import Streams
 
@@ -42,6 +44,18 @@ def cut(_, node):
     yield
     ip(SPACES[node], f"link set n{node}p0 up")
     wait_for_links(down=0)
+
+
+def test_a_cut_cable_is_counted_as_the_alert_for_links_expects(ring, model):
+    def faults():
+        with ThreadPoolExecutor(1, initializer=enter_hub) as hub:
+            metrics = hub.submit(web.metrics, server).result()
+        return [series for series, count in metrics.items() if "faults" in series and count]
+
+    with ring.serve(model, "--transport", "tcp") as server, server.open_stream(), cut(ring, 1):
+        server.process.wait_for_line("Ready")
+        (fault,) = faults()
+    assert 'cause="link"' in fault
 
 
 def test_every_stream_outlasts_random_faults(ring, model):

@@ -1,8 +1,8 @@
 set(names safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages
-          web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken)
+          web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken terminal)
 set(symbols kSafetensors kCsf kConfig kTokenizer kJinja kChat kToolCalls kLinkFrames kHttpFields
             kMessages kWebAccess kExpansion kAnswerStream kKernelChoice kConstraints kVllmFlags
-            kTiktoken)
+            kTiktoken kTerminal)
 
 if(RINGLET_FUZZ)
   # The rest of the transports need not be compiled again.
@@ -17,8 +17,11 @@ endif()
 list(TRANSFORM names APPEND .cc OUTPUT_VARIABLE sources)
 # Parsers whose own libraries would bring in most of the program.
 list(APPEND sources ${PROJECT_SOURCE_DIR}/cli/expansion.cc
+     ${PROJECT_SOURCE_DIR}/cli/help/spelling.cc
      ${PROJECT_SOURCE_DIR}/cli/replay/answer_reader.cc
      ${PROJECT_SOURCE_DIR}/cli/speculative_config.cc
+     ${PROJECT_SOURCE_DIR}/cli/terminal/paste.cc
+     ${PROJECT_SOURCE_DIR}/cli/terminal/text_layout.cc
      ${PROJECT_SOURCE_DIR}/cli/vllm_flags.cc
      ${PROJECT_SOURCE_DIR}/cli/vllm_table.cc
      ${PROJECT_SOURCE_DIR}/coordinator/server/web_access.cc

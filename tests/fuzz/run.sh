@@ -10,7 +10,7 @@ build=$1 seconds=$2
 shift 2
 if (($# == 0)); then
   set -- safetensors csf config tokenizer jinja chat tool_calls link_frames http_fields messages \
-    web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken
+    web_access expansion answer_stream kernel_choice constraints vllm_flags tiktoken terminal
 fi
 
 # A fuzzer that crashes leaves its files behind. In memory, they are also quicker to write.
@@ -39,6 +39,7 @@ words() {
     kernel_choice) sources=(kernels/ops/candidates.cc worker/tuning/verdict_file.cc) ;;
     constraints) sources=(text/grammar/*.cc) ;;
     vllm_flags) sources=(cli/vllm_flags.cc cli/vllm_table.cc) ;;
+    terminal) sources=(cli/terminal/paste.h tests/fuzz/terminal.cc) ;;
     messages) sources=(proto/codec.cc) ;;
     *) sources=(transport/tcp_link.cc) ;;
   esac

@@ -22,7 +22,7 @@ struct Target {
 
 extern const Target kSafetensors, kCsf, kConfig, kTokenizer, kJinja, kChat, kToolCalls, kLinkFrames,
     kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream, kKernelChoice, kConstraints,
-    kVllmFlags, kTiktoken;
+    kVllmFlags, kTiktoken, kTerminal;
 
 // Deals out an input from its front. Past the end, it gives zeros.
 class Input {

@@ -38,6 +38,7 @@ class Frontend {
   // Unset while no ring has been admitted.
   std::optional<int64_t> MaxModelLen() const;
   std::string Scrape() const;
+  double GeneratedTokensPerSecond() const { return metrics_.GeneratedTokensPerSecond(); }
 
   // Runs `task` on a thread that may take long, with memory reserved for parsing `body`, which the
   // task keeps alive. A long body does not hold up short ones. `fail` is called if the task cannot

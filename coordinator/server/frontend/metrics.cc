@@ -6,6 +6,7 @@
 #include <prometheus/text_serializer.h>
 
 #include "coordinator/server/frontend/cluster_metrics.h"
+#include "coordinator/server/frontend/recent_rate.h"
 
 namespace ringlet::coordinator {
 namespace {
@@ -51,6 +52,7 @@ struct Metrics::Series {
 
   prometheus::Labels labels;
   prometheus::Registry registry{};
+  RecentRate generation_rate{};
 
   Counter& prompt_tokens =
       Counters("prompt_tokens_total", "Prompt tokens, cached ones too.").Add({});
@@ -122,6 +124,11 @@ void Metrics::OnTokens(RequestTimes& times, int64_t count) {
   times.last_token = now;
   times.generated_tokens += count;
   series_->generation_tokens.Increment(static_cast<double>(count));
+  series_->generation_rate.Add(now, count);
+}
+
+double Metrics::GeneratedTokensPerSecond() const {
+  return series_->generation_rate.PerSecond(Clock::now());
 }
 
 void Metrics::OnAcceptance(const Acceptance& acceptance) {

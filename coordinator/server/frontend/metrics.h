@@ -39,6 +39,9 @@ class Metrics {
   // `cause` is kAbandoned, or the name of a kind of rejection.
   void OnFailure(const char* cause);
 
+  // Over the last RecentRate::kWindow.
+  double GeneratedTokensPerSecond() const;
+
   // In Prometheus's text format.
   std::string Scrape(const ClusterView& view, const SchedulerLoad& load, int world_size,
                      const MemoryBudget& memory) const;

@@ -79,6 +79,7 @@ v1::StatusResponse ReportStatus(const Frontend& frontend) {
   out.set_running_requests(static_cast<int32_t>(load.running));
   out.set_waiting_requests(static_cast<int32_t>(load.waiting));
   out.set_free_cache_pages(load.free_pages);
+  out.set_generated_tokens_per_second(frontend.GeneratedTokensPerSecond());
   return out;
 }
 
