@@ -75,19 +75,18 @@ void PrintWrapped(fmt::format_string<Args...> format, Args&&... args) {
 
 // The hosts' names get the room that the other columns leave.
 std::string FormatWorkers(const v1::StatusResponse& status) {
-  constexpr size_t kHost = 1, kLoaded = 5, kNarrowestHost = 5;
+  constexpr size_t kHost = 1, kNarrowestHost = 5;
+  const bool loading = status.state() == "loading";
   std::vector<TableRow> rows = {
-      {"rank", "host", "pid", "device", "weights", "loaded", "resident", "planned"}};
+      {"rank", "host", "pid", "device", "weights", "resident", loading ? "loaded" : "planned"}};
   for (const Worker& worker : status.workers()) {
     const bool counts_threads = worker.threads() > 0 && worker.gpu().empty();
     rows.push_back(
         {worker.has_rank() ? std::to_string(worker.rank()) : "-", "", std::to_string(worker.pid()),
-         Elide(worker.device(), 8) + (counts_threads ? fmt::format(" x{}", worker.threads()) : ""),
-         FormatBytes(worker.weight_bytes()), fmt::format("{:.0f}%", 100 * worker.loaded()),
-         FormatBytes(worker.peak_resident_bytes()), FormatBytes(worker.planned_peak_bytes())});
-  }
-  if (status.state() == "serving") {
-    for (TableRow& row : rows) row.erase(row.begin() + kLoaded);
+         Elide(worker.device(), 16) + (counts_threads ? fmt::format(" x{}", worker.threads()) : ""),
+         FormatBytes(worker.weight_bytes()), FormatBytes(worker.peak_resident_bytes()),
+         loading ? fmt::format("{:.0f}%", 100 * worker.loaded())
+                 : FormatBytes(worker.planned_peak_bytes())});
   }
   const size_t others = TableWidth(rows) - rows.front()[kHost].size();
   const size_t room = std::max(kColumns, others + kNarrowestHost) - others;

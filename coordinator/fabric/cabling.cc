@@ -216,6 +216,8 @@ class CableTracer {
 
 }  // namespace
 
-TracedCables TraceCables(const transport::FabricReport& report) { return CableTracer(report).Run(); }
+TracedCables TraceCables(const transport::FabricReport& report) {
+  return CableTracer(report).Run();
+}
 
 }  // namespace ringlet::coordinator

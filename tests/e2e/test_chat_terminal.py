@@ -34,7 +34,10 @@ def messages(tmp_path_factory):
     command = ["protoc", f"-I{ROOT}/proto", f"-o{file}", "ringlet/v1/inference.proto"]
     subprocess.run(command, check=True, timeout=TIMEOUT)
     described = descriptor_pb2.FileDescriptorSet.FromString(file.read_bytes())
-    return {name.split(".")[-1]: each for name, each in message_factory.GetMessages(described.file).items()}
+    return {
+        name.split(".")[-1]: each
+        for name, each in message_factory.GetMessages(described.file).items()
+    }
 
 
 class StandIn:
@@ -136,8 +139,12 @@ def test_ctrl_c_stops_only_the_answer_and_what_was_pasted_meanwhile_is_kept(stan
 def test_commands_and_failures_leave_it_running(stand_in):
     with stand_in.chat() as terminal:
         assert stand_in.say(terminal, "/no_think") == ["/no_think"]
-        for keys, saying in [("/help", "Ctrl-C +Stop the answer"), ("/hlep", "Did you mean /help"),
-                             ("/new", "A new conversation"), ("fail", "The ring is down")]:  # fmt: skip
+        for keys, saying in [
+            ("/help", "Ctrl-C +Stop the answer"),
+            ("/hlep", "Did you mean /help"),
+            ("/new", "A new conversation"),
+            ("fail", "The ring is down"),
+        ]:
             terminal.type(keys + "\r")
             terminal.expect(f"(?s){saying}.*{PROMPT}")
         assert stand_in.asked() == ["fail"]

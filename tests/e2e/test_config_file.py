@@ -65,11 +65,16 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, saying):
 def test_plan_takes_a_file_of_serve_and_passes_over_what_does_not_bear_on_it(model, tmp_path):
     path = tmp_path / "serve.yaml"
     text = SAVED.format(model=model).replace("workers: 2", "tensor_parallel_size: 3")
-    path.write_text(text + "cluster-token: ${NOT_SET}\nshutdown-timeout: 5\ntrust-remote-code: true\n")
+    path.write_text(
+        text + "cluster-token: ${NOT_SET}\nshutdown-timeout: 5\ntrust-remote-code: true\n"
+    )
     common = ("--max-num-seqs", 2, "--memory", "1GiB", "--json")
     from_file = run("plan", "--config", path, *common)
     flags = ("--workers", 3, "--max-model-len", 128, "--no-enable-prefix-caching")
-    assert (from_file.returncode, from_file.stdout) == (0, run("plan", model, *flags, *common).stdout)
+    assert (from_file.returncode, from_file.stdout) == (
+        0,
+        run("plan", model, *flags, *common).stdout,
+    )
 
     path.write_text("prot: 8000\n")
     assert_refused("plan", model, "--config", path, saying=r"line 1: `prot`.*Did you mean port\?")

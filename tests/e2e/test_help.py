@@ -53,7 +53,10 @@ def test_the_examples_use_flags_that_exist():
         ("chat --temp 0", r"Did you mean --temperature\?"),
         ("status -json", r"Did you mean --json\?"),
         ("bench collective --size 1KiB", r"--sizes\? See `ringlet bench collective --help`"),
-        ("stauts --api-key hush", r"^ringlet: `stauts` is not a command. Did you mean status\? See"),
+        (
+            "stauts --api-key hush",
+            r"^ringlet: `stauts` is not a command. Did you mean status\? See",
+        ),
         ("status --banana", r"--banana\. See"),
         ("banana", r"command\. See"),
     ],

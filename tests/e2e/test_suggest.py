@@ -41,7 +41,9 @@ def suggest(tmp_path):
 def addresses(result, folder):
     assert result.returncode == 0, result
     return {
-        node: {name: address for name, (address, _) in netplan.generate(text, folder / node).items()}
+        node: {
+            name: address for name, (address, _) in netplan.generate(text, folder / node).items()
+        }
         for node, text in netplan.files_in(result.stdout).items()
     }
 
@@ -88,9 +90,17 @@ def silence(end, **facts):
     ("wires", "change", "saying"),
     [
         (RING[:1], lambda ends: None, "No cables were found that lead from a to c."),
-        (RING[1:2], lambda ends: silence(ends[0], enabled=False), "`sudo ip link set enp1s0f0np0 up`"),
+        (
+            RING[1:2],
+            lambda ends: silence(ends[0], enabled=False),
+            "`sudo ip link set enp1s0f0np0 up`",
+        ),
         (RING, lambda ends: silence(ends[1], up=False), "they do not pair off"),
-        (RING[:2], lambda ends: ends[2].update(up=True), "enp1s0f1np1 on a has a link, but hears no"),
+        (
+            RING[:2],
+            lambda ends: ends[2].update(up=True),
+            "enp1s0f1np1 on a has a link, but hears no",
+        ),
         (RING, lambda ends: ends[0].update(management=True), "joined through enp1s0f0np0 on a"),
         (RING, lambda ends: ends[0].update(interface="x: {y"), "Rename it."),
     ],

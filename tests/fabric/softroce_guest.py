@@ -1,6 +1,7 @@
 """Runs under softroce-vm: `softroce_guest.py MODEL SCENARIO...` prints what each scenario saw as a
 line of JSON, for test_softroce.py to judge. It needs only the standard library."""
 
+import http.client
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from support.cluster import TIMEOUT, Server
 from support.nodes import LONG_PROMPT, SHORT_PROMPT, Nodes, answer, shell
 
 LINK_TIMEOUT = 15  # Probes get a third, which must be enough under emulation on a busy host.
@@ -27,7 +29,16 @@ def serve(nodes: Nodes, model: Path) -> Seen:
 
 
 def doctor(nodes: Nodes, _: Path) -> Seen:
-    return {"report": nodes.doctor()}
+    return {"report": nodes.doctor("--suggest")}
+
+
+def faults_and_link_errors(server: Server) -> list[str]:
+    """Those of their series that have counted any."""
+    connection = http.client.HTTPConnection("127.0.0.1", server.http_port, timeout=TIMEOUT)
+    connection.request("GET", "/metrics")
+    lines = connection.getresponse().read().decode().splitlines()
+    names = ("ringlet:rank_faults_total", "ringlet:link_errors_total")
+    return [line for line in lines if line.startswith(names) and not line.endswith(" 0")]
 
 
 def fault(nodes: Nodes, model: Path, cause: list[str], cure: list[str]) -> Seen:
@@ -43,6 +54,7 @@ def fault(nodes: Nodes, model: Path, cause: list[str], cure: list[str]) -> Seen:
             seen: Seen = {"seconds": time.monotonic() - start, "answer": request.result()}
         seen["status"] = server.status()
         seen["log"] = server.process.stderr
+        seen["metrics"] = faults_and_link_errors(server)
     seen["report"] = nodes.doctor(*VERBS)
     for command in cure:
         shell(command)
@@ -62,6 +74,7 @@ def kill(nodes: Nodes, model: Path) -> Seen:
         return {
             "answer": request.result(),
             "status": server.status(),
+            "metrics": faults_and_link_errors(server),
             "survivors": [nodes.workers[node].stderr[start:] for node, start in logged.items()],
         }
 

@@ -32,7 +32,9 @@ def test_the_ring_forms_over_the_cables(ring, model, expected, transport):
 
 def test_status_shortens_long_host_names_to_fit_80_columns(uncabled, model):
     for node in range(COUNT):
-        uncabled.start_worker(node, ("sh", "-c", 'hostname "$0" && exec "$@"', f"{'n' * 60}-{node}"))
+        uncabled.start_worker(
+            node, ("sh", "-c", 'hostname "$0" && exec "$@"', f"{'n' * 60}-{node}")
+        )
     with uncabled.serve(model, "--transport", "tcp") as server:
         text = server.run("status").stdout
     assert len(set(re.findall(r"n\.\.\.n+-\d", text))) == COUNT and "over-management" in text

@@ -91,6 +91,22 @@ def test_auto_chooses_verbs_on_every_cable(scenario):
     assert [link["transport"] for link in report["links"]] == ["verbs"] * 4
 
 
+@boot_of(4)
+def test_the_cables_of_roce_ports_are_found(scenario):
+    files = scenario(4, "doctor")["report"]["suggestion"]["files"]
+    for node, name in enumerate(NAMES):
+        after, before = (node + 1) % 4, (node - 1) % 4
+        assert set(re.findall(r"# To (\w+) on [^{]*?(\w+): {", files[name])) == {
+            (f"n{after}p1", f"n{node}p0"),
+            (f"n{before}p0", f"n{node}p1"),
+        }
+
+
+def causes_of(seen):
+    """What the alert for link errors goes by."""
+    return re.findall(r'cause="(\w+)"', "".join(seen["metrics"]))
+
+
 def assert_recovered(seen, expected, shape, code):
     """The fault was seen in time, a new epoch answered, and the log and the status say why."""
     assert "Not serving" in seen["log"]
@@ -107,6 +123,7 @@ def test_a_pulled_cable_leaves_a_line(scenario, expected, count):
     seen = scenario(count, "pulled-cable")
     assert_recovered(seen, expected, "line", "port-down")
     assert re.search(r"the port of (rxe0p0|rxe1p1) \(\w+\) is down", seen["log"])
+    assert causes_of(seen) == ["failed"] and "link_errors" in "".join(seen["metrics"])
     ranks = seen["report"]["ranks"]
     assert {ranks[0], ranks[-1]} == {NAMES[0], NAMES[1]}
     assert findings_of(seen["report"]) == {
@@ -121,7 +138,7 @@ def test_a_killed_worker_is_replaced_and_the_others_keep_their_weights(scenario,
     seen = scenario(3, "kill")
     assert_same_answer(seen["answer"], expected["short"])
     assert_in_cable_order(seen["status"], "verbs")
-    assert seen["status"]["epoch"] == 2
+    assert (seen["status"]["epoch"], causes_of(seen)) == (2, ["disconnected"])
     assert [(log.count("has kept"), log.count(" loaded ")) for log in seen["survivors"]] == [
         (1, 0)
     ] * 2
@@ -143,6 +160,7 @@ def test_silent_loss_ends_at_the_deadline(scenario, expected):
     seen = scenario(4, "silent-loss")
     assert_recovered(seen, expected, "line", "probe-failed")
     assert re.search(r"A link has gone silent.* waits for rank \d in exchange \d+", seen["log"])
+    assert causes_of(seen) == ["link"]
     failed, open_ring = seen["report"]["findings"]
     assert (failed["code"], open_ring["code"]) == ("probe-failed", "open-ring")
     assert {f"{failed['node']} {failed['port']}", failed["peer"]} == {" ".join(NEAR), " ".join(FAR)}

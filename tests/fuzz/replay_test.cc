@@ -12,7 +12,7 @@ const auto& Targets() {
   static const std::vector targets = {
       kSafetensors,  kCsf,          kConfig,      kTokenizer, kJinja,     kChat,
       kToolCalls,    kLinkFrames,   kHttpFields,  kMessages,  kWebAccess, kExpansion,
-      kAnswerStream, kKernelChoice, kConstraints, kVllmFlags, kTiktoken, kTerminal};
+      kAnswerStream, kKernelChoice, kConstraints, kVllmFlags, kTiktoken,  kTerminal};
   return targets;
 }
 

@@ -27,7 +27,7 @@ def generate(text: str, root: Path) -> Settings:
     file.touch(0o600)
     file.write_text(text)
     env = {"LD_LIBRARY_PATH": str(next(NETPLAN.glob("lib/*/libnetplan.*")).parent)}
-    command = [NETPLAN / "libexec/netplan/generate", "--root-dir", root]
+    command = [f"{NETPLAN}/libexec/netplan/generate", f"--root-dir={root}"]
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT)
     assert (result.returncode, result.stderr) == (0, ""), text
     settings = {}

@@ -30,7 +30,9 @@ def plug_sparks(cables):
 
 
 def network_settings():
-    return [shell(f"ip -n {space} -brief -4 address") + shell(f"ip -n {space} link") for space in SPACES]
+    return [
+        shell(f"ip -n {space} -brief -4 address") + shell(f"ip -n {space} link") for space in SPACES
+    ]
 
 
 def apply(output, folder):
@@ -47,14 +49,20 @@ def apply(output, folder):
 
 def test_sparks_get_a_subnet_for_each_rail_and_then_form_a_ring(uncabled, tmp_path):
     for node in range(COUNT):
-        set_ipv6(node, "default/addr_gen_mode", 1)  # No link-local address, as under NetworkManager.
+        set_ipv6(
+            node, "default/addr_gen_mode", 1
+        )  # No link-local address, as under NetworkManager.
         uncabled.start_worker(node, UNPRIVILEGED)
     # Some owners cable like port to like port.
     plug_sparks([((0, 0), (1, 0)), ((1, 1), (2, 1)), ((2, 0), (3, 1)), ((3, 0), (0, 1))])
-    ip(SPACES[1], "address add 10.77.0.9/23 dev lo")
+    ip(SPACES[1], "link add docker0 type bridge", "address add 10.77.0.9/23 dev docker0")
     ip(SPACES[2], "route add 10.77.3.128/25 via 10.99.0.254")
     # As NVIDIA's playbook has it: both of a port's interfaces in one subnet.
-    ip(SPACES[0], "address add 10.77.5.1/24 dev enp1s0f0np0", "address add 10.77.5.2/24 dev enP2p1s0f0np0")
+    ip(
+        SPACES[0],
+        "address add 10.77.5.1/24 dev enp1s0f0np0",
+        "address add 10.77.5.2/24 dev enP2p1s0f0np0",
+    )
     before = network_settings()
 
     result = uncabled.run(*SUGGEST)
@@ -62,7 +70,9 @@ def test_sparks_get_a_subnet_for_each_rail_and_then_form_a_ring(uncabled, tmp_pa
     assert network_settings() == before
     settings = apply(result.stdout, tmp_path)
     subnets = Counter(
-        str(ipaddress.ip_interface(address).network) for each in settings for address, _ in each.values()
+        str(ipaddress.ip_interface(address).network)
+        for each in settings
+        for address, _ in each.values()
     )
     assert subnets == {f"10.77.{third}.0/24": 2 for third in (2, 4, 6, 7, 8, 9, 10, 11)}
     assert (settings[0]["enp1s0f0np0"], settings[1]["enp1s0f0np0"]) == (
