@@ -76,7 +76,7 @@ def main() -> None:
         text.write_text("The same bits on any number of nodes. " * 4)
         with serve(model, 1, *FLAGS) as server:
             wanted = text_hash(server, text)
-        lay_cables(NODES)
+        lay_cables(count=NODES)
         with make_machines(folder, model) as machines:
             for rate in arguments.rates:
                 for port in (0, 1):

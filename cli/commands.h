@@ -81,6 +81,7 @@ struct ChatArguments {
   std::optional<std::string> message;  // Unset: a message from each line of standard input.
   std::optional<std::string> system;
   std::optional<bool> thinking;
+  bool history = true;
   Completion settings;  // Its prompt is not used.
 };
 int Chat(const ClientArguments& client, const ChatArguments& arguments);
@@ -95,6 +96,7 @@ int Perplexity(const ClientArguments& client, const PerplexityArguments& argumen
 struct PlanArguments {
   ModelArguments model;
   std::optional<int> workers;
+  std::vector<std::string> hosts;  // As `serve` has them. They are only counted.
   // Each list is empty, or has one value for all workers, or one for each.
   std::vector<std::string> nodes;
   std::vector<std::string> memory;

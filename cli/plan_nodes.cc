@@ -10,8 +10,9 @@ namespace ringlet::cli {
 namespace {
 
 int64_t CountWorkers(const PlanArguments& arguments) {
-  const int64_t listed = std::max({std::ssize(arguments.nodes), std::ssize(arguments.memory),
-                                   std::ssize(arguments.bandwidths), int64_t{1}});
+  const int64_t listed =
+      std::max({std::ssize(arguments.nodes), std::ssize(arguments.memory),
+                std::ssize(arguments.bandwidths), std::ssize(arguments.hosts) + 1});
   if (listed > kMaxRanks) {
     throw InputError("{} nodes are listed, and a ring has at most {}. List fewer.", listed,
                      kMaxRanks);
@@ -57,8 +58,10 @@ PlanNodes ReadPlanNodes(const PlanArguments& arguments) {
     if (arguments.bandwidths.empty()) nodes.bandwidths.push_back(preset.bytes_per_second);
     nodes.links.switchless |= preset.switchless;
   }
-  if (nodes.memory.empty())
-    nodes.memory.assign(workers, coordinator::MemoryPerWorker(AvailableMemory(), workers));
+  if (nodes.memory.empty()) {
+    const int64_t here = DivideUp(workers, std::ssize(arguments.hosts) + 1);
+    nodes.memory.assign(workers, coordinator::MemoryPerWorker(AvailableMemory(), here));
+  }
   if (const auto microseconds = arguments.link_microseconds) {
     if (!(*microseconds >= 0 && *microseconds <= 1e6)) {
       throw InputError("--link-latency is {}. Give from 0 to 1000000 microseconds.", *microseconds);

@@ -5,7 +5,8 @@
 #
 # Each level includes those before it:
 #   build   the compiler, libraries, and XGrammar's source in .cache (the default)
-#   test    test libraries, what the Soft-RoCE guest needs, Prometheus, sshd, iperf3, and Python tools in .venv
+#   test    test libraries, what the Soft-RoCE guest needs, and Python tools in .venv; in .cache,
+#           Prometheus, netplan, sshd and iperf3
 #   lint    formatters, linters, and Open MPI for the comparison in bench/
 #   check   QEMU's user mode; in .cache, compilers and libraries for aarch64, and three CUDA toolkits
 #   oracle  a browser; PyTorch, transformers and clients in .venv-oracle, several gigabytes
@@ -39,8 +40,8 @@ tidy=clang-tidy-19
 if [[ $system == debian-12 ]]; then tidy=clang-tidy-22; fi
 
 libraries=(
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libgrpc++-dev libibverbs-dev libonig-dev
-  libprotobuf-dev libspdlog-dev libssl-dev libucx-dev libutf8proc-dev libyaml-cpp-dev
+  libcli11-dev libcurl4-openssl-dev libedit-dev libfmt-dev libgrpc++-dev libibverbs-dev
+  libonig-dev libprotobuf-dev libspdlog-dev libssl-dev libucx-dev libutf8proc-dev libyaml-cpp-dev
   nlohmann-json3-dev prometheus-cpp-dev
 )
 test_libraries=(libgmock-dev libgtest-dev librapidcheck-dev)
@@ -49,15 +50,21 @@ packages=(
   openssh-client pkg-config protobuf-compiler protobuf-compiler-grpc "$boost" "${libraries[@]}"
 )
 if ((level >= 2)); then
-  packages+=(iproute2 openssl python3-venv systemd "${test_libraries[@]}"
+  packages+=(groff-base iproute2 openssl python3-venv systemd "${test_libraries[@]}"
     "${boost/libboost/libboost-context}")
+  # What netplan's parser links.
+  if [[ $system == ubuntu-* ]]; then packages+=(libglib2.0-0t64); else packages+=(libglib2.0-0); fi
+  packages+=(libyaml-0-2)
 fi
-# Three servers, and the kernel for tests/tools/softroce-vm, are downloaded, for which apt needs lists.
+# Some tools, and the kernel for tests/tools/softroce-vm, are downloaded, so apt needs lists.
 needs_lists=false
 has_lists() { compgen -G '/var/lib/apt/lists/*_Packages*' >/dev/null; }
 prometheus=.cache/prometheus
+netplan=.cache/netplan
 servers=.cache/servers
-if ((level >= 2)) && [[ ! -d $prometheus || ! -d $servers ]]; then has_lists || needs_lists=true; fi
+if ((level >= 2)) && [[ ! -d $prometheus || ! -d $netplan || ! -d $servers ]]; then
+  has_lists || needs_lists=true
+fi
 if ((level >= 2)) && [[ $system == debian-* && $(uname -m) == x86_64 ]]; then
   packages+=(busybox-static cpio ibverbs-utils kmod qemu-system-x86 xz-utils)
   has_lists || needs_lists=true
@@ -94,23 +101,29 @@ install_missing_packages() {
   "${apt[@]}" -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends "${missing[@]}"
 }
 
-# unpack_packages FOLDER PART NAME ... keeps PART of them. Installing them would start servers.
+# unpack_packages FOLDER PART PACKAGE... keeps that part of their files, and installs nothing.
 unpack_packages() {
   local folder=$1 part=$2 package
+  shift 2
   if [[ -d $folder ]]; then return; fi
-  echo "Unpacking ${*:3} into $folder"
+  echo "Unpacking $* into $folder"
   rm -rf "$folder.part"
   mkdir -p "$folder.part"
-  (cd "$folder.part" && apt-get -qq download "${@:3}")
+  (cd "$folder.part" && apt-get -qq download "$@")
   for package in "$folder.part"/*.deb; do dpkg --extract "$package" "$folder.part"; done
   mv "$folder.part/$part" "$folder"
   rm -rf "$folder.part"
 }
 
-unpack_servers() {
-  local names=(prometheus)
-  if [[ $system == ubuntu-* ]]; then names+=(promtool); fi
-  unpack_packages "$prometheus" usr/bin "${names[@]}"
+# Installing these would start servers, and take over the network's settings.
+unpack_test_tools() {
+  if [[ $system == ubuntu-* ]]; then
+    unpack_packages "$prometheus" usr/bin prometheus promtool
+    unpack_packages "$netplan" usr netplan-generator libnetplan1
+  else
+    unpack_packages "$prometheus" usr/bin prometheus
+    unpack_packages "$netplan" usr netplan.io libnetplan0
+  fi
   unpack_packages "$servers" usr openssh-server libwrap0 iperf3 libiperf0 libsctp1
 }
 
@@ -149,7 +162,7 @@ prepare_python() {
 case $system in
   debian-12 | ubuntu-24.04)
     install_missing_packages
-    if ((level >= 2)); then unpack_servers; fi
+    if ((level >= 2)); then unpack_test_tools; fi
     ;;
   *)
     echo "Only Debian 12 and Ubuntu 24.04 are set up automatically, and this is $system." >&2

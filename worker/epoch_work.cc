@@ -43,8 +43,9 @@ std::optional<EpochWork::Answer> EpochWork::Do(proto::CoordinatorMessage::Body o
     return std::nullopt;
   }
   if (!listeners_) throw Error("An order came out of turn. Please report this.");
-  if (std::holds_alternative<proto::Survey>(order)) {
+  if (const auto* survey = std::get_if<proto::Survey>(&order)) {
     transport::Node node = transport::SurveyNode(*listeners_, setup_.arena);
+    if (survey->find_cables) transport::SurveyCables(node, proto::kMaxPorts, abort_);
     node.driver_pools_memory = setup_.driver_pools_memory;
     management_interface_ = node.management.interface;
     return node;
@@ -84,7 +85,8 @@ proto::Ready EpochWork::Begin(const proto::Assignment& assignment) {
   slice_client_.reset();
   ready.shard_digest = setup_.shard.Describe()->digest;
   ready.cache_id = setup_.shard.cache_id();
-  ready.lacks_checkpoint = !supply.own_copy && setup_.shard.StockFor(assignment) != Stock::kCheckpoint;
+  ready.lacks_checkpoint =
+      !supply.own_copy && setup_.shard.StockFor(assignment) != Stock::kCheckpoint;
   return ready;
 }
 

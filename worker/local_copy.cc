@@ -15,8 +15,10 @@ LocalCopy::LocalCopy(ModelOverride local, Telemetry& telemetry)
 
 bool LocalCopy::IsAtHand(const proto::ModelSource& source) const try {
   if (!local_.name.empty()) return true;
-  if (!model::IsAtHand({source.name, source.revision.empty() ? "main" : source.revision})) return false;
-  if (local_.engram_paths.empty() && !std::ranges::all_of(source.engram_paths, Present)) return false;
+  if (!model::IsAtHand({source.name, source.revision.empty() ? "main" : source.revision}))
+    return false;
+  if (local_.engram_paths.empty() && !std::ranges::all_of(source.engram_paths, Present))
+    return false;
   // Another model may have the same path here. A commit cannot be another's.
   return !source.revision.empty() ||
          model::Config::Read(text::MetadataFile(source.name, "config.json"))

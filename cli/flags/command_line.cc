@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/flags/config_flag.h"
+#include "cli/flags/describe.h"
 #include "cli/flags/engine_flags.h"
 #include "cli/flags/host_flags.h"
 #include "cli/flags/options.h"
@@ -56,6 +57,7 @@ void AddWorkers(CLI::App& app, int& workers) {
 void AddPlanNodes(CLI::App& app, PlanArguments& plan) {
   AddOptional(app, "--workers", plan.workers, "Ranks in the ring [as many as are listed, or 1]")
       ->check(CLI::Range(1, kMaxRanks));
+  AddHosts(app, plan.hosts, "Other machines, as `serve` has them. They are only counted");
   const auto add_list = [&](const char* flag, auto& values, const std::string& help) {
     app.add_option(flag, values, help)->delimiter(',')->default_str("");
   };
@@ -115,7 +117,8 @@ void AddRing(CLI::App& app, ServeArguments& serve) {
          "Milliseconds that a step should take beside streams; 0 fills every step [250]")
       ->check(CLI::Range(0, 60000));
   app.add_option("--trace", serve.ring.trace_file,
-                 "Write every rank's steps to this file, for Perfetto");
+                 "Write every rank's steps to this file, for Perfetto")
+      ->type_name("FILE");
 }
 
 void AddAddress(CLI::App& app, Address& address, int lowest_port) {
@@ -129,7 +132,7 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
   frontend.drain_timeout = std::chrono::seconds(30);
   AddSeconds(app, "--drain-timeout", frontend.drain_timeout, 0,
              "that open requests get to finish after SIGTERM");
-  AddOptional(app, "--port", frontend.http_port, "For the OpenAI API, /health and /metrics")
+  AddOptional(app, "--port", frontend.http_port, "For HTTP: the API, the status page and /metrics")
       ->check(CLI::Range(0, 65535))
       ->default_str(std::to_string(kDefaultHttpPort));
   app.add_option("--served-model-name", frontend.model_names, "What clients call the model [MODEL]")
@@ -144,6 +147,7 @@ void AddFrontend(CLI::App& app, coordinator::FrontendOptions& frontend) {
              throw CLI::ValidationError("--request-memory", size + " is less than 16MiB");
          },
          "For all the bodies, tokens and answers that the coordinator holds")
+      ->type_name("SIZE")
       ->default_str(fmt::format("{}GiB", coordinator::kDefaultRequestMemory / kGiB));
 }
 
@@ -171,7 +175,8 @@ void AddListenerCredentials(CLI::App& app, CredentialArguments& credentials) {
 
 CLI::Option* AddTrust(CLI::App& app, CredentialArguments& credentials) {
   return AddOptional(app, "--ssl-ca-certs", credentials.trusted_file,
-                     "Use TLS, and trust the certificates in this file");
+                     "Use TLS, and trust the certificates in this file")
+      ->type_name("FILE");
 }
 
 void AddJson(CLI::App& app, bool& json) { app.add_flag("--json", json, "Print one JSON object"); }
@@ -203,13 +208,18 @@ void AddCompletion(CLI::App& app, Completion& completion) {
 class CommandLine {
  public:
   CommandLine() {
+    app_.formatter_fn([](const CLI::App* command, const std::string&, CLI::AppFormatMode) {
+      return FormatHelp(Describe(*command));
+    });
+    app_.set_help_flag("-h,--help", "Show this help");
     app_.option_defaults()->always_capture_default();
-    app_.set_version_flag("--version", "ringlet " + Version());
+    app_.set_version_flag("--version", "ringlet " + Version(), "Show the version");
     app_.require_subcommand(0, 1);
     AddDaemons();
     AddClients();
     AddMeasures();
     AddModelTools();
+    AddDocuments();
   }
 
   int Run(int argc, char** argv) {
@@ -226,9 +236,7 @@ class CommandLine {
       return app_.exit(done);
     } catch (const CLI::ParseError& error) {
       vllm_.CheckRefused();
-      const auto chosen = app_.get_subcommands();
-      throw InputError("{}. See `ringlet {}--help`.", error.what(),
-                       chosen.empty() ? "" : chosen.front()->get_name() + " ");
+      throw InputError("{}", ExplainParseError(app_, error));
     }
     vllm_.CheckRefused();
     if (app_.get_subcommands().empty()) throw InputError("Give a command. See `ringlet --help`.");
@@ -318,6 +326,8 @@ class CommandLine {
         "Whether to reason first [as the model has it]");
     AddOptional(chat, "--max-tokens", chat_.settings.max_tokens, "The most tokens in an answer");
     AddSampling(chat, chat_.settings);
+    chat.add_flag("--history,!--no-history", chat_.history,
+                  "Save what is typed, in ~/.local/state/ringlet/chat_history [on]");
 
     CLI::App& perplexity = Add("perplexity", "Measure how well the model predicts a text",
                                [this] { return Perplexity(client_, perplexity_); });
@@ -350,7 +360,10 @@ class CommandLine {
     AddRingCheck(doctor);
     AddHosts(doctor, check_.hosts, "Other machines to start workers on, over ssh");
     doctor.add_flag("--local", check_.local_workers, "Start the workers here, as is done for one");
-    doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved");
+    doctor.add_option("--from", saved_report_, "Diagnose a report that --json saved")
+        ->type_name("FILE");
+    doctor.add_flag("--suggest", check_.ring.find_cables,
+                    "Find the cables, and print a netplan file for each node. Changes nothing");
 
     CLI::App& bench = Add("bench", "Measure a model's speed beside this machine's limits", [this] {
       if (serve_.model.name.empty())
@@ -387,7 +400,7 @@ class CommandLine {
     qualify.add_flag("--small", qualify_.small,
                      "Toy sizes for `speed`, `shard` and `slice`, as an emulator needs");
     AddKernels(qualify, qualify_.kernels);
-    qualify.add_option("--receipt", qualify_.receipt, "The file to write");
+    qualify.add_option("--receipt", qualify_.receipt, "The file to write")->type_name("FILE");
     AddHosts(qualify, qualify_.hosts, "Other machines to check too, over ssh");
     AddJson(qualify, qualify_.json);
   }
@@ -427,6 +440,7 @@ class CommandLine {
     AddPlanNodes(plan, plan_);
     AddPlanOptions(plan, plan_.options);
     AddJson(plan, plan_.json);
+    AddConfigFile(plan, &vllm_, app_.get_subcommand("serve"));
 
     AddModel(Add("pull", "Download a model, and print its folder",
                  [this] {
@@ -453,6 +467,17 @@ class CommandLine {
     synth.add_option("--format", synth_format_, model::SynthFormats() + " [the preset's own]");
     synth.add_option("--seed", synth_seed_, "Chooses the weights")
         ->transform(CLI::Validator(ToDecimal, ""));
+  }
+
+  void AddDocuments() {
+    for (const auto& [name, help, format] :
+         {std::tuple("completion", "Print the completion script for bash", &FormatBashCompletion),
+          std::tuple("manual", "Print the man page", &FormatManPage)}) {
+      Add(name, help, [this, write = format] {
+        fmt::print("{}", write(Describe(app_)));
+        return 0;
+      });
+    }
   }
 
   CLI::App app_{"Serves one mixture-of-experts model across any number of nodes.", "ringlet"};

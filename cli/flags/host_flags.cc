@@ -35,8 +35,7 @@ void CountHostsWorkers(const CLI::App& app, const std::vector<std::string>& host
   if (workers >= machines) return;
   throw InputError(
       "--workers is {}, but with this machine --hosts makes {}. Leave it out, or give the number "
-      "of "
-      "all their GPUs.",
+      "of all their GPUs.",
       workers, machines);
 }
 

@@ -44,7 +44,8 @@ Skeleton Skeleton::Of(const Checkpoint& checkpoint) {
 
 std::string Skeleton::ToJson() const {
   nlohmann::json json = {{"configs", configs}, {"own_files", own_files}};
-  for (const File& file : files) json["files"].push_back({file.size, file.header_end, file.checked_as});
+  for (const File& file : files)
+    json["files"].push_back({file.size, file.header_end, file.checked_as});
   return json.dump();
 }
 

@@ -10,6 +10,7 @@ import pytest
 
 from fabric.machines import NAMES, make_machines
 from fabric.namespaces import SPACES
+from support import netplan
 from support.cluster import Server, assert_refused, wait_until
 from support.nodes import MODEL_FLAGS, SHORT_PROMPT, answer, shell
 
@@ -74,6 +75,11 @@ def test_doctor_and_qualify_reach_every_host_and_copy_the_program_once(machines,
     assert list(others) == list(NAMES[1:])
     assert all(each["passed"] and each["checks"] for each in others.values())
     wait_until(lambda: not machines.strays(), lambda: f"These are left: {machines.strays()}")
+
+
+def test_doctor_suggests_addresses_for_every_host(machines):
+    result = machines.run("doctor", *HOSTS, "--suggest", "--transport", "tcp")
+    assert result.returncode == 0 and set(netplan.files_in(result.stdout)) == set(NAMES), result
 
 
 def test_each_host_that_cannot_be_reached_is_named_with_the_cause(machines):

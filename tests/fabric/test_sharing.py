@@ -165,7 +165,9 @@ def test_a_source_whose_files_sort_otherwise_is_not_mixed_with_the_last(machines
     stored = tensors.load(model / "model.safetensors")
     (model / "model.safetensors").unlink()
     # Two layers' files have the same size and layout.
-    parts = {layer: {n: stored.pop(n) for n in list(stored) if f"layers.{layer}." in n} for layer in "01"}
+    parts = {
+        layer: {n: stored.pop(n) for n in list(stored) if f"layers.{layer}." in n} for layer in "01"
+    }
     parts["2"] = stored
     index = {name: f"{part}.safetensors" for part in parts for name in parts[part]}
     (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
@@ -185,6 +187,9 @@ def test_the_ring_does_not_shrink_to_workers_that_have_no_checkpoint(machines):
     wanted = bits_on_one_node(synthesize(machines.model))
     with machines.serve(3, *FLAGS, "--replan-after", 0, "--stall-timeout", 3) as server:
         os.kill(machines.worker(0), signal.SIGSTOP)  # It is replaced 2 s after it is evicted.
-        wait_until(lambda: "None of its workers has" in server.process.stderr, lambda: server.process.stderr)
+        wait_until(
+            lambda: "None of its workers has" in server.process.stderr,
+            lambda: server.process.stderr,
+        )
         server.wait_for_status(lambda status: status["state"] == "serving")
         assert bits(server) == wanted and server.process.stderr.count("has kept its weights") == 2

@@ -10,9 +10,9 @@ namespace fs = std::filesystem;
 
 const auto& Targets() {
   static const std::vector targets = {
-      kSafetensors,  kCsf,          kConfig,      kTokenizer, kJinja,     kChat,
-      kToolCalls,    kLinkFrames,   kHttpFields,  kMessages,  kWebAccess, kExpansion,
-      kAnswerStream, kKernelChoice, kConstraints, kVllmFlags, kTiktoken,  kSharing};
+      kSafetensors, kCsf,        kConfig,   kTokenizer, kJinja,     kChat,         kToolCalls,
+      kLinkFrames,  kHttpFields, kMessages, kWebAccess, kExpansion, kAnswerStream, kKernelChoice,
+      kConstraints, kVllmFlags,  kTiktoken, kSharing,   kTerminal};
   return targets;
 }
 

@@ -37,7 +37,8 @@ FetchedCopy::FetchedCopy(const model::ShardCache& cache, const proto::Assignment
 SliceClient& FetchedCopy::Neighbour() {
   if (neighbour_ == nullptr) GiveUpStored("no node in reach has the checkpoint");
   const std::lock_guard lock(mutex_);
-  if (!same_skeleton_ && !model::Skeleton::Parse(neighbour_->FetchSkeleton()).WasWrittenTo(folder()))
+  if (!same_skeleton_ &&
+      !model::Skeleton::Parse(neighbour_->FetchSkeleton()).WasWrittenTo(folder()))
     GiveUpStored("came from a copy with other names, so it is fetched anew");
   same_skeleton_ = true;
   return *neighbour_;

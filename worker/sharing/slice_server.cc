@@ -110,8 +110,11 @@ void SliceServer::ReadPiece(const Offer& offer, const model::Slice& piece,
   if (piece == kSkeletonRequest) return CopyText(offer.skeleton.ToJson(), content);
   const std::vector<model::Skeleton::File>& files = offer.skeleton.files;
   // Of a file whose digest has not been checked, only the header is needed.
-  const auto limit = [](const auto& file) { return file.checked_as < 0 ? file.header_end : file.size; };
-  if (piece.file < 0 || piece.file >= std::ssize(files) || !piece.IsPieceWithin(limit(files[piece.file])))
+  const auto limit = [](const auto& file) {
+    return file.checked_as < 0 ? file.header_end : file.size;
+  };
+  if (piece.file < 0 || piece.file >= std::ssize(files) ||
+      !piece.IsPieceWithin(limit(files[piece.file])))
     throw Error("that is no piece of the model's files");
   const model::WeightFile& file = offer.checkpoint.opened_files()[piece.file];
   reader.Clear();
