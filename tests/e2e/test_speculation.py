@@ -98,7 +98,7 @@ def test_a_config_file_may_give_it_as_a_map(model, tmp_path):
         ('{"method": "ngram", "num_speculative_tokens": "3"}', "num_speculative_tokens"),
         ('{"method": "ngram", "prompt_lookup_max": 2, "prompt_lookup_min": 3}', "min.*1 to 2"),
         ('{"method": "ngram", "model": "other"}', '"model".*Leave it out'),
-        (DSPARK, "no DSpark drafter for a qwen3_moe.*ngram"),
+        (DSPARK, "no drafter for a qwen3_moe.*ngram"),
     ],
 )
 def test_a_bad_config_is_refused(model, config, saying):
@@ -111,4 +111,4 @@ def test_dspark_needs_a_drafter_and_makes_no_more_than_its_block(dspark, tmp_pat
         assert sum("per_pos" in name for name in web.metrics(server)) == 5
     assert_refused("plan", dspark, FLAG, DSPARK, "--max-num-batched-tokens", 4, saying="Raise it")
     without = synthesize(tmp_path, preset="tiny-deepseek-v41")
-    assert_refused("plan", without, FLAG, DSPARK, saying="has no DSpark drafter")
+    assert_refused("plan", without, FLAG, DSPARK, saying="dspark_block_size.*has no drafter")

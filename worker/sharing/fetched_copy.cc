@@ -82,10 +82,10 @@ model::Checkpoint FetchedCopy::Open(const Progress& progress) {
   skeleton.WriteTo(folder());
   std::vector<std::unique_ptr<model::CacheFile>> files;
   std::vector<model::Slice> headers;
-  for (const auto& [size, header_end] : skeleton.files) {
-    headers.push_back(model::Slice::Range(std::ssize(files), 0, header_end));
+  for (const model::Skeleton::File& file : skeleton.files) {
+    headers.push_back(model::Slice::Range(std::ssize(files), 0, file.header_end));
     files.push_back(std::make_unique<model::CacheFile>(skeleton.PathOf(folder(), files.size())));
-    files.back()->Resize(size);
+    files.back()->Resize(file.size);
   }
   PlaceAll(headers, files, [](double) {});
 
