@@ -52,8 +52,13 @@ def test_a_drafted_stream_equals_the_plain_one(request, folder, config):
         assert "".join(part["text"] for part in parts) == whole["text"]
         for name, values in whole["logprobs"].items():
             assert [value for part in parts for value in part["logprobs"][name]] == values
-        server.wait_until_idle()
-        metrics = web.metrics(server)
+        # On a busy machine one slow pass can make drafts look too dear for a few hundred steps.
+        for _ in range(20):
+            server.wait_until_idle()
+            metrics = web.metrics(server)
+            if metrics["spec_decode_num_accepted_tokens_total"] > 0:
+                break
+            assert answers(server) == plain
     accepted = metrics["spec_decode_num_accepted_tokens_total"]
     assert 0 < accepted < metrics["spec_decode_num_draft_tokens_total"]
     by_place = [count for name, count in sorted(metrics.items()) if "per_pos" in name]

@@ -8,9 +8,10 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from model_prompts import random_prompts, text_prompts
-from near_ties import NEAR_TIE, choice_leads, closest_choice
+from near_ties import NEAR_TIE, closest_choice, deciding_leads
 from random_models import VOCABULARY, write_random_model
 from reference_model import ReferenceModel
+from support.accuracy import DEFAULT
 from support.cases import (
     FAMILIES,
     LARGE_FAMILIES,
@@ -31,7 +32,7 @@ def greedy_cases(model: Path, prompts: list[list[int]]) -> list[Case]:
 
 
 def with_leads(model: Path, case: Case) -> Case:
-    leads = choice_leads(ReferenceModel(model), case)[-len(case.token_ids) :]
+    leads = deciding_leads(ReferenceModel(model), case, under=DEFAULT.tie_lead)
     return replace(case, leads=[round(lead, 6) for lead in leads])
 
 

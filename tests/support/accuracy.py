@@ -24,7 +24,7 @@ class Precision:
     largest_error: float
     differing_tokens: float  # The most, as a share of the greedy tokens.
     tie_margin: float  # A greedy run may part from the oracle's where its margin is under this,
-    tie_lead: float  # or where it chose an expert or a cache entry by less than this.
+    tie_lead: float  # or where a choice that may decide the token leads by less than this.
 
     def __str__(self) -> str:
         return self.name

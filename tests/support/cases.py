@@ -34,8 +34,8 @@ class Case(Completion):
     """A completion as transformers scores it."""
 
     margins: list[float]  # Of the likeliest token over the second, at each of `token_ids`.
-    # There too, the least lead by which an expert or a cache entry was chosen. It is recorded for
-    # the large families: their last pick weighs as much as their first, so another changes much.
+    # There too, the least lead of a choice of expert or cache entry that may decide the token. It
+    # is recorded for the large families, whose last pick weighs as much as their first.
     leads: list[float] = field(default_factory=list)
 
 
