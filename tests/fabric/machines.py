@@ -59,7 +59,7 @@ class Machines(contextlib.ExitStack):
         return self.home(node) / ".cache/ringlet/shards"
 
     def launcher(self, node: int = 0) -> Launcher:
-        hidden = () if node == 0 else (build_folder(), self.model)
+        hidden = () if node == 0 else (self.model, build_folder())
         parts = (
             *("ip", "netns", "exec", SPACES[node], "unshare", "--uts", "sh", "-c", _BECOME, "sh"),
             *(NAMES[node], self._passwd(node), *hidden, "--", f"HOME={self.home(node)}"),
