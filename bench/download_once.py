@@ -58,7 +58,8 @@ def start(machines: Machines, text: Path, wanted: str, limit: float) -> None:
     for node in range(1, NODES):
         name = NAMES[node]
         told = re.search(rf"\[{name}\].* received .* in ([\d.]+) s", log)
-        line = f"  {name}: {received[node] / 1e6:.0f} MB, {received[node] / weights[name]:.3f} of its shard"
+        share = received[node] / weights[name]
+        line = f"  {name}: {received[node] / 1e6:.0f} MB, {share:.3f} of its shard"
         if told:
             rate = received[node] / float(told[1])
             line += f", at {rate / 1e6:.0f} MB/s, {rate / limit:.2f} of the limit"

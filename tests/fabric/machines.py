@@ -72,7 +72,7 @@ class Machines(contextlib.ExitStack):
             *(f"HostKey={key}", f"AuthorizedKeysFile={key}.pub", "StrictModes=no", "PidFile=none"),
             *("PermitRootLogin=yes", "PasswordAuthentication=no", "SetEnv=CUDA_VISIBLE_DEVICES="),
         )
-        sshd = (SERVERS.resolve() / "sbin/sshd", "-f", "/dev/null", *(f"-o{s}" for s in settings))
+        sshd = (f"{SERVERS.resolve()}/sbin/sshd", "-f", "/dev/null", *(f"-o{s}" for s in settings))
         subprocess.run([*self.launcher(node), *WITH_LIBRARIES, *sshd], check=True, timeout=30)
         wait_until(lambda: ":22 " in shell(f"ip netns exec {SPACES[node]} ss -ltn"), lambda: "sshd")
 

@@ -43,7 +43,7 @@ def _leads(reference: ReferenceModel, case: Case) -> list[Any]:
     tokens = case.prompt_token_ids + case.token_ids[:-1]
     with _TopKWatcher(len(tokens)) as watcher:
         reference.logits(tokens)
-    return watcher.leads
+    return list(watcher.leads)
 
 
 class _TopKWatcher(TorchFunctionMode):  # type: ignore[misc]
