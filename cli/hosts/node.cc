@@ -25,8 +25,8 @@ class Lifeline {
  public:
   // Unset once the other end has closed it, or been silent for too long.
   std::optional<std::string> NextLine() {
-    for (size_t end = 0; pending_.size() < kMiB;) {
-      if ((end = pending_.find('\n')) != std::string::npos) {
+    while (pending_.size() < kMiB) {
+      if (const size_t end = pending_.find('\n'); end != std::string::npos) {
         std::string line = pending_.substr(0, end);
         pending_.erase(0, end + 1);
         return line;
