@@ -1,6 +1,9 @@
 #include "core/json_file.h"
 
+#include <algorithm>
+#include <cmath>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json.hpp>
 
@@ -73,6 +76,24 @@ nlohmann::json ReadJsonObject(const std::filesystem::path& path) {
   const std::string text = ReadFile(path, kMaxFileBytes);
   RefuseLfsPointer(text, path);
   return ParseJsonObject(text, path.string());
+}
+
+nlohmann::json WithIntegers(nlohmann::json value, std::initializer_list<std::string_view> reals) {
+  for (std::vector<nlohmann::json*> left = {&value}; !left.empty();) {
+    nlohmann::json& next = *left.back();
+    left.pop_back();
+    if (next.is_structured()) {
+      for (const auto& member : next.items()) {
+        if (std::ranges::count(reals, member.key()) == 0) left.push_back(&member.value());
+      }
+    } else if (next.is_number_float()) {
+      const double number = next;
+      if (std::trunc(number) != number || std::abs(number) >= 0x1p63)
+        throw InputError("it has {} where an integer belongs", number);
+      next = static_cast<int64_t>(number);
+    }
+  }
+  return value;
 }
 
 void RefuseLfsPointer(std::string_view start, const std::filesystem::path& path) {

@@ -48,7 +48,7 @@ namespace {
 constexpr int kReportFormat = 1;
 
 transport::Node CheckedNode(const json& value) {
-  transport::Node node = value.get<transport::Node>();
+  auto node = WithIntegers(value, {"bits_per_second"}).get<transport::Node>();
   if (node.name.empty() || node.host_id.empty()) throw InputError("a node has no name or host_id");
   if (std::max(node.ports.size(), node.cable_ends.size()) > kMaxPorts)
     throw InputError("{} has over {} ports", node.name, kMaxPorts);
@@ -69,7 +69,8 @@ transport::FabricReport CheckedReport(const json& value) {
   if (value.at("format") != kReportFormat) {
     throw InputError("its format is {:.20}, not {}", value.at("format").dump(), kReportFormat);
   }
-  transport::FabricReport report{.probes = value.at("probes").get<std::vector<transport::Probe>>()};
+  const json probes = WithIntegers(value.at("probes"), {"latency_seconds", "bytes_per_second"});
+  transport::FabricReport report{.probes = probes.get<std::vector<transport::Probe>>()};
   if (value.at("transport") != "auto")
     report.wanted = value.at("transport").get<transport::Transport>();
   for (const json& node : value.at("nodes")) report.nodes.push_back(CheckedNode(node));

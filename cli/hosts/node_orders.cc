@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/json_file.h"
 
 namespace ringlet::cli {
 
@@ -14,8 +15,8 @@ namespace {
 
 template <class T>
 T ParseNodeLine(std::string_view line) try {
-  return nlohmann::json::parse(line).get<T>();
-} catch (const nlohmann::json::exception&) {
+  return WithIntegers(nlohmann::json::parse(line)).get<T>();
+} catch (const std::exception&) {
   throw InputError("`ringlet node` is run by --hosts, and takes no other input.");
 }
 

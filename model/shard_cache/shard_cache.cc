@@ -49,7 +49,7 @@ Usage UsageOf(const fs::path& folder) {
 }
 
 std::optional<ShardCache::Label> ReadLabel(const fs::path& folder) try {
-  const nlohmann::json json = ReadJsonObject(folder / kLabelFile);
+  const nlohmann::json json = WithIntegers(ReadJsonObject(folder / kLabelFile));
   ShardCache::Label label{json.at("model"), json.at("config_digest"), json.at("plan_memory"),
                           json.at("whole_bytes"), json.at("seal")};
   const auto plausible = [](int64_t bytes) { return bytes >= 0 && bytes < int64_t{1} << 50; };

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/json_file.h"
 #include "model/checkpoint/layout.h"
 #include "model/shard_cache/cache_file.h"
 #include "text/model_folder.h"
@@ -50,7 +51,7 @@ std::string Skeleton::ToJson() const {
 }
 
 Skeleton Skeleton::Parse(std::string_view json) try {
-  const nlohmann::json parsed = nlohmann::json::parse(json);
+  const nlohmann::json parsed = WithIntegers(nlohmann::json::parse(json));
   Skeleton skeleton{.own_files = parsed.at("own_files")};
   for (const std::string& name : ConfigNames()) {
     if (parsed.at("configs").contains(name)) skeleton.configs[name] = parsed.at("configs").at(name);

@@ -8,10 +8,12 @@
 #include <thread>
 
 #include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
 
 #include "core/actor.h"
 #include "core/dtype.h"
 #include "core/hash.h"
+#include "core/json_file.h"
 #include "core/os/address.h"
 #include "core/os/file.h"
 #include "core/os/scratch_folder.h"
@@ -233,6 +235,16 @@ TEST(Actor, AppliesEachSendersEventsOneAtATimeAndInOrder) {
   done.wait();
   loop.Stop();
   EXPECT_EQ(in_order, 3 * kEvents);
+}
+
+TEST(WithIntegers, LeavesNoDoubleWhereAnIntegerIsRead) {
+  const auto read = [](const char* text) {
+    return WithIntegers(nlohmann::json::parse(text), {"seconds"}).dump();
+  };
+  EXPECT_EQ(read(R"({"a": [9000.0, -1e17, 18446744073709551615], "b": {"seconds": 0.5}})"),
+            R"({"a":[9000,-100000000000000000,18446744073709551615],"b":{"seconds":0.5}})");
+  for (const char* text : {"0.5", "[[7, -1e53]]", R"({"a": {"b": 18446744073709551616}})"})
+    EXPECT_THAT([&] { read(text); }, FailsWith("where an integer belongs")) << text;
 }
 
 }  // namespace

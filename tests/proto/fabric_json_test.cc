@@ -38,6 +38,8 @@ TEST(SavedReport, IsRefusedWithTheCauseIfDamaged) {
            {"/nodes", json::array(), "it has 0 nodes"},
            {"/nodes/0/name", "", "no name"},
            {"/nodes/0/ports/0/mtu", "large", "must be number"},
+           {"/nodes/0/ports/0/mtu", 1e53, "1e+53 where an integer belongs"},
+           {"/probes/0/a", 0.5, "0.5 where an integer belongs"},
            {"/probes/0", json::object(), "not found"},
            {"/probes/0/a", -1, "not there"},
            {"/probes/0/b", 4, "not there"},

@@ -33,7 +33,7 @@ nlohmann::json ToJson(const kernels::Verdicts& verdicts) {
 kernels::Verdicts VerdictFile::Read() const try {
   kernels::Verdicts verdicts;
   if (path_.empty() || !Present(path_)) return verdicts;
-  const nlohmann::json file = ReadJsonObject(path_);
+  const nlohmann::json file = WithIntegers(ReadJsonObject(path_), {"seconds"});
   if (file.at("format") != kVerdictFormat || file.at("stamp") != stamp_) return verdicts;
   for (const kernels::KernelSlot slot : kernels::kKernelSlots) {
     const auto of_slot = file.at("candidates").value(NameOf(slot), nlohmann::json::object());
