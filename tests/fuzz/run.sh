@@ -60,7 +60,7 @@ for target in "$@"; do
   if "$fuzzer" "-max_total_time=$seconds" -max_len=8192 -timeout=20 -rss_limit_mb=2048 \
     -entropic_scale_per_exec_time=1 -print_funcs=0 "-dict=$work/words" \
     "-artifact_prefix=$work/findings/" "$work/corpus" >"$work/log" 2>&1; then
-    echo "$target: $(grep DONE "$work/log")"
+    echo "$target: $(grep -E '^#[0-9]+\s+DONE' "$work/log")"
   else
     echo "$target failed. See $work/log, and the input in $work/findings." >&2
     status=1
