@@ -82,6 +82,15 @@ def test_unequal_nodes_get_shares_by_their_speed(large: Path) -> None:
     assert weights == pytest.approx([1, 1792 / 273, 4800 / 273], rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("node", "gib", "bandwidth"), [("dgx-spark", 121, 273e9), ("rtx-5090", 32, 1792e9)]
+)
+def test_a_preset_has_the_memory_of_its_device(model, node, gib, bandwidth):
+    (rank,) = plan(model, "--workers", 1, "--node", node)["ranks"]
+    assert rank["node_memory_bytes"] == pytest.approx(gib * 2**30, rel=0.01)
+    assert rank["memory_bytes_per_second"] == bandwidth
+
+
 def test_a_preset_counts_memory_as_the_coordinator_does_unless_overridden(large: Path) -> None:
     for rank in plan(large, "--workers", 2, "--node", "gb10")["ranks"]:
         assert (rank["node"], rank["node_memory_bytes"]) == ("gb10", 121 * 2**30)

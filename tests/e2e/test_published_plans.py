@@ -146,6 +146,16 @@ def test_the_kv_cache_is_sized_in_bytes_as_vllm_writes_them():
     assert_refused("plan", folder, "--gpu-memory-utilization", 90, saying="up to 1")
 
 
+def test_an_fp8_cache_nearly_doubles_the_tokens_and_is_what_v41_has_anyway():
+    def tokens(name, dtype):
+        flags = ("--node", "h200", "--kv-cache-memory-bytes", "4GiB", "--kv-cache-dtype", dtype)
+        return plan(name, 8, *flags)["kv_cache_tokens"]
+
+    # 64 channels take 128 bytes in BF16, and in FP8 half of that and a scale.
+    assert 128 / 68 <= tokens("MiniMax-M2.5", "fp8") / tokens("MiniMax-M2.5", "bf16") < 2
+    assert tokens(V41, "fp8") == tokens(V41, "auto") > tokens(V41, "bf16")
+
+
 def test_a_context_too_short_for_real_work_is_called_that():
     small = plan("MiniMax-M2.5", 8, "--memory", "1TB", "--kv-cache-tokens", 8192)
     assert not small["context_too_short"]
