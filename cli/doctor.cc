@@ -17,7 +17,7 @@ Json VerdictJson(const coordinator::FabricVerdict& verdict, bool healthy) {
   result["healthy"] = healthy;
   result["usable"] = topology.usable();
   result["shape"] = NameOf(topology.shape);
-  result["ranks"] = result["links"] = result["findings"] = Json::array();
+  result["ranks"] = result["links"] = Json::array();
   for (const int node : topology.order)
     result["ranks"].push_back(coordinator::NodeName(report, node));
   for (const coordinator::ChosenLink& link : topology.links) {
@@ -28,16 +28,7 @@ Json VerdictJson(const coordinator::FabricVerdict& verdict, bool healthy) {
          {"rails", link.rails.size()},
          {"fallback_reason", link.fallback_reason}});
   }
-  for (const coordinator::Finding& finding : findings) {
-    result["findings"].push_back({{"code", finding.code},
-                                  {"harmless", finding.harmless},
-                                  {"node", finding.node},
-                                  {"port", finding.port},
-                                  {"peer", finding.peer},
-                                  {"expected", finding.expected},
-                                  {"found", finding.found},
-                                  {"fix", finding.fix}});
-  }
+  result["findings"] = findings;
   return result;
 }
 

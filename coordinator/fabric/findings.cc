@@ -3,6 +3,7 @@
 #include <set>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 namespace ringlet::coordinator {
 
@@ -10,6 +11,13 @@ std::string Finding::ToString() const {
   return fmt::format("{}: {}{}{}{}{}: expected {}; found {}. Fix: {}", code, node,
                      port.empty() ? "" : ", port ", port, peer.empty() ? "" : ", toward ", peer,
                      expected, found, fix);
+}
+
+void to_json(nlohmann::ordered_json& json, const Finding& finding) {
+  json = {{"code", finding.code},   {"harmless", finding.harmless},
+          {"node", finding.node},   {"port", finding.port},
+          {"peer", finding.peer},   {"expected", finding.expected},
+          {"found", finding.found}, {"fix", finding.fix}};
 }
 
 std::vector<Finding> Diagnose(const transport::FabricReport& report, const Topology& topology) {

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "coordinator/fabric/topology.h"
 
 namespace ringlet::coordinator {
@@ -20,6 +22,9 @@ struct Finding {
 
   std::string ToString() const;
 };
+
+// As `doctor --json` and /status give it. The library finds this by its name.
+void to_json(nlohmann::ordered_json& json, const Finding& finding);
 
 inline constexpr const char* kDriverPoolsFix =
     "Run `echo 2 | sudo tee /proc/sys/vm/drop_caches` to get it back. To stop that for good, put "

@@ -91,21 +91,6 @@ Json DescribeLinks(const ClusterView& view, const Topology& topology) {
   return links;
 }
 
-Json DescribeFindings(const std::vector<Finding>& findings) {
-  Json out = Json::array();
-  for (const Finding& finding : findings) {
-    out.push_back({{"code", finding.code},
-                   {"node", finding.node},
-                   {"port", finding.port},
-                   {"peer", finding.peer},
-                   {"expected", finding.expected},
-                   {"found", finding.found},
-                   {"fix", finding.fix},
-                   {"harmless", finding.harmless}});
-  }
-  return out;
-}
-
 }  // namespace
 
 Json DescribeCluster(const Frontend& frontend) {
@@ -132,7 +117,7 @@ Json DescribeCluster(const Frontend& frontend) {
     if (!worker.last_rank) out["spares"].push_back(DescribeWorker(worker));
   }
   out["links"] = verdict ? DescribeLinks(view, verdict->topology) : Json::array();
-  out["findings"] = view.verdict ? DescribeFindings(view.verdict->findings) : Json();
+  out["findings"] = view.verdict ? Json(view.verdict->findings) : Json();
   return out;
 }
 
